@@ -1,0 +1,53 @@
+"""Domain adaptation for scikit-learn."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import datasets
+from .base import NoTargetWarning, as_source
+from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier
+from .pipeline import Pipeline, make_pipeline
+from .preprocessing import DomainScaler
+from .subspace import CORAL, FSSL, GFK, JDA, TCA, TJM, SPLClassifier
+
+if TYPE_CHECKING:
+    from .deep import DSANClassifier, DTNClassifier, SourceOnlyClassifier
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CORAL",
+    "FSSL",
+    "GFK",
+    "JDA",
+    "TCA",
+    "TJM",
+    "ARRLSClassifier",
+    "DSANClassifier",
+    "DTNClassifier",
+    "DomainScaler",
+    "MEDAClassifier",
+    "NoTargetWarning",
+    "Pipeline",
+    "RLSClassifier",
+    "SPLClassifier",
+    "SourceOnlyClassifier",
+    "as_source",
+    "datasets",
+    "make_pipeline",
+]
+
+_LAZY_MODULES = ("deep",)
+
+
+def __getattr__(name: str) -> Any:
+    """Load the names that need torch on first use."""
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f".{name}", __name__)
+    if name in __all__:
+        return getattr(importlib.import_module(".deep", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_LAZY_MODULES})

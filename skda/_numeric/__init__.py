@@ -1,0 +1,1 @@
+"""Array routines shared by the methods. Nothing here knows about estimators."""

@@ -1,0 +1,47 @@
+"""Class-wise bookkeeping: indicator matrices, the MMD factor, confident pseudo-labels."""
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array, Matrix
+
+
+def one_hot(labels: Array, n_classes: int) -> Matrix:
+    """A sparse indicator matrix. A negative label gives an empty row."""
+    known = labels >= 0
+    entries = (np.ones(known.sum()), labels[known], np.concatenate([[0], np.cumsum(known)]))
+    return sparse.csr_matrix(entries, shape=(len(labels), n_classes))
+
+
+def mmd_factor(
+    source: Array, target: Array, n_classes: int, marginal: float = 1.0, conditional: float = 1.0
+) -> Matrix:
+    """The sparse factor ``E`` of the MMD matrix ``M = E @ E.T``, scaled so that ``|M|_F = 1``.
+
+    Column 0 is 1/ns on source rows and -1/nt on target rows. Column ``c + 1`` is the same
+    within class ``c``, and empty unless both domains have the class. ``marginal`` and
+    ``conditional`` weigh the two kinds of column in ``M``.
+    """
+    counts = [np.bincount(y[y >= 0], minlength=n_classes) for y in (source, target)]
+    shared = np.sqrt(conditional) * (counts[0] > 0) * (counts[1] > 0)
+    halves = [
+        sign
+        * sparse.hstack(
+            [
+                sparse.csr_matrix(np.full((len(y), 1), np.sqrt(marginal) / len(y))),
+                one_hot(y, n_classes) @ sparse.diags(shared / np.maximum(count, 1)),
+            ]
+        )
+        for sign, y, count in zip((1, -1), (source, target), counts, strict=True)
+    ]
+    E = sparse.vstack(halves, format="csr")
+    return E / (np.sqrt(np.linalg.norm((E.T @ E).toarray())) or 1.0)
+
+
+def admit_confident(labels: Array, confidence: Array, share: float) -> Array:
+    """Keep the most confident ``share`` of each class, rounded up; label the other rows -1."""
+    order = np.lexsort((-confidence, labels))
+    counts = np.bincount(labels)
+    rank = np.empty(len(labels), dtype=np.int64)
+    rank[order] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.where(rank < share * counts[labels] - 1e-9, labels, -1)

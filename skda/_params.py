@@ -1,0 +1,70 @@
+"""Rules for constructor arguments, checked at ``fit``."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The values that an argument accepts, and how to say so. Combine rules with ``|``."""
+
+    text: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(f"{self.text} or {other.text}", lambda v: self.accepts(v) or other.accepts(v))
+
+    def check(self, name: str, value: object) -> None:
+        if not self.accepts(value):
+            raise ValueError(f"{name} must be {self.text}; got {value!r}.")
+
+
+def _number(value: Any, kind: type = Real) -> bool:
+    return not isinstance(value, bool) and isinstance(value, kind) and math.isfinite(value)  # type: ignore[arg-type]
+
+
+def integer(low: int) -> Rule:
+    return Rule(f"an integer >= {low}", lambda v: _number(v, Integral) and v >= low)
+
+
+def one_of(*options: str | None) -> Rule:
+    return Rule(
+        " or ".join(map(repr, options)), lambda v: isinstance(v, str | None) and v in options
+    )
+
+
+AUTO = one_of("auto")
+NONE = one_of(None)
+FLAG = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
+POSITIVE = Rule("a number > 0", lambda v: _number(v) and v > 0)
+NON_NEGATIVE = Rule("a number >= 0", lambda v: _number(v) and v >= 0)
+FRACTION = Rule("a number in [0, 1)", lambda v: _number(v) and 0 <= v < 1)
+SEED = NONE | integer(0) | Rule("a RandomState", lambda v: isinstance(v, np.random.RandomState))
+
+
+def check_params(estimator: object) -> None:
+    """Apply the ``_rules`` of the estimator's class and of all its bases."""
+    rules: dict[str, Rule] = {}
+    for cls in reversed(type(estimator).__mro__):
+        declared: Mapping[str, Rule] = vars(cls).get("_rules", {})
+        rules.update(declared)
+    for name, rule in rules.items():
+        rule.check(name, getattr(estimator, name))
+
+
+def make_rng(random_state: Any) -> np.random.Generator:
+    """A generator of our own, so that not even ``None`` advances numpy's global state."""
+    SEED.check("random_state", random_state)
+    if random_state is None:
+        return np.random.default_rng()
+    return np.random.default_rng(check_random_state(random_state).randint(2**31))
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))

@@ -1,0 +1,105 @@
+"""Reading one domain from a user's own file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import io, sparse
+
+from .._typing import Array, Matrix
+from .._validation import check_rows
+from ._cache import PathLike
+
+_FEATURE_KEYS = ("x", "fts", "feas", "fea", "features", "data")
+_LABEL_KEYS = ("y", "labels", "label", "gnd", "target")
+
+
+def load_features(
+    path: PathLike, *, features_key: str | None = None, labels_key: str | None = None
+) -> tuple[Matrix, Array | None]:
+    """Read one domain's features and labels from a MATLAB ``.mat`` or numpy ``.npz`` file.
+
+    Nothing in the file is unpickled or run.
+
+    Parameters
+    ----------
+    path : path
+        A ``.mat`` file of version 7 or older, or an ``.npz`` file.
+    features_key : str, default=None
+        The variable that holds the features. By default the one named X, fts, feas, fea,
+        features or data, in any case, or else the only matrix.
+    labels_key : str, default=None
+        The variable that holds the labels. By default the one named y, labels, label, gnd or
+        target, in any case.
+
+    Returns
+    -------
+    X : ndarray or CSR matrix of shape (n_rows, n_features)
+        Samples stored as columns are transposed, where the number of labels shows it.
+    y : ndarray of shape (n_rows,), or None
+        None if the file has no labels. Whole numbers come back as integers.
+    """
+    path = Path(path).expanduser()
+    arrays = _read(path)
+    matrices = [key for key, value in arrays.items() if value.ndim == 2 and min(value.shape) > 1]
+    features_key = _choose(path, arrays, "features_key", features_key, _FEATURE_KEYS)
+    labels_key = _choose(path, arrays, "labels_key", labels_key, _LABEL_KEYS)
+    if features_key is None and len(matrices) != 1:
+        raise ValueError(f"{path}: which of {list(arrays)} holds the features? Pass features_key.")
+    features_key = features_key or matrices[0]
+    X = check_rows(arrays.pop(features_key), f"{features_key!r} in {path}")
+
+    if labels_key is None:
+        if candidates := [key for key, value in arrays.items() if value.size == X.shape[0]]:
+            raise ValueError(f"{path}: {candidates} could hold the labels. Pass labels_key.")
+        return X, None
+    y = _labels(arrays[labels_key], f"{labels_key!r} in {path}")
+    if len(y) not in X.shape:
+        raise ValueError(f"{path} has {len(y)} labels for features of shape {X.shape}.")
+    if len(y) != X.shape[0]:
+        X = X.T.tocsr() if sparse.issparse(X) else X.T
+    return X, y
+
+
+def _read(path: Path) -> dict[str, Any]:
+    suffix = path.suffix.lower()
+    if suffix not in (".mat", ".npz"):
+        raise ValueError(f"path must end in .mat or .npz; got {path}.")
+    with path.open("rb") as file:
+        try:
+            arrays = io.loadmat(file) if suffix == ".mat" else dict(np.lib.npyio.NpzFile(file))
+        except NotImplementedError as error:
+            raise ValueError(
+                f"{path} is a MATLAB 7.3 file. Save it again with save(..., '-v7')."
+            ) from error
+        except Exception as error:  # The two readers raise many types for a damaged file.
+            hint = " Save text labels with .astype(str)." if "Object arrays" in str(error) else ""
+            raise ValueError(f"{path} is not a readable {suffix} file: {error}.{hint}") from error
+    return {k: v for k, v in arrays.items() if not k.startswith("__") and hasattr(v, "shape")}
+
+
+def _choose(
+    path: Path, arrays: dict[str, Any], argument: str, key: str | None, usual: tuple[str, ...]
+) -> str | None:
+    if key is not None and key not in arrays:
+        raise ValueError(f"{argument}={key!r} is not in {path}, which has {list(arrays)}.")
+    found = [key] if key else [name for name in arrays if name.lower() in usual]
+    if len(found) > 1:
+        raise ValueError(f"{path} has both {found[0]!r} and {found[1]!r}. Pass {argument}.")
+    return found[0] if found else None
+
+
+def _labels(values: Any, where: str) -> Array:
+    y = values.toarray() if sparse.issparse(values) else values
+    if y.size != max(y.shape, default=1):
+        raise ValueError(f"{where} has shape {y.shape}; labels must be one row or one column.")
+    y = y.ravel()
+    if y.dtype == object:  # A MATLAB cell array: each label is wrapped in an array.
+        if any(np.size(cell) != 1 for cell in y):
+            raise ValueError(f"{where} has cells that are empty or hold several values.")
+        y = np.array([cell.item() for cell in y])
+    if y.dtype.kind in "SU":
+        return np.char.rstrip(y.astype(str))  # MATLAB pads a char matrix with blanks.
+    if y.dtype.kind not in "biuf" or not np.isfinite(y).all():
+        raise ValueError(f"{where} has labels that are missing, or neither numbers nor text.")
+    return y.astype(np.int64) if y.dtype.kind != "b" and np.all(y == np.round(y)) else y

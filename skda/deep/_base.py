@@ -1,0 +1,264 @@
+"""The scikit-learn side of the deep methods: labels, dtypes, seeds and validation."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, Self
+
+import joblib
+import numpy as np
+import torch
+from skorch.history import History
+from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin
+from sklearn.utils import Tags
+from torch import Tensor, nn
+
+from .._numeric.blocks import spaced_rows
+from .._params import (
+    AUTO,
+    FLAG,
+    FRACTION,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    SEED,
+    Rule,
+    draw_seed,
+    integer,
+    make_rng,
+    one_of,
+)
+from .._typing import Array, Data, Matrix
+from .._validation import check_rows
+from ..base import _AdapterTransformerMixin, _atomic_fit, _BaseAdapter, _Domains
+from . import _docs
+from ._batches import TrainingRows, inference_blocks
+from ._hardware import has_bfloat16, prediction_device, resolve_device, seeded, to_device
+from ._inputs import Reader, Standardizer
+from ._modules import ACTIVATIONS, Network, initialize, lenet, mlp, probe
+from ._net import AdaptationNet, Recipe
+from ._objective import Objective, Problem
+from ._settings import Settings, optimizer_and_schedule, resolve_settings
+
+_SIZES = Rule(
+    "a tuple of integers >= 1",
+    lambda v: isinstance(v, tuple | list) and len(v) > 0 and all(map(integer(1).accepts, v)),
+)
+
+
+class BaseDeepClassifier(
+    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, _AdapterTransformerMixin, _BaseAdapter
+):
+    """A classifier that has a skorch net. Subclasses supply the objective."""
+
+    __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
+
+    _rules = {
+        "hidden_layer_sizes": _SIZES | integer(1) | AUTO,
+        "activation": one_of("auto", *ACTIVATIONS),
+        "module": Rule("a torch.nn.Module instance", lambda v: isinstance(v, nn.Module)) | NONE,
+        "batch_size": integer(4) | AUTO,
+        "max_steps": integer(1) | AUTO,
+        "lr": POSITIVE | AUTO,
+        "optimizer": one_of("auto", "adamw", "sgd") | Rule("a callable", callable),
+        "input_dropout": FRACTION | AUTO,
+        "input_noise": NON_NEGATIVE | AUTO,
+        "standardize": FLAG | AUTO,
+        "precision": one_of("auto", "float32", "bfloat16"),
+        "device": Rule("a string or torch.device", lambda v: isinstance(v, str | torch.device)),
+        "callbacks": Rule("a list", lambda v: isinstance(v, list | tuple)) | NONE,
+        "random_state": SEED,
+        "verbose": FLAG | integer(0),
+    }
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__doc__:
+            cls.__doc__ = cls.__doc__.replace("{parameters}", _docs.PARAMETERS)
+            cls.__doc__ = cls.__doc__.replace("{attributes}", _docs.ATTRIBUTES)
+
+    def __init__(
+        self,
+        *,
+        hidden_layer_sizes: tuple[int, ...] | int | str = "auto",
+        activation: str = "auto",
+        module: nn.Module | None = None,
+        batch_size: int | str = "auto",
+        max_steps: int | str = "auto",
+        lr: float | str = "auto",
+        optimizer: Any = "auto",
+        input_dropout: float | str = "auto",
+        input_noise: float | str = "auto",
+        standardize: bool | str = "auto",
+        precision: str = "auto",
+        device: str | torch.device = "auto",
+        callbacks: list[Any] | None = None,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.module = module
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.lr = lr
+        self.optimizer = optimizer
+        self.input_dropout = input_dropout
+        self.input_noise = input_noise
+        self.standardize = standardize
+        self.precision = precision
+        self.device = device
+        self.callbacks = callbacks
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _objective(self, problem: Problem) -> Objective:
+        return Objective()
+
+    def _check_rows(self, X: Data, name: str) -> Matrix:
+        X = check_rows(X, name, allow_nd=True)
+        if self.module is None and X.ndim not in (2, 4):
+            raise ValueError(
+                f"{name} has shape {X.shape}. The built-in networks take (rows, features) or "
+                "(rows, channels, height, width); grey images need a channel axis, X[:, None]."
+            )
+        return X
+
+    @_atomic_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        X_target_labeled: Data = None,
+        y_target_labeled: Data = None,
+    ) -> Self:
+        """Train on the labelled source and the unlabelled target.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_source, n_features) or (n_source, channels, height, width)
+            Source rows; dense, sparse or memory-mapped.
+        y : array-like of shape (n_source,)
+            Their labels.
+        X_target : array-like, default=None
+            Unlabelled target rows.
+        X_target_labeled, y_target_labeled : array-like, default=None
+            Any labelled target rows. They take up to an eighth of each batch.
+        """
+        device = resolve_device(self.device)
+        data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
+        self._row_shape_ = data.X.shape[1:]
+        settings = resolve_settings(self, self._row_shape_, sum(p.shape[0] for p in data.parts))
+        self._reader_: Reader = (
+            Standardizer.fit(data.parts) if settings.standardize else Standardizer()
+        )
+        rows = TrainingRows(data, self._reader_, device)
+        self.net_ = self._build_net(data, rows, settings)
+        self.net_.fit(rows)
+        internal = ("batches", "fingerprint")
+        self.history_ = History(
+            {key: value for key, value in row.items() if key not in internal}
+            for row in self.net_.history
+        )
+        self.n_steps_ = self.history_[-1]["step"]
+        self.net_.finish()
+        return self
+
+    def _build_net(self, data: _Domains, rows: TrainingRows, settings: Settings) -> AdaptationNet:
+        seed = draw_seed(make_rng(self.random_state))
+        generator = torch.Generator().manual_seed(seed)
+        with seeded(seed, rows.device):
+            if self.module is not None:
+                extractor = copy.deepcopy(self.module).float()
+            else:
+                layers = settings.hidden_layer_sizes, settings.activation
+                is_vector = len(rows.shape) == 1
+                extractor = mlp(rows.shape[0], *layers) if is_vector else lenet(rows.shape, *layers)
+                initialize(extractor.float(), generator)
+            sample = to_device(rows.reader(data.X[:2]), rows.device)
+            n_features = probe(extractor.to(rows.device), sample)
+            head = nn.Linear(n_features, len(self.classes_), dtype=torch.float32)
+            problem = Problem(rows, n_features, len(self.classes_), settings.input_dropout)
+            objective = self._objective(problem) if rows.n_unlabeled else Objective()
+        initialize(head, generator)
+        initialize(objective.float(), generator)
+        network = Network(extractor, head)
+        network.check_layers(objective.layers)
+
+        optimizer, schedule = optimizer_and_schedule(settings.optimizer)
+        recipe = Recipe(
+            rounds=objective.plan(settings.max_steps),
+            schedule=schedule,
+            input_dropout=settings.input_dropout,
+            input_noise=settings.input_noise,
+            hidden_dropout=0.5 if self.module is None and len(rows.shape) > 1 else 0.0,
+            bfloat16=self.precision == "bfloat16"
+            or (self.precision == "auto" and has_bfloat16(rows.device)),
+            seed=seed,
+            fingerprint=self._fingerprint(data) if self.callbacks else "",
+        )
+        return AdaptationNet(
+            network,
+            objective,
+            recipe=recipe,
+            optimizer=optimizer,
+            lr=settings.lr,
+            batch_size=settings.batch_size,
+            max_epochs=len(recipe.rounds),
+            callbacks=list(self.callbacks or ()),
+            device=rows.device,
+            verbose=self.verbose,
+        )
+
+    def _fingerprint(self, data: _Domains) -> str:
+        free = ("device", "precision", "verbose")
+        params = {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name not in free and isinstance(value, str | int | float | tuple)
+        }
+        samples = [(X.shape, X[spaced_rows(X.shape[0], 8)]) for X in data.parts]
+        return str(joblib.hash((type(self).__name__, params, samples, data.labels)))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.net_.module_.head.in_features
+
+    def _infer(self, X: Data, output: Callable[[Network, Tensor], Tensor]) -> Array:
+        """Apply ``output`` to the network and each block of rows."""
+        X = self._check_new_rows(X)
+        if X.shape[1:] != self._row_shape_:
+            raise ValueError(f"X has rows of shape {X.shape[1:]}; fit had {self._row_shape_}.")
+        network, device = self.net_.module_, prediction_device(self.device)
+        # Dense layers are cheap enough for float64, in which batch size leaves no trace.
+        dtype = torch.float64 if self.module is None and len(X.shape) == 2 else torch.float32
+        if (device.type, dtype) != ("cpu", torch.float32):
+            network = copy.deepcopy(network).to(device, dtype)
+        result = np.empty(0)
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            for rows in inference_blocks(X.shape[0], self._row_shape_):
+                batch = to_device(self._reader_(X[rows]), device).to(dtype)
+                block = output(network, batch).cpu().numpy()
+                if rows.start == 0:
+                    result = np.empty((X.shape[0], *block.shape[1:]), block.dtype)
+                result[rows] = block
+        return result
+
+    def predict_proba(self, X: Data) -> Array:
+        """Class probabilities of target rows, of shape (n_rows, n_classes)."""
+        return self._infer(X, lambda network, batch: network(batch).double().softmax(1))
+
+    def predict(self, X: Data) -> Array:
+        """The class of each target row."""
+        best = self._infer(X, lambda network, batch: network(batch).argmax(1))
+        return self.classes_[best]
+
+    def transform(self, X: Data) -> Data:
+        """The adapted features, as float32: what the classification layer sees."""
+        return self._infer(X, lambda network, batch: network.features(batch).float())

@@ -1,0 +1,139 @@
+"""Training batches: index slices of rows that stay on the device when they fit."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._typing import Array, Matrix
+from ..base import _Domains
+from ._hardware import to_device
+from ._inputs import Reader
+
+#: Standardised rows are held whole up to 512 MB on a CPU, or a quarter of a GPU's free memory.
+_MAX_RESIDENT_BYTES = 2**29
+
+
+class Batch(NamedTuple):
+    """Source rows, then any labelled target rows, then unlabelled target rows."""
+
+    X: Tensor
+    #: The class of each row; -1 where it is unknown.
+    y: Tensor
+    #: The position of each row in the training data.
+    index: Tensor
+    n_source: int
+    n_labeled: int
+
+
+def inference_blocks(n_rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
+    """Slices of rows of this shape whose activations stay small."""
+    entries = math.prod(shape)
+    size = max(1, 2**21 // max(entries, 1024)) if len(shape) == 1 else max(16, 2**17 // entries)
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def _draw(n_rows: int, n_steps: int, size: int, rng: np.random.Generator) -> Array:
+    """Positions for each step. No row comes again before all have come."""
+    passes, rest = divmod(n_steps * size, n_rows)
+    whole = rng.permuted(np.tile(np.arange(n_rows), (passes, 1)), axis=1).ravel()
+    return np.concatenate([whole, rng.choice(n_rows, rest, replace=False)]).reshape(n_steps, size)
+
+
+class TrainingRows(torch.utils.data.Dataset):
+    """The rows of both domains, numbered in the order of ``_Domains.parts``."""
+
+    def __init__(self, data: _Domains, reader: Reader, device: torch.device) -> None:
+        self.parts, self.reader, self.device = data.parts, reader, device
+        self.starts = np.cumsum([0, *(part.shape[0] for part in self.parts)])
+        self.n_labeled = len(data.labels)
+        self.n_unlabeled = len(self) - self.n_labeled
+        labels = np.concatenate([data.labels, np.full(self.n_unlabeled, -1)])
+        self.labels = torch.as_tensor(labels, dtype=torch.long, device=device)
+        self.shape = tuple(reader(data.X[:1]).shape[1:])
+
+        self.resident: Tensor | None = None
+        on_gpu = device.type == "cuda"
+        budget = torch.cuda.mem_get_info(device)[0] // 4 if on_gpu else _MAX_RESIDENT_BYTES
+        plain = all(isinstance(part, np.ndarray) for part in self.parts)
+        if plain and 4 * len(self) * math.prod(self.shape) <= budget:
+            resident = torch.empty(len(self), *self.shape, dtype=torch.float32, device=device)
+            for part, start in zip(self.parts, self.starts, strict=False):
+                for rows in inference_blocks(len(part), self.shape):
+                    resident[start + rows.start : start + rows.stop] = reader(part[rows])
+            self.resident = resident
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def unlabeled_blocks(self) -> Iterator[Tensor]:
+        for rows in inference_blocks(self.n_unlabeled, self.shape):
+            if self.resident is None:
+                yield to_device(self.reader(self.parts[-1][rows]), self.device)
+            else:
+                yield self.resident[self.n_labeled :][rows]
+
+    def batches(
+        self, n_steps: int, batch_size: int, with_unlabeled: bool, rng: np.random.Generator
+    ) -> Iterator[Batch]:
+        """Half of each batch is source rows, and up to an eighth is labelled target rows."""
+        sizes = [batch_size // 2]
+        if self.n_labeled > self.starts[1]:
+            sizes.append(min(max(1, batch_size // 8), int(self.n_labeled - self.starts[1])))
+        n_labeled = sum(sizes)
+        if with_unlabeled:
+            sizes.append(max(1, batch_size - n_labeled))
+        counts = np.diff(self.starts)
+        # Each part has its own stream, so a baseline sees the same source rows as its method.
+        streams = rng.spawn(4)
+        local = [_draw(counts[i], n_steps, size, streams[i]) for i, size in enumerate(sizes)]
+        stacked = np.hstack([rows + start for rows, start in zip(local, self.starts, strict=False)])
+        index = to_device(torch.from_numpy(stacked), self.device)
+        if self.resident is None:
+            inputs = self._stream(local, streams[3])
+        else:
+            inputs = (self.resident.index_select(0, rows) for rows in index)
+        for X, y, rows in zip(inputs, self.labels[index], index, strict=True):
+            yield Batch(X, y, rows, sizes[0], n_labeled)
+
+    def _stream(self, local: list[Array], rng: np.random.Generator) -> Iterator[Tensor]:
+        def read(step: int) -> Tensor:
+            pairs: Iterator[tuple[Matrix, Array]] = zip(self.parts, local, strict=False)
+            return torch.cat([self.reader(part[rows[step]], rng) for part, rows in pairs])
+
+        for step in range(len(local[0])):
+            yield to_device(read(step), self.device)
+
+
+class Corruption:
+    """Dropout and Gaussian noise, cut from pools that are drawn once a round.
+
+    Drawing a fresh mask can cost as much as the layer it feeds. A window at a random offset
+    into a pool gives each entry a fresh draw all the same, and costs nothing.
+    """
+
+    _SLACK = 2**14
+
+    def __init__(self, dropout: float, noise: float, rng: np.random.Generator) -> None:
+        self.dropout, self.noise, self.rng = dropout, noise, rng
+        self._pools: dict[str, Tensor] = {}
+
+    def _window(self, kind: str, like: Tensor) -> Tensor:
+        if kind not in self._pools:
+            size = like.numel() + self._SLACK
+            if kind == "mask":
+                kept = self.rng.random(size, dtype=np.float32) >= self.dropout
+                pool = kept / np.float32(1 - self.dropout)
+            else:
+                pool = self.rng.standard_normal(size, dtype=np.float32) * np.float32(self.noise)
+            self._pools[kind] = to_device(torch.from_numpy(pool), like.device).to(like.dtype)
+        offset = self.rng.integers(self._SLACK)
+        return self._pools[kind][offset : offset + like.numel()].view(like.shape)
+
+    def __call__(self, X: Tensor) -> Tensor:
+        if self.noise:
+            X = X + self._window("noise", X)
+        return X * self._window("mask", X) if self.dropout else X

@@ -1,0 +1,84 @@
+"""The Deep Subdomain Adaptation Network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ._batches import Batch
+from ._objective import Objective, Outputs, PenalizedObjective, Problem
+from ._penalized import BasePenalizedClassifier
+from .losses import _class_weights, _gaussian_form
+
+
+class DSANObjective(PenalizedObjective):
+    """Cross-entropy plus the LMMD of each adapted layer."""
+
+    terms = ("cross_entropy", "lmmd")
+
+    votes: Tensor
+
+    def __init__(self, lam: float, layers: Sequence[str], problem: Problem) -> None:
+        super().__init__(lam, layers)
+        self.n_labeled, self.dropout = problem.rows.n_labeled, problem.input_dropout
+        n_rows = problem.rows.n_unlabeled if self.dropout else 0
+        self.register_buffer("votes", torch.zeros(n_rows, problem.n_classes))
+
+    def _target_probabilities(self, logits: Tensor, batch: Batch) -> Tensor:
+        probabilities = logits[batch.n_labeled :].softmax(1)
+        if self.dropout:
+            # One pass with inputs dropped is a noisy, flat guess at a row's class. Average it
+            # with the row's earlier ones and sharpen it, the more so the more was dropped.
+            rows = batch.index[batch.n_labeled :] - self.n_labeled
+            self.votes[rows] *= self.dropout
+            votes = self.votes.index_add_(0, rows, probabilities)[rows]
+            probabilities = F.normalize(votes ** (1 + 2.5 * self.dropout), p=1)
+        known = batch.y[batch.n_source : batch.n_labeled, None]
+        classes = torch.arange(logits.shape[1], device=logits.device)
+        return torch.cat([(known == classes).float(), probabilities])
+
+    def distance(self, out: Outputs, batch: Batch) -> Tensor:
+        probabilities = self._target_probabilities(out.logits.detach(), batch)
+        V = _class_weights(batch.y[: batch.n_source], probabilities)
+        return torch.stack([_gaussian_form(layer, V) for layer in out.layers]).sum()
+
+
+class DSANClassifier(BasePenalizedClassifier):
+    """Deep Subdomain Adaptation Network: match the domains within each class.
+
+    It adds ``skda.deep.losses.lmmd_loss`` to the cross-entropy. Target rows count towards each
+    class by their predicted probability. Under input dropout those probabilities are averaged
+    over a row's recent steps and sharpened; with ``input_dropout=0`` they are the paper's.
+
+    Parameters
+    ----------
+    lam : float, default=1.0
+        The final weight of LMMD. At progress p the weight is ``lam (2 / (1 + exp(-10 p)) - 1)``.
+    adapt_layers : str or list of str, default=None
+        Layers whose outputs are matched, as ``named_modules()`` of the extractor names them;
+        "" and None are its output. The built-in ones are "conv1", "conv2", "hidden1", ...
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    history_ : skorch.history.History
+        One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``lmmd``.
+
+    References
+    ----------
+    Zhu, Zhuang, Wang, Ke, Chen, Bian, Xiong, He. Deep subdomain adaptation network for image
+    classification. 2020.
+
+    Examples
+    --------
+    >>> from skda import DSANClassifier
+    >>> from skda.datasets import load_shifted_digits
+    >>> Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
+    >>> DSANClassifier(random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.8
+    True
+    """
+
+    def _objective(self, problem: Problem) -> Objective:
+        return DSANObjective(self.lam, self._layers, problem)

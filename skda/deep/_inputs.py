@@ -1,0 +1,46 @@
+"""Turning validated rows into the float32 tensors that a network takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from .._numeric.blocks import column_moments, dense, spaced_rows
+from .._typing import Array, Matrix
+
+_MAX_IMAGES_MEASURED = 1000
+
+
+class Reader(Protocol):
+    """Converts a block of rows. Given ``rng``, it is for training and may augment them."""
+
+    def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor: ...
+
+
+@dataclass
+class Standardizer:
+    """One mean and scale for both domains: for each feature, or each channel of images."""
+
+    mean: Array | float = 0.0
+    scale: Array | float = 1.0
+
+    @classmethod
+    def fit(cls, parts: Sequence[Matrix]) -> "Standardizer":
+        n_axes = len(parts[0].shape)
+        if n_axes > 2:
+            samples = (part[spaced_rows(part.shape[0], _MAX_IMAGES_MEASURED)] for part in parts)
+            parts = [np.moveaxis(X, 1, -1).reshape(-1, X.shape[1]) for X in samples]
+        mean, variance = column_moments(parts)
+        # A column that never varied says nothing, whatever later rows hold in it.
+        scale = np.where(variance > 0, np.sqrt(variance), np.inf)
+        shape = (-1,) + (1,) * (n_axes - 2)
+        return cls(mean.reshape(shape), scale.reshape(shape))
+
+    def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor:
+        # Centring comes before the cast: float32 would lose features that are far from zero.
+        centered = (dense(rows) if sparse.issparse(rows) else rows) - np.float64(self.mean)
+        centered /= self.scale
+        return torch.from_numpy(np.ascontiguousarray(centered)).float()

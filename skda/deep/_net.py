@@ -1,0 +1,197 @@
+"""The skorch net that trains every deep method. One skorch epoch is one round."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from .._params import draw_seed
+from ._batches import Batch, Corruption, TrainingRows
+from ._hardware import seeded
+from ._objective import Outputs
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The resolved settings of one fit."""
+
+    rounds: list[int]
+    #: The factor on the learning rate, given the share of the steps that is done.
+    schedule: Callable[[float], float]
+    input_dropout: float
+    input_noise: float
+    hidden_dropout: float
+    bfloat16: bool
+    seed: int
+    #: Identifies the data and settings, so that a checkpoint resumes only its own fit.
+    fingerprint: str
+
+
+class _Finished(Exception):
+    """The objective has converged."""
+
+
+def _own_iterator(dataset: TrainingRows, batch_size: int) -> TrainingRows:
+    return dataset
+
+
+class AdaptationNet(NeuralNet):
+    """A ``NeuralNet`` that takes device-resident batches and reads losses once a round.
+
+    A round depends only on the seed, its number and the state that skorch checkpoints, so a
+    resumed fit ends where an uninterrupted one would.
+    """
+
+    def __init__(self, *args: Any, recipe: Recipe | None = None, **kwargs: Any) -> None:
+        own = {
+            "iterator_train": _own_iterator,
+            "train_split": None,
+            "predict_nonlinearity": partial(torch.softmax, dim=-1),
+        }
+        super().__init__(*args, **own | kwargs)
+        self.recipe: Any = recipe
+
+    def get_default_callbacks(self) -> list[Any]:
+        return [("epoch_timer", EpochTimer())]
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
+        """As skorch's, but an interrupt reaches the caller."""
+        self.notify("on_train_begin", X=X, y=y)
+        self._check_resumed_history()
+        done, rounds = len(self.history), self.recipe.rounds
+        converged = done and self.history[-1].get("converged")
+        self._progress_bar = tqdm(
+            total=sum(rounds), initial=sum(rounds[:done]), unit="step", disable=not self.verbose
+        )
+        try:
+            self.fit_loop(X, y, epochs=0 if converged else len(rounds) - done)
+        except _Finished:
+            pass
+        except KeyboardInterrupt:
+            # EarlyStopping ends a fit by raising KeyboardInterrupt.
+            stoppers = (cb for _, cb in self.callbacks_ if isinstance(cb, EarlyStopping))
+            if not any(cb.misses_ >= cb.patience for cb in stoppers):
+                raise
+        finally:
+            self._progress_bar.close()
+            del self._progress_bar
+        self.notify("on_train_end", X=X, y=y)
+        return self
+
+    def _check_resumed_history(self) -> None:
+        if self.history and self.history[-1].get("fingerprint") != self.recipe.fingerprint:
+            raise ValueError(
+                "callbacks loaded a checkpoint of a fit with other data or parameters. Give "
+                "each fit its own Checkpoint(dirname=...), or remove the old one."
+            )
+
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        super().notify(method_name, **cb_kwargs)
+        if method_name == "on_epoch_end" and self.history[-1].get("converged"):
+            raise _Finished
+
+    def run_single_epoch(
+        self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
+    ) -> None:
+        if not training:
+            return
+        index = len(self.history) - 1
+        rng = np.random.default_rng([self.recipe.seed, index])
+        self.module_.train()
+        with seeded(draw_seed(rng), iterator.device), torch.enable_grad():
+            values = torch.stack(list(self._steps(iterator, index, rng)))
+        self._record_losses(values.cpu().numpy(), sum(self.recipe.rounds[:index]))
+        extras = self.criterion_.end_round(index, partial(self._predict_target, iterator))
+        self.history[-1].update(extras, fingerprint=self.recipe.fingerprint)
+
+    def _steps(self, rows: TrainingRows, index: int, rng: np.random.Generator) -> Iterator[Tensor]:
+        """Train for one round, yielding each step's loss terms without reading them."""
+        recipe = self.recipe
+        batch_rng, input_rng, hidden_rng = rng.spawn(3)
+        corrupt_input = Corruption(recipe.input_dropout, recipe.input_noise, input_rng)
+        corrupt_hidden = Corruption(recipe.hidden_dropout, 0.0, hidden_rng)
+        batches = rows.batches(
+            recipe.rounds[index], self.batch_size, self.criterion_.needs_target(index), batch_rng
+        )
+        own_schedule = not any(isinstance(cb, LRScheduler) for _, cb in self.callbacks_)
+        total = sum(recipe.rounds)
+        if not self.callbacks:
+            self.history.new_batch()
+
+        for step, batch in enumerate(batches, start=sum(recipe.rounds[:index])):
+            for group in self.optimizer_.param_groups if own_schedule else ():
+                base = group.setdefault("initial_lr", group["lr"])
+                group["lr"] = base * recipe.schedule(step / total)
+            if self.callbacks:
+                self.notify("on_batch_begin", batch=batch, training=True)
+            batch = batch._replace(X=corrupt_input(batch.X))
+            values = self.train_step(batch, progress=step / total, corrupt=corrupt_hidden)
+            if self.callbacks:
+                self.notify("on_batch_end", batch=batch, training=True, loss=values[0])
+            self._progress_bar.update()
+            yield values
+
+    def train_step(self, batch: Batch, **fit_params: Any) -> Tensor:
+        network, objective = self.module_, self.criterion_
+        with self._autocast(batch.X.device):
+            features, layers = network.trace(batch.X, objective.layers)
+            logits = network.head(fit_params["corrupt"](features))
+        values = objective(Outputs(features, layers, logits.float()), batch, fit_params["progress"])
+        self.optimizer_.zero_grad()
+        values[0].backward()
+        if self.callbacks:
+            parameters = list(self.get_all_learnable_params())
+            self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
+        self.optimizer_.step()
+        return torch.stack([value.detach() for value in values])
+
+    def _autocast(self, device: torch.device) -> torch.autocast:
+        return torch.autocast(device.type, torch.bfloat16, enabled=self.recipe.bfloat16)
+
+    def _record_losses(self, values: np.ndarray, steps_before: int) -> None:
+        broken = np.flatnonzero(~np.isfinite(values[:, 0]))
+        sums = torch.stack([p.detach().sum() for p in self.module_.parameters()])
+        if len(broken) or not sums.isfinite().all():
+            step = steps_before + (broken[0] + 1 if len(broken) else len(values))
+            raise ValueError(
+                f"The loss or the weights became NaN or infinite at step {step}, with "
+                f"lr={self.lr:g}. Lower lr, and keep standardize on if the features are large."
+            )
+        names = ["train_loss", *self.criterion_.terms]
+        row = dict(zip(names, values.mean(axis=0, dtype=float).tolist(), strict=True))
+        best = all(row["train_loss"] < earlier["train_loss"] for earlier in self.history[:-1])
+        self.history[-1].update(row, train_loss_best=best, step=steps_before + len(values))
+
+    def _predict_target(self, rows: TrainingRows) -> tuple[Tensor, Tensor]:
+        self.module_.eval()
+        labels, log_odds = [], []
+        with torch.no_grad(), self._autocast(rows.device):
+            for X in rows.unlabeled_blocks():
+                logits = self.module_(X).float()
+                best, label = logits.max(1)
+                # Log-odds still rank rows whose probabilities all round to one.
+                log_odds.append(best - logits.scatter(1, label[:, None], -torch.inf).logsumexp(1))
+                labels.append(label)
+        return torch.cat(labels), torch.cat(log_odds)
+
+    def finish(self) -> None:
+        """Keep what prediction needs and nothing else, on the CPU."""
+        self.trim_for_prediction()
+        self.module_.zero_grad()
+        self.module_.cpu()
+        self.device, self.recipe = "cpu", None
+
+    # skorch pickles the module apart from the rest, to move it off the GPU on loading. It is on
+    # the CPU already, and one pickle stores it once and lets cloudpickle handle users' classes.
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_progress_bar"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)

@@ -1,0 +1,136 @@
+"""The adaptation losses, as plain torch functions for use in any training loop.
+
+Each takes batches with one row a sample, and computes in float32 or better even under autocast.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+__all__ = ["dtn_loss", "lmmd_loss", "mean_discrepancy"]
+
+
+def _rows(X: Tensor) -> Tensor:
+    return X.flatten(1).to(torch.promote_types(X.dtype, torch.float32))
+
+
+def mean_discrepancy(source: Tensor, target: Tensor) -> Tensor:
+    """The squared distance between the mean rows: the MMD of a linear kernel.
+
+    Examples
+    --------
+    >>> mean_discrepancy(torch.zeros(5, 2), torch.ones(3, 2))
+    tensor(2.)
+    """
+    gap = _rows(source).mean(0) - _rows(target).mean(0)
+    return gap.square().sum()
+
+
+def _dtn_terms(
+    features: Tensor, logits: Tensor, labels: Tensor, n_source: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    sizes = [n_source, len(labels) - n_source]
+    log_p = _rows(logits).log_softmax(1)
+    return (
+        F.nll_loss(log_p, labels, ignore_index=-1, reduction="sum"),
+        mean_discrepancy(*features.split(sizes)),
+        mean_discrepancy(*log_p.exp().split(sizes)),
+    )
+
+
+def dtn_loss(
+    features: Tensor,
+    logits: Tensor,
+    labels: Tensor,
+    n_source: int,
+    *,
+    lam: float = 10.0,
+    mu: float = 10.0,
+) -> Tensor:
+    """The objective of the Deep Transfer Network on a batch whose source rows come first.
+
+    ``sum_i -log p_i[y_i] + lam |mean h_s - mean h_t|^2 + mu |mean p_s - mean p_t|^2``. The
+    likelihood is a sum, not a mean, and ``lam`` and ``mu`` are on that scale.
+
+    Parameters
+    ----------
+    features : Tensor of shape (n_rows, n_features)
+        The last hidden layer ``h``.
+    logits : Tensor of shape (n_rows, n_classes)
+    labels : long Tensor of shape (n_rows,)
+        Labels and pseudo-labels. A row marked -1 enters the two mean terms only.
+    n_source : int
+        The number of source rows.
+    lam, mu : float, default=10.0
+    """
+    likelihood, marginal, conditional = _dtn_terms(features, logits, labels, n_source)
+    return likelihood + lam * marginal + mu * conditional
+
+
+class _GaussianForm(torch.autograd.Function):
+    """``trace(V' K V)``, with ``K`` the sum of five Gaussians of the rows of ``Z``.
+
+    The gradient is written out, which takes one matrix product where autograd takes two, and
+    no graph of the n x n intermediates.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, Z: Tensor, V: Tensor) -> Tensor:
+        n = len(Z)
+        Z = Z - Z.mean(0)
+        norms = Z.square().sum(1)
+        # Four times the mean squared distance between distinct rows; a constant to the gradient.
+        widest = (8 * norms.sum() / (n - 1)).clamp_min(1e-12)
+        gaussian = torch.addmm(norms[:, None] + norms, Z, Z.T, beta=-1, alpha=2)
+        gaussian.div_(widest).clamp_(max=0).exp_()
+        K, slope = gaussian.clone(), gaussian.clone()
+        # Squaring a Gaussian halves its bandwidth.
+        for rate in (2, 4, 8, 16):
+            K += gaussian.square_()
+            slope.add_(gaussian, alpha=rate)
+        pairs = V @ V.T
+        ctx.save_for_backward(Z, slope.mul_(pairs), widest)
+        return K.mul_(pairs).sum()
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None]:
+        Z, slope, widest = ctx.saved_tensors
+        pull = torch.addmm(Z * slope.sum(1, keepdim=True), slope, Z, beta=-1)
+        return pull.mul_(4 * upstream[0] / widest), None
+
+
+def _gaussian_form(Z: Tensor, V: Tensor) -> Tensor:
+    with torch.autocast(Z.device.type, enabled=False):
+        Z = _rows(Z)
+        return _GaussianForm.apply(Z, V.to(Z.dtype))
+
+
+def _class_weights(labels: Tensor, probabilities: Tensor) -> Tensor:
+    """The ``V`` of LMMD, with the average over the classes in both domains folded in."""
+    target = _rows(probabilities.detach())
+    classes = torch.arange(target.shape[1], device=target.device)
+    source = (labels[:, None] == classes).to(target.dtype)
+    shared = source.any(0) & (target.argmax(1, keepdim=True) == classes).any(0)
+    V = torch.cat([source / source.sum(0).clamp_min(1), target / -target.sum(0).clamp_min(1e-12)])
+    return V * shared / shared.sum().clamp_min(1).to(V.dtype).sqrt()
+
+
+def lmmd_loss(source: Tensor, target: Tensor, labels: Tensor, probabilities: Tensor) -> Tensor:
+    """The local maximum mean discrepancy of DSAN: the squared MMD within each class, averaged.
+
+    The kernel is a sum of five Gaussians whose bandwidths are 1/4, 1/2, 1, 2 and 4 times the
+    batch's mean squared distance. The average runs over the classes that are both in ``labels``
+    and some target row's most probable class; with none, the loss is zero.
+
+    Parameters
+    ----------
+    source : Tensor of shape (n_source, ...)
+    target : Tensor of shape (n_target, ...)
+    labels : long Tensor of shape (n_source,)
+    probabilities : Tensor of shape (n_target, n_classes)
+        The target's class probabilities. No gradient flows to them, nor to the bandwidths.
+    """
+    return _gaussian_form(torch.cat([source, target]), _class_weights(labels, probabilities))

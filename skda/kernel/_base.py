@@ -1,0 +1,74 @@
+"""What the least squares classifiers share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from .._numeric.features import Features
+from .._numeric.maps import Scaling, wants_unit_rows
+from .._numeric.solver import (
+    KERNEL,
+    MAX_EXACT_ROWS,
+    MAX_EXACT_WIDTH,
+    SOLVER,
+    kernel_features,
+    linear_features,
+)
+from .._params import AUTO, FLAG, POSITIVE, SEED, integer, make_rng
+from .._typing import Array, Data, Matrix
+from ..base import _BaseAdapter
+
+
+class BaseLeastSquares(ClassifierMixin, _BaseAdapter):
+    """A linear or kernel function of the rows, fitted to one-hot labels."""
+
+    __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
+
+    _rules = {
+        "sigma": POSITIVE,
+        "kernel": KERNEL,
+        "bandwidth": POSITIVE,
+        "normalize": FLAG | AUTO,
+        "solver": SOLVER,
+        "n_landmarks": integer(3),
+        "random_state": SEED,
+    }
+
+    kernel: str
+    bandwidth: float
+    normalize: bool | str
+    solver: str
+    n_landmarks: int
+    random_state: Any
+
+    def _features(self, parts: Sequence[Matrix]) -> Features:
+        n_rows, width = sum(part.shape[0] for part in parts), parts[0].shape[1]
+        scaling = Scaling.fit(parts, wants_unit_rows(self.normalize, width))
+        gamma = 0.5 / self.bandwidth**2 if self.kernel == "rbf" else None
+        dual_is_smaller = width > max(n_rows, MAX_EXACT_WIDTH) and (
+            self.solver == "exact" or (self.solver == "auto" and n_rows <= MAX_EXACT_ROWS)
+        )
+        if gamma is None and not dual_is_smaller:
+            return linear_features(parts, scaling, self.solver)
+        rng = make_rng(self.random_state)
+        return kernel_features(parts, scaling, gamma, self.solver, self.n_landmarks, rng)
+
+    def _set_solution(self, features: Features, W: Array, intercept: Array) -> None:
+        self._function_, self._intercept_ = features.map.then(W), intercept
+
+    def _scores(self, X: Matrix) -> Array:
+        scores = self._function_.apply(X)
+        scores += self._intercept_
+        return scores
+
+    def decision_function(self, X: Data) -> Array:
+        """Fitted one-hot values of target rows; with two classes, the second minus the first."""
+        scores = self._scores(self._check_new_rows(X))
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Data) -> Array:
+        """The class of each target row."""
+        best = np.argmax(self._scores(self._check_new_rows(X)), axis=1)
+        return self.classes_[best]

@@ -1,0 +1,78 @@
+"""The nearest-neighbour graph behind the manifold penalty."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import linalg, sparse
+
+from .._numeric.blocks import map_rows, row_blocks, spaced_rows, take_rows
+from .._numeric.features import Features
+from .._numeric.linalg import Symmetric, symmetric_operator
+from .._numeric.maps import (
+    Block,
+    FeatureMap,
+    Scaling,
+    inner_products,
+    squared_norms,
+    to_array,
+)
+from .._numeric.pca import principal_axes
+from .._numeric.solver import MAX_EXACT_ROWS
+from .._typing import Array, Matrix
+
+_SKETCH_WIDTH = 16
+
+
+def laplacian(rows: Block, n_neighbors: int) -> Matrix:
+    """The normalised Laplacian of the graph that joins each row to its nearest rows."""
+    n = rows.shape[0]
+    p = min(n_neighbors, n - 1)
+    half_norms, nearest = squared_norms(rows) / 2, np.empty((n, p), dtype=np.int64)
+    for block in row_blocks(n, n):
+        # Rounding keeps ties, which count data are full of, from hanging on the last bit.
+        distances = (half_norms - inner_products(rows[block], rows)).astype(np.float32)
+        np.fill_diagonal(distances[:, block], np.inf)
+        nearest[block] = np.argpartition(distances, p - 1, axis=1)[:, :p]
+    W = sparse.csr_matrix((np.ones(n * p), nearest.ravel(), p * np.arange(n + 1)), shape=(n, n))
+    return sparse.csgraph.laplacian(W.maximum(W.T), normed=True).tocsr()
+
+
+def _split(sketch: Array, index: Array, n_cells: int) -> Iterator[Array]:
+    """Cut the rows into equal cells, each cut across their direction of greatest spread."""
+    if n_cells == 1:
+        yield np.sort(index)
+        return
+    sample = sketch[index[spaced_rows(len(index), 2000)]]
+    direction = linalg.svd(sample - sample.mean(axis=0), full_matrices=False)[2][0]
+    index = index[np.argsort(sketch[index] @ direction, kind="stable")]
+    half = n_cells // 2
+    cut = len(index) * half // n_cells
+    yield from _split(sketch, index[:cut], half)
+    yield from _split(sketch, index[cut:], n_cells - half)
+
+
+def neighborhoods(parts: Sequence[Matrix], scaling: Scaling, exact: bool) -> list[Array]:
+    """Groups of nearby rows. Searching for neighbours within each takes time linear in n."""
+    index = np.arange(sum(part.shape[0] for part in parts))
+    if exact or len(index) <= MAX_EXACT_ROWS:
+        return [index]
+    sample = [part[spaced_rows(part.shape[0], MAX_EXACT_ROWS)] for part in parts]
+    pca = FeatureMap(scaling, weights=principal_axes(sample, scaling, _SKETCH_WIDTH, "auto")[1])
+    sketch = np.concatenate([map_rows(pca, X, pca.working_width(X), np.float32) for X in parts])
+    return list(_split(sketch, index, -(-len(index) // MAX_EXACT_ROWS)))
+
+
+def smoothness(features: Features, n_neighbors: int, exact: bool) -> Symmetric:
+    """``Phi' L Phi``, where ``L`` has one block for each neighbourhood."""
+    parts, scaling = features.parts, features.map.scaling
+    cells = neighborhoods(parts, scaling, exact)
+    blocks = (laplacian(scaling(take_rows(parts, cell)), n_neighbors) for cell in cells)
+    if features.implicit:
+        position = np.argsort(np.concatenate(cells))
+        L = sparse.block_diag(list(blocks), format="csr")[position][:, position]
+        return symmetric_operator(features.width, lambda W: features.sums(L @ features.dot(W)))
+    total = np.zeros((features.width, features.width))
+    for cell, L in zip(cells, blocks, strict=True):
+        Phi = to_array(features.take(cell))
+        total += Phi.T @ (L @ Phi)
+    return total

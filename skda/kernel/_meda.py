@@ -1,0 +1,88 @@
+"""Manifold embedded distribution alignment."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._numeric.blocks import map_rows, spaced_rows
+from .._numeric.classes import mmd_factor
+from .._numeric.linalg import ridge_solver
+from .._numeric.maps import FeatureMap, Scaling
+from .._typing import Array, Matrix
+from ..base import _Domains
+from ..subspace._gfk import gfk
+from ._arrls import BaseAdaptationRegularized
+
+_SUBSPACE_DIMENSION = 20
+_MAX_DISTANCE_ROWS = 2000
+
+
+def _linear_a_distance(source: Array, target: Array) -> float:
+    """``2 (1 - 2 e)`` for the balanced training error ``e`` of a linear discriminant.
+
+    It is needed for each class in each round, on groups too small to hold rows out of.
+    """
+    source, target = (X[spaced_rows(len(X), _MAX_DISTANCE_ROWS)] for X in (source, target))
+    middle = (source.mean(axis=0) + target.mean(axis=0)) / 2
+    source, target = source - middle, target - middle
+    spread = source.T @ source / len(source) + target.T @ target / len(target)
+    direction = ridge_solver(spread, np.trace(spread) / len(spread) or 1.0)(source.mean(axis=0))
+    error = (np.mean(source @ direction <= 0) + np.mean(target @ direction > 0)) / 2
+    return max(0.0, float(2 * (1 - 2 * error)))
+
+
+def conditional_share(Xs: Array, ys: Array, Xt: Array, yt: Array) -> float:
+    """How much of the distance between the domains lies within the classes."""
+    within = np.mean([_linear_a_distance(Xs[ys == c], Xt[yt == c]) for c in np.unique(yt)])
+    total = within + _linear_a_distance(Xs, Xt)
+    return float(within / total) if total else 0.5
+
+
+class MEDAClassifier(BaseAdaptationRegularized):
+    """Manifold embedded distribution alignment: ARRLS on geodesic flow features.
+
+    Rows first go through ``GFK`` of dimension 20. In each round, A-distances decide how much
+    weight goes to the overall means and how much to the class means.
+
+    Parameters
+    ----------
+    lam, gamma, sigma, n_neighbors, max_rounds, kernel, bandwidth, normalize, solver, \
+n_landmarks, random_state
+        As in ``ARRLSClassifier``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The source's labels.
+    n_rounds_ : int
+        The relabelling rounds run.
+
+    References
+    ----------
+    Wang, Feng, Chen, Yu, Huang, Yu. Visual domain adaptation with manifold embedded
+    distribution alignment. 2018.
+
+    Examples
+    --------
+    >>> from skda import MEDAClassifier
+    >>> from skda.datasets import load_shifted_digits
+    >>> Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
+    >>> MEDAClassifier().fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.9
+    True
+    """
+
+    def _represent(self, data: _Domains) -> Sequence[Matrix]:
+        root = gfk(data.parts, _SUBSPACE_DIMENSION, False, self.solver)
+        self._flow_ = FeatureMap(Scaling.fit(data.parts), weights=root)
+        return [self._embed(part) for part in data.parts]
+
+    def _embed(self, X: Matrix) -> Array:
+        return map_rows(self._flow_, X, self._flow_.working_width(X))
+
+    def _mmd_factor(self, parts: Sequence[Matrix], source: Array, target: Array) -> Matrix:
+        mu = conditional_share(parts[0], source, np.concatenate(parts[1:]), target)
+        n_classes = len(self.classes_)
+        return mmd_factor(source, target, n_classes, (1 - mu) * n_classes, mu)
+
+    def _scores(self, X: Matrix) -> Array:
+        return super()._scores(self._embed(X))

@@ -1,0 +1,5 @@
+"""Preprocessing that knows about domains."""
+
+from ._scaler import DomainScaler
+
+__all__ = ["DomainScaler"]

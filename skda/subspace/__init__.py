@@ -1,0 +1,11 @@
+"""Methods that find a representation in which the two domains look alike."""
+
+from ._coral import CORAL
+from ._fssl import FSSL
+from ._gfk import GFK
+from ._jda import JDA
+from ._spl import SPLClassifier
+from ._tca import TCA
+from ._tjm import TJM
+
+__all__ = ["CORAL", "FSSL", "GFK", "JDA", "TCA", "TJM", "SPLClassifier"]

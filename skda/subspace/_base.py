@@ -1,0 +1,42 @@
+"""What the projecting transformers share."""
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+
+from .._numeric.maps import FeatureMap, wants_unit_rows
+from .._numeric.solver import SOLVER
+from .._params import AUTO, FLAG
+from .._typing import Array, Data
+from ..base import _AdapterTransformerMixin, _BaseAdapter
+
+
+def resolve_components(requested: int | str, default: int, limit: int) -> int:
+    """ "auto" shrinks to fit small data. A number that the user chose does not."""
+    if isinstance(requested, str):
+        return max(1, min(default, limit))
+    if requested > max(1, limit):
+        raise ValueError(
+            f"n_components={requested} is more than the {max(1, limit)} that the numbers of rows "
+            'and features allow. Lower it, or leave it at "auto".'
+        )
+    return requested
+
+
+class BaseProjection(ClassNamePrefixFeaturesOutMixin, _AdapterTransformerMixin, _BaseAdapter):
+    """A transformer that sends both domains through one linear or kernel projection."""
+
+    _rules = {"normalize": FLAG | AUTO, "solver": SOLVER}
+
+    normalize: bool | str
+
+    def _set_projection(self, feature_map: FeatureMap, weights: Array) -> None:
+        self._projection_ = feature_map.then(weights)
+        self._unit_output_ = wants_unit_rows(self.normalize, weights.shape[1])
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._projection_.width
+
+    def transform(self, X: Data) -> Data:
+        """Project rows of either domain."""
+        X = self._check_new_rows(X)
+        return self._projection_.apply(X, unit=self._unit_output_)

@@ -1,0 +1,82 @@
+"""Correlation alignment."""
+
+from typing import Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin
+
+from .._numeric.blocks import dense, map_rows, result_dtype
+from .._numeric.linalg import spectral_update
+from .._numeric.maps import Scaling
+from .._numeric.pca import principal_axes
+from .._numeric.solver import MAX_EXACT_WIDTH, SOLVER, is_exact
+from .._params import POSITIVE
+from .._typing import Array, Data, Matrix
+from ..base import _atomic_fit, _TwoSidedTransformer
+
+_SCALABLE_RANK = 128
+
+
+def covariance_root(X: Matrix, mean: Array, ridge: float, solver: str) -> tuple[Array, Array]:
+    """Axes and factors of ``(Cov / ridge + I)^(1/2)``, for ``spectral_update``."""
+    exact = is_exact(solver, X.shape[1], MAX_EXACT_WIDTH)
+    rank = X.shape[1] if exact else _SCALABLE_RANK
+    variances, axes = principal_axes([X], Scaling(mean), rank, solver)
+    return axes, np.sqrt(1 + variances / ridge)
+
+
+class CORAL(OneToOneFeatureMixin, _TwoSidedTransformer):
+    """Correlation alignment: give the source the target's mean and covariance.
+
+    Source rows are whitened and recoloured. Target rows pass unchanged, so ``transform`` only
+    makes them dense; ``fit_transform`` and ``skda.as_source`` give the aligned source.
+
+    Parameters
+    ----------
+    lam : float, default=1.0
+        Added to the diagonal of both covariances, in units of the mean variance of a feature.
+    solver : {"auto", "exact", "scalable"}, default="auto"
+        "scalable" aligns each domain's 128 leading principal axes only, and builds no
+        covariance matrix. "auto" is exact up to 2,048 features.
+
+    Attributes
+    ----------
+    source_mean_, target_mean_ : ndarray of shape (n_features,)
+        Column means.
+
+    References
+    ----------
+    Sun, Feng, Saenko. Return of frustratingly easy domain adaptation. 2016.
+
+    Examples
+    --------
+    >>> from skda import CORAL
+    >>> CORAL(lam=1e-9).fit_transform([[0.0], [2.0]], X_target=[[10.0], [30.0]]).round(3).ravel()
+    array([10., 30.])
+    """
+
+    _rules = {"lam": POSITIVE, "solver": SOLVER}
+
+    def __init__(self, *, lam: float = 1.0, solver: str = "auto") -> None:
+        self.lam = lam
+        self.solver = solver
+
+    @_atomic_fit
+    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
+        """Measure the source ``X`` and the target ``X_target``. ``y`` is ignored."""
+        data = self._check_domains(X, y, X_target)
+        self._fit_moments(data)
+        ridge = self.lam * (np.mean(self._source_variance_ + self._target_variance_) / 2 or 1.0)
+        axes, factors = covariance_root(data.X, self.source_mean_, ridge, self.solver)
+        self._whitening_ = axes, 1 / factors
+        self._coloring_ = covariance_root(data.parts[-1], self.target_mean_, ridge, self.solver)
+        return self
+
+    def transform(self, X: Data) -> Data:
+        """Return target rows as a dense array. For source rows use ``skda.as_source``."""
+        X = self._check_new_rows(X)
+        return map_rows(self._align if self._maps_source else dense, X, X.shape[1], result_dtype(X))
+
+    def _align(self, X: Matrix) -> Array:
+        white = spectral_update(dense(X) - self.source_mean_, *self._whitening_)
+        return spectral_update(white, *self._coloring_) + self.target_mean_

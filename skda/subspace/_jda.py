@@ -1,0 +1,126 @@
+"""Joint distribution adaptation."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._numeric.blocks import unit_rows
+from .._numeric.classes import mmd_factor, one_hot
+from .._numeric.features import Features
+from .._numeric.linalg import ridge_solver
+from .._numeric.maps import wants_unit_rows
+from .._params import integer
+from .._typing import Array, Data
+from ..base import _atomic_fit
+from ._tca import BaseTransferComponents, gram_root, mean_gap, transfer_components
+
+
+def least_squares_labels(Z: Array, y: Array) -> Array:
+    """Labels for the rows of ``Z`` after the first ``len(y)``, from a ridge fit on those."""
+    mean = Z[: len(y)].mean(axis=0)
+    source, Y = Z[: len(y)] - mean, one_hot(y, y.max() + 1)
+    gram = source.T @ source
+    W = ridge_solver(gram, 0.1 * np.trace(gram) / len(gram) or 1.0)((Y.T @ source).T)
+    return np.argmax(Z[len(y) :] @ W + (np.bincount(y) / len(y) - mean @ W), axis=1)
+
+
+def jda(
+    features: Features, y: Array, lam: float, k: int, max_rounds: int, kernelized: bool, unit: bool
+) -> tuple[Array, int]:
+    """The projection of ``Phi`` and the number of rounds it took. Round one is TCA."""
+    scatter, root = features.scatter(), gram_root(features.gram()) if kernelized else None
+    W = transfer_components(scatter, mean_gap(features, len(y)), lam, k, root)
+    labels, n_rounds = np.full(features.n_rows - len(y), -1), 1
+    while n_rounds < max_rounds:
+        Z = features.dot(W)
+        previous, labels = labels, least_squares_labels(unit_rows(Z) if unit else Z, y)
+        if np.array_equal(labels, previous):
+            break
+        gaps = features.sums(mmd_factor(y, labels, y.max() + 1))
+        W = transfer_components(scatter, gaps, lam, k, root)
+        n_rounds += 1
+    return W, n_rounds
+
+
+class BaseIteratedComponents(BaseTransferComponents):
+    """The parameters of JDA and TJM."""
+
+    _rules = {"max_rounds": integer(1)}
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        lam: float = 1.0,
+        max_rounds: int = 10,
+        kernel: str = "linear",
+        bandwidth: float = 1.0,
+        normalize: bool | str = "auto",
+        solver: str = "auto",
+        n_landmarks: int = 1500,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.lam = lam
+        self.max_rounds = max_rounds
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.normalize = normalize
+        self.solver = solver
+        self.n_landmarks = n_landmarks
+        self.random_state = random_state
+
+
+class JDA(BaseIteratedComponents):
+    """Joint distribution adaptation: TCA that also matches the mean of each class.
+
+    The target's classes are pseudo-labels, refreshed in each round. They come from a ridge
+    classifier in the current subspace, where the paper uses the nearest neighbour, whose cost
+    is the product of the two domains' sizes.
+
+    Parameters
+    ----------
+    n_components, lam, kernel, bandwidth, normalize, solver, n_landmarks, random_state
+        As in ``TCA``.
+    max_rounds : int, default=10
+        The most projections to compute. It stops earlier when no pseudo-label changes.
+
+    Attributes
+    ----------
+    n_components_ : int
+        The output width.
+    n_rounds_ : int
+        The number of projections computed.
+
+    References
+    ----------
+    Long, Wang, Ding, Sun, Yu. Transfer feature learning with joint distribution adaptation. 2013.
+
+    Examples
+    --------
+    >>> from skda import JDA
+    >>> from skda.datasets import load_shifted_digits
+    >>> Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
+    >>> JDA(n_components=10).fit(Xs, ys, X_target=Xt).transform(Xt).shape
+    (898, 10)
+    """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    @_atomic_fit
+    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
+        """Learn the projection from the labelled source ``X, y`` and ``X_target``."""
+        data = self._check_domains(X, y, X_target)
+        kernelized = self.kernel != "linear"
+        features = self._features(data, kernelized)
+        k = self.n_components_
+        unit = wants_unit_rows(self.normalize, k)
+        weights, self.n_rounds_ = jda(
+            features, data.y, self.lam, k, self.max_rounds, kernelized, unit
+        )
+        self._set_projection(features.map, weights)
+        return self

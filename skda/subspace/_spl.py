@@ -1,0 +1,193 @@
+"""Selective pseudo-labelling."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+
+from .._numeric.blocks import map_rows, row_blocks, unit_rows
+from .._numeric.classes import admit_confident, one_hot
+from .._numeric.maps import FeatureMap, Scaling, to_array, wants_unit_rows
+from .._numeric.pca import principal_axes
+from .._numeric.solver import SOLVER
+from .._params import AUTO, FLAG, integer
+from .._typing import Array, Data, Matrix
+from ..base import _atomic_fit, _BaseAdapter
+from ._base import resolve_components
+
+_DEFAULT_COMPONENTS = 128
+_KMEANS_STEPS = 10
+#: Distances between unit rows differ by little. This sharpens them and keeps their order.
+_SHARPNESS = 10.0
+
+
+def locality_preserving_projection(Z: Array, labels: Array, n_classes: int) -> Array:
+    """All vectors of ``Z' D Z p = phi (Z' L Z + I) p`` for the same-class graph, of length one.
+
+    Rows labelled -1 take no part. The graph has one block a class, so class sums stand for it.
+    """
+    Y = one_hot(labels, n_classes)
+    degrees = Y @ np.bincount(labels[labels >= 0], minlength=n_classes)
+    spread = sum((Z[b].T * degrees[b]) @ Z[b] for b in row_blocks(*Z.shape))
+    sums = Y.T @ Z
+    vectors = linalg.eigh(spread, spread - sums.T @ sums + np.eye(Z.shape[1]))[1]
+    return vectors / np.linalg.norm(vectors, axis=0)
+
+
+def _distances(Z: Array, centers: Array) -> Array:
+    squared = np.einsum("ij,ij->i", Z, Z)[:, None] + np.sum(centers**2, axis=1) - 2 * Z @ centers.T
+    return np.sqrt(np.maximum(squared, 0))
+
+
+def _class_means(Z: Array, labels: Array, fallback: Array) -> Array:
+    counts = np.bincount(labels, minlength=len(fallback))[:, None]
+    return np.where(counts > 0, one_hot(labels, len(fallback)).T @ Z / counts.clip(1), fallback)
+
+
+def _k_means(Z: Array, centers: Array) -> Array:
+    # sklearn's KMeans moves an empty cluster elsewhere; here it must keep standing for its class.
+    for _ in range(_KMEANS_STEPS):
+        nearest = np.argmax(Z @ centers.T - np.sum(centers**2, axis=1) / 2, axis=1)
+        previous, centers = centers, _class_means(Z, nearest, centers)
+        if np.array_equal(centers, previous):
+            break
+    return centers
+
+
+@dataclass
+class Prototypes:
+    """A subspace, and in it each class's source mean and target cluster."""
+
+    projection: Array
+    mean: Array
+    unit: bool
+    centers: tuple[Array, ...] = ()
+
+    def embed(self, Z: Array) -> Array:
+        embedded = (Z - self.mean) @ self.projection
+        return unit_rows(embedded) if self.unit else embedded
+
+    def scores(self, embedded: Array) -> Array:
+        """For each class, the larger of its two soft assignments."""
+        each = [softmax(-_distances(embedded, c), axis=1) for c in self.centers]
+        return np.max(each, axis=0)
+
+
+def spl(Z: Array, y: Array, n_rounds: int, unit: bool) -> Prototypes:
+    """Learn from ``Z``, whose first ``len(y)`` rows are the source and the rest the target."""
+    n_classes, mean = y.max() + 1, Z.mean(axis=0)
+    admitted = np.full(len(Z) - len(y), -1)
+    for done in range(n_rounds + 1):
+        projection = locality_preserving_projection(Z, np.concatenate([y, admitted]), n_classes)
+        model = Prototypes(projection, mean, unit)
+        source, target = np.split(map_rows(model.embed, Z, Z.shape[1]), [len(y)])
+        means = _class_means(source, y, np.zeros((n_classes, Z.shape[1])))
+        model.centers = (unit_rows(means) if unit else means,)
+        if not len(target):
+            break
+        clusters = _k_means(target, model.centers[0])
+        model.centers += (unit_rows(clusters) if unit else clusters,)
+        scores = model.scores(target)
+        admitted = admit_confident(scores.argmax(axis=1), scores.max(axis=1), (done + 1) / n_rounds)
+    return model
+
+
+class SPLClassifier(ClassifierMixin, _BaseAdapter):
+    """Selective pseudo-labelling: learn a subspace from more and more of the target.
+
+    Each round learns a projection that draws each class together, labels the target by its
+    nearest source class mean and by k-means started from those means, and admits a growing
+    share of each class. It is strongest on features of pretrained networks, where classes
+    form clusters.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The number of principal components kept. "auto" is 128, or as many as the data allow.
+    max_rounds : int, default=10
+        The number of rounds over which the target is admitted.
+    normalize, solver
+        As in ``TCA`` with the linear kernel.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The source's labels.
+    n_components_ : int
+        The number of principal components kept.
+
+    References
+    ----------
+    Wang, Breckon. Unsupervised domain adaptation via structured prediction based selective
+    pseudo-labeling. 2020.
+
+    Examples
+    --------
+    >>> from skda import SPLClassifier
+    >>> from skda.datasets import load_shifted_digits
+    >>> Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
+    >>> SPLClassifier().fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.8
+    True
+    """
+
+    _rules = {
+        "n_components": integer(1) | AUTO,
+        "max_rounds": integer(1),
+        "normalize": FLAG | AUTO,
+        "solver": SOLVER,
+    }
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        max_rounds: int = 10,
+        normalize: bool | str = "auto",
+        solver: str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.max_rounds = max_rounds
+        self.normalize = normalize
+        self.solver = solver
+
+    @_atomic_fit
+    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
+        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
+        data = self._check_domains(X, y, X_target)
+        n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
+        k = resolve_components(self.n_components, _DEFAULT_COMPONENTS, min(n_rows - 1, width))
+        scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, width))
+        axes = principal_axes(data.parts, scaling, k, self.solver)[1]
+        self.n_components_ = axes.shape[1]
+        self._pca_ = FeatureMap(scaling, weights=axes)
+        unit = wants_unit_rows(self.normalize, self.n_components_)
+        Z = np.concatenate([self._by_blocks(lambda Z: Z, part, unit) for part in data.parts])
+        self._prototypes_ = spl(Z, data.y, self.max_rounds, unit)
+        return self
+
+    def _by_blocks(self, function: Callable[[Array], Array], X: Matrix, unit: bool) -> Array:
+        def one_block(rows: Matrix) -> Array:
+            Z = to_array(self._pca_(rows))
+            return function(unit_rows(Z) if unit else Z)
+
+        return map_rows(one_block, X, max(self._pca_.working_width(X), len(self.classes_)))
+
+    def predict_proba(self, X: Data) -> Array:
+        """Soft assignments of target rows to the classes. They are not calibrated."""
+        X = self._check_new_rows(X)
+        model = self._prototypes_
+
+        def probabilities(Z: Array) -> Array:
+            scores = model.scores(model.embed(Z)) ** _SHARPNESS
+            return scores / scores.sum(axis=1, keepdims=True)
+
+        return self._by_blocks(probabilities, X, model.unit)
+
+    def predict(self, X: Data) -> Array:
+        """The class of each target row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]

@@ -1,0 +1,77 @@
+"""Transfer joint matching."""
+
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from .._numeric.features import Features
+from .._numeric.solver import MAX_EXACT_WIDTH
+from .._typing import Array, Data
+from ..base import _atomic_fit
+from ._jda import BaseIteratedComponents
+from ._tca import gram_root, mean_gap, transfer_components
+
+
+def tjm(features: Features, n_source: int, lam: float, k: int, n_rounds: int) -> Array:
+    """The projection ``w = Phi' a`` of kernel TCA with the penalty ``a' G a``, reweighted.
+
+    The cheapest ``a`` that gives ``w`` is ``G^-1 Phi (Phi' G^-1 Phi)^-1 w``, and it costs
+    ``w' (Phi' G^-1 Phi)^-1 w``. So no round needs an n x n matrix.
+    """
+    scatter, gap = features.scatter(), mean_gap(features, n_source)
+    is_source = np.arange(features.n_rows) < n_source
+    target_gram, inverse_G = features.gram(1.0 * ~is_source), 1.0 * is_source
+    for _ in range(n_rounds):
+        root = gram_root(target_gram + features.gram(inverse_G))
+        W = transfer_components(scatter, gap, lam, k, root)
+        coefficients = features.dot(linalg.cho_solve((root, True), W))
+        inverse_G = 2 * inverse_G * np.linalg.norm(coefficients, axis=1)
+    return W
+
+
+class TJM(BaseIteratedComponents):
+    """Transfer joint matching: kernel TCA that also plays down irrelevant source rows.
+
+    An L2,1 penalty on the source's dual coefficients makes the projection rest on few source
+    rows. It is solved by reweighting.
+
+    Parameters
+    ----------
+    n_components, lam, kernel, bandwidth, normalize, n_landmarks, random_state
+        As in ``TCA``, but the penalty is on the dual coefficients for both kernels.
+    max_rounds : int, default=10
+        The number of reweighting rounds.
+    solver : {"auto", "exact", "scalable"}, default="auto"
+        As in ``TCA``. The linear kernel is exact up to 2,048 features; wider data are treated
+        as for RBF, with landmarks beyond 4,000 rows.
+
+    Attributes
+    ----------
+    n_components_ : int
+        The output width.
+
+    References
+    ----------
+    Long, Wang, Ding, Sun, Yu. Transfer joint matching for unsupervised domain adaptation. 2014.
+
+    Examples
+    --------
+    >>> from skda import TJM
+    >>> from skda.datasets import load_shifted_digits
+    >>> Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
+    >>> TJM(n_components=10).fit(Xs, X_target=Xt).transform(Xt).shape
+    (898, 10)
+    """
+
+    @_atomic_fit
+    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
+        """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored."""
+        data = self._check_domains(X, y, X_target)
+        primal = self.kernel == "linear" and data.X.shape[1] <= MAX_EXACT_WIDTH
+        features = self._features(data, kernelized=not primal)
+        # The reweighted penalty needs its Gram matrix as an array.
+        features.implicit = False
+        weights = tjm(features, data.X.shape[0], self.lam, self.n_components_, self.max_rounds)
+        self._set_projection(features.map, weights)
+        return self
