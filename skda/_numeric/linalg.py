@@ -15,6 +15,8 @@ from .._typing import Array
 Symmetric: TypeAlias = Any
 
 _MAX_CG_STEPS = 2000
+_MAX_LANCZOS_VECTORS = 40
+_SUBSPACE_PASSES = 5
 
 
 def symmetric_operator(size: int, product: Callable[[Array], Array]) -> LinearOperator:
@@ -29,13 +31,24 @@ def top_eigenpairs(S: Symmetric, k: int) -> tuple[Array, Array]:
     start = np.random.default_rng(0).standard_normal(size)
     if not np.any(S @ start):
         return np.zeros(k), np.eye(size, k)
-    if 16 * k < size or (isinstance(S, LinearOperator) and 2 * k < size):
+    if isinstance(S, LinearOperator) and _MAX_LANCZOS_VECTORS < k < size / 2:
+        values, vectors = _subspace_iteration(S, k + k // 2)
+    elif 16 * k < size or (isinstance(S, LinearOperator) and 2 * k < size):
         values, vectors = eigsh(S, k, which="LA", v0=start, tol=1e-10)
     else:
         values, vectors = linalg.eigh(S @ np.eye(size) if isinstance(S, LinearOperator) else S)
     order = np.argsort(-values)[:k]
     values, vectors = np.maximum(values[order], 0), vectors[:, order]
     return values, vectors * np.sign(start @ vectors)
+
+
+def _subspace_iteration(S: LinearOperator, width: int) -> tuple[Array, Array]:
+    """Approximate leading eigenpairs in a few passes over the data; Lanczos takes several k."""
+    basis = np.random.default_rng(0).standard_normal((S.shape[0], width))
+    for _ in range(_SUBSPACE_PASSES):
+        basis = linalg.qr(S @ basis, mode="economic", check_finite=False)[0]
+    values, vectors = linalg.eigh(basis.T @ (S @ basis))
+    return values, basis @ vectors
 
 
 def is_significant(eigenvalues: Array) -> Array:

@@ -62,6 +62,7 @@ class BaseDeepClassifier(
         "optimizer": one_of("auto", "adamw", "sgd") | Rule("a callable", callable),
         "input_dropout": FRACTION | AUTO,
         "input_noise": NON_NEGATIVE | AUTO,
+        "input_warp": FRACTION | AUTO,
         "standardize": FLAG | AUTO,
         "precision": one_of("auto", "float32", "bfloat16"),
         "device": Rule("a string or torch.device", lambda v: isinstance(v, str | torch.device)),
@@ -88,6 +89,7 @@ class BaseDeepClassifier(
         optimizer: Any = "auto",
         input_dropout: float | str = "auto",
         input_noise: float | str = "auto",
+        input_warp: float | str = "auto",
         standardize: bool | str = "auto",
         precision: str = "auto",
         device: str | torch.device = "auto",
@@ -104,6 +106,7 @@ class BaseDeepClassifier(
         self.optimizer = optimizer
         self.input_dropout = input_dropout
         self.input_noise = input_noise
+        self.input_warp = input_warp
         self.standardize = standardize
         self.precision = precision
         self.device = device
@@ -156,7 +159,9 @@ class BaseDeepClassifier(
         self._row_shape_ = data.X.shape[1:]
         settings = resolve_settings(self, self._row_shape_, sum(p.shape[0] for p in data.parts))
         self._reader_: Reader = (
-            Standardizer.fit(data.parts) if settings.standardize else Standardizer()
+            Standardizer.fit(data.parts)
+            if settings.standardize
+            else Standardizer.identity(self._row_shape_)
         )
         rows = TrainingRows(data, self._reader_, device)
         self.net_ = self._build_net(data, rows, settings)
@@ -197,6 +202,7 @@ class BaseDeepClassifier(
             schedule=schedule,
             input_dropout=settings.input_dropout,
             input_noise=settings.input_noise,
+            input_warp=settings.input_warp,
             hidden_dropout=0.5 if self.module is None and len(rows.shape) > 1 else 0.0,
             bfloat16=self.precision == "bfloat16"
             or (self.precision == "auto" and has_bfloat16(rows.device)),

@@ -106,34 +106,3 @@ class TrainingRows(torch.utils.data.Dataset):
 
         for step in range(len(local[0])):
             yield to_device(read(step), self.device)
-
-
-class Corruption:
-    """Dropout and Gaussian noise, cut from pools that are drawn once a round.
-
-    Drawing a fresh mask can cost as much as the layer it feeds. A window at a random offset
-    into a pool gives each entry a fresh draw all the same, and costs nothing.
-    """
-
-    _SLACK = 2**14
-
-    def __init__(self, dropout: float, noise: float, rng: np.random.Generator) -> None:
-        self.dropout, self.noise, self.rng = dropout, noise, rng
-        self._pools: dict[str, Tensor] = {}
-
-    def _window(self, kind: str, like: Tensor) -> Tensor:
-        if kind not in self._pools:
-            size = like.numel() + self._SLACK
-            if kind == "mask":
-                kept = self.rng.random(size, dtype=np.float32) >= self.dropout
-                pool = kept / np.float32(1 - self.dropout)
-            else:
-                pool = self.rng.standard_normal(size, dtype=np.float32) * np.float32(self.noise)
-            self._pools[kind] = to_device(torch.from_numpy(pool), like.device).to(like.dtype)
-        offset = self.rng.integers(self._SLACK)
-        return self._pools[kind][offset : offset + like.numel()].view(like.shape)
-
-    def __call__(self, X: Tensor) -> Tensor:
-        if self.noise:
-            X = X + self._window("noise", X)
-        return X * self._window("mask", X) if self.dropout else X

@@ -1,7 +1,7 @@
 """The parts of the docstrings that all deep estimators share."""
 
 PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto"
-        The dense layers of the built-in network. "auto" is (500,), or (128, 128) below 16
+        The dense layers of the built-in network. "auto" is (500,), or (128,) below 16
         features. Images first pass two convolutions of 20 and 50 channels.
     activation : {"auto", "tanh", "relu", "gelu", "logistic"}, default="auto"
         Of the dense layers. "auto" is tanh for vectors and ReLU for images.
@@ -11,10 +11,10 @@ PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto"
     batch_size : int or "auto", default="auto"
         Rows in a step, half from each domain. "auto" is 200.
     max_steps : int or "auto", default="auto"
-        All steps of the fit. "auto" is ``max(340, 5 sqrt(n))`` for n rows in both domains, and
+        All steps of the fit. "auto" is ``max(500, 5 sqrt(n))`` for n rows in both domains, and
         twice that for images.
     lr : float or "auto", default="auto"
-        "auto" is 0.001 for AdamW, times ``8 / sqrt(d)`` for the built-in network on d < 64
+        "auto" is 0.001 for AdamW, times ``64 / d`` for the built-in network on d < 64
         features, and 0.01 for SGD.
     optimizer : {"auto", "adamw", "sgd"} or callable, default="auto"
         "auto" is AdamW, whose rate falls to zero over the second half of the steps. "sgd" has
@@ -24,8 +24,11 @@ PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto"
         The share of inputs dropped in training. For d >= 16 features "auto" is
         ``min(0.8, max(1 - 160 / d, min(0.2, d / 320)))``; otherwise, and for images, 0.
     input_noise : float or "auto", default="auto"
-        The deviation of Gaussian noise on the (standardised) inputs in training. "auto" is 0.15
+        The deviation of Gaussian noise on the (standardised) inputs in training. "auto" is 0.2
         below 16 features, where dropping one would remove too much, and otherwise 0.
+    input_warp : float or "auto", default="auto"
+        Zoom training images at random by a factor of up to ``exp(input_warp)``, and stretch,
+        shear and shift them a little. "auto" is 0.25 for the built-in network on images, else 0.
     standardize : bool or "auto", default="auto"
         Use one mean and scale for both domains, for each feature or image channel. "auto" does,
         except for images that go to your own ``module``.

@@ -38,10 +38,15 @@ class DSANObjective(PenalizedObjective):
         classes = torch.arange(logits.shape[1], device=logits.device)
         return torch.cat([(known == classes).float(), probabilities])
 
-    def distance(self, out: Outputs, batch: Batch) -> Tensor:
+    def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
         probabilities = self._target_probabilities(out.logits.detach(), batch)
         V = _class_weights(batch.y[: batch.n_source], probabilities)
-        return torch.stack([_gaussian_form(layer, V) for layer in out.layers]).sum()
+        # While the guesses are flat, LMMD draws every class to the whole target, and a network
+        # that has learned nothing yet never recovers. So it counts as far as they beat chance.
+        n_classes = probabilities.shape[1]
+        confidence = (n_classes * probabilities.amax(1).mean() - 1) / (n_classes - 1)
+        lmmd = torch.stack([_gaussian_form(layer, V) for layer in out.layers]).sum()
+        return confidence * lmmd, lmmd
 
 
 class DSANClassifier(BasePenalizedClassifier):
@@ -54,7 +59,8 @@ class DSANClassifier(BasePenalizedClassifier):
     Parameters
     ----------
     lam : float, default=1.0
-        The final weight of LMMD. At progress p the weight is ``lam (2 / (1 + exp(-10 p)) - 1)``.
+        The full weight of LMMD. At progress p the weight is ``lam (2 / (1 + exp(-10 p)) - 1)``,
+        times the batch's mean target confidence, from 0 at chance to 1.
     adapt_layers : str or list of str, default=None
         Layers whose outputs are matched, as ``named_modules()`` of the extractor names them;
         "" and None are its output. The built-in ones are "conv1", "conv2", "hidden1", ...

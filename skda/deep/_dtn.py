@@ -89,8 +89,8 @@ class DTNClassifier(BaseDeepClassifier):
         pseudo-label changes.
     pseudo_labels : {"gradual", "all"}, default="gradual"
         "gradual" admits the most confident r / T of each predicted class to the likelihood in
-        round r of T. "all" admits every row at once; with ``input_dropout=0`` and
-        ``input_noise=0`` that is the paper's Algorithm 1.
+        round r of T. "all" admits every row at once; with ``input_dropout``,
+        ``input_noise`` and ``input_warp`` at 0 that is the paper's Algorithm 1.
     {parameters}
 
     Attributes
@@ -138,6 +138,7 @@ class DTNClassifier(BaseDeepClassifier):
         optimizer: Any = "auto",
         input_dropout: float | str = "auto",
         input_noise: float | str = "auto",
+        input_warp: float | str = "auto",
         standardize: bool | str = "auto",
         precision: str = "auto",
         device: str | torch.device = "auto",
@@ -155,6 +156,7 @@ class DTNClassifier(BaseDeepClassifier):
             optimizer=optimizer,
             input_dropout=input_dropout,
             input_noise=input_noise,
+            input_warp=input_warp,
             standardize=standardize,
             precision=precision,
             device=device,

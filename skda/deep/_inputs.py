@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from .._numeric.blocks import column_moments, dense, spaced_rows
+from .._numeric.blocks import column_moments, spaced_rows
 from .._typing import Array, Matrix
 
 _MAX_IMAGES_MEASURED = 1000
@@ -24,8 +24,13 @@ class Reader(Protocol):
 class Standardizer:
     """One mean and scale for both domains: for each feature, or each channel of images."""
 
-    mean: Array | float = 0.0
-    scale: Array | float = 1.0
+    mean: Array
+    scale: Array
+
+    @classmethod
+    def identity(cls, shape: tuple[int, ...]) -> "Standardizer":
+        broadcast = shape[:1] + (1,) * (len(shape) - 1)
+        return cls(np.zeros(broadcast), np.ones(broadcast))
 
     @classmethod
     def fit(cls, parts: Sequence[Matrix]) -> "Standardizer":
@@ -41,6 +46,13 @@ class Standardizer:
 
     def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor:
         # Centring comes before the cast: float32 would lose features that are far from zero.
-        centered = (dense(rows) if sparse.issparse(rows) else rows) - np.float64(self.mean)
-        centered /= self.scale
-        return torch.from_numpy(np.ascontiguousarray(centered)).float()
+        if not sparse.issparse(rows):
+            centered = rows - self.mean
+            centered /= self.scale
+            return torch.from_numpy(np.ascontiguousarray(centered)).float()
+        entries = rows.tocoo()
+        entries.sum_duplicates()
+        i, j = entries.row, entries.col
+        result = torch.from_numpy(-self.mean / self.scale).float().repeat(rows.shape[0], 1)
+        result[i, j] = torch.from_numpy((entries.data - self.mean[j]) / self.scale[j]).float()
+        return result

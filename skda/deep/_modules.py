@@ -33,7 +33,8 @@ def lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Seq
         layers["pool"] = nn.AdaptiveAvgPool2d((height, width))
     layers["flatten"] = nn.Flatten()
     layers.update(mlp(50 * height * width, sizes, activation).named_children())
-    return nn.Sequential(layers)
+    # Convolution and pooling are several times faster with the channels innermost.
+    return nn.Sequential(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def initialize(module: nn.Module, generator: torch.Generator) -> None:

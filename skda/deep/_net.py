@@ -13,7 +13,8 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from .._params import draw_seed
-from ._batches import Batch, Corruption, TrainingRows
+from ._batches import Batch, TrainingRows
+from ._corruption import Corruption
 from ._hardware import seeded
 from ._objective import Outputs
 
@@ -27,6 +28,7 @@ class Recipe:
     schedule: Callable[[float], float]
     input_dropout: float
     input_noise: float
+    input_warp: float
     hidden_dropout: float
     bfloat16: bool
     seed: int
@@ -115,8 +117,10 @@ class AdaptationNet(NeuralNet):
         """Train for one round, yielding each step's loss terms without reading them."""
         recipe = self.recipe
         batch_rng, input_rng, hidden_rng = rng.spawn(3)
-        corrupt_input = Corruption(recipe.input_dropout, recipe.input_noise, input_rng)
-        corrupt_hidden = Corruption(recipe.hidden_dropout, 0.0, hidden_rng)
+        corrupt_input = Corruption(
+            input_rng, recipe.input_dropout, recipe.input_noise, recipe.input_warp
+        )
+        corrupt_hidden = Corruption(hidden_rng, recipe.hidden_dropout)
         batches = rows.batches(
             recipe.rounds[index], self.batch_size, self.criterion_.needs_target(index), batch_rng
         )

@@ -81,10 +81,10 @@ class PenalizedObjective(Objective):
         """``lam * (2 / (1 + exp(-10 p)) - 1)``: early features are not yet worth matching."""
         return self.lam * float(np.tanh(5 * progress))
 
-    def distance(self, out: Outputs, batch: Batch) -> Tensor:
+    def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The term to minimise, and the figure to record for it."""
         raise NotImplementedError
 
     def forward(self, out: Outputs, batch: Batch, progress: float) -> Sequence[Tensor]:
-        cross_entropy, distance = self.cross_entropy(out, batch), self.distance(out, batch)
-        loss = torch.add(cross_entropy, distance, alpha=self.weight(progress))
-        return loss, cross_entropy, distance
+        cross_entropy, (term, figure) = self.cross_entropy(out, batch), self.distance(out, batch)
+        return cross_entropy.add(term, alpha=self.weight(progress)), cross_entropy, figure

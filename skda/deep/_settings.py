@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-#: Vectors with fewer features get a deeper network, and noise in place of dropout.
+#: Vectors with fewer features get a smaller network, and noise in place of dropout.
 _NARROW = 16
 
 
@@ -24,26 +24,31 @@ class Settings:
     lr: float = 1e-3
     input_dropout: float = 0.0
     input_noise: float = 0.0
+    input_warp: float = 0.0
     standardize: bool = True
 
 
 def resolve_settings(estimator: Any, shape: tuple[int, ...], n_rows: int) -> Settings:
     """Fill in what the user left at "auto", for rows of this shape."""
     built_in = estimator.module is None
-    settings = Settings(max_steps=max(340, round(5 * math.sqrt(n_rows))))
+    settings = Settings(max_steps=max(500, round(5 * math.sqrt(n_rows))))
     if len(shape) > 1:
         settings = replace(
-            settings, activation="relu", max_steps=2 * settings.max_steps, standardize=built_in
+            settings,
+            activation="relu",
+            max_steps=2 * settings.max_steps,
+            standardize=built_in,
+            input_warp=0.25 if built_in else 0.0,
         )
     elif shape[0] < _NARROW:
-        settings = replace(settings, hidden_layer_sizes=(128, 128), input_noise=0.15)
+        settings = replace(settings, hidden_layer_sizes=(128,), input_noise=0.2)
     else:
         width = shape[0]
         rate = min(0.8, max(1 - 160 / width, min(0.2, width / 320)))
         settings = replace(settings, input_dropout=rate)
     if built_in and len(shape) == 1:
         # Adam moves each weight by about lr, and a narrow layer starts from larger weights.
-        settings = replace(settings, lr=settings.lr * max(1, 8 / math.sqrt(shape[0])))
+        settings = replace(settings, lr=settings.lr * max(1, 64 / shape[0]))
     if estimator.optimizer == "sgd":
         settings = replace(settings, lr=1e-2)
 
@@ -51,6 +56,8 @@ def resolve_settings(estimator: Any, shape: tuple[int, ...], n_rows: int) -> Set
     chosen = {k: v for k, v in chosen.items() if not (isinstance(v, str) and v == "auto")}
     if isinstance(chosen.get("hidden_layer_sizes"), int):
         chosen["hidden_layer_sizes"] = (chosen["hidden_layer_sizes"],)
+    if chosen.get("input_warp") and len(shape) != 3:
+        raise ValueError(f"input_warp needs images; X has rows of shape {shape}.")
     return replace(settings, **chosen)
 
 

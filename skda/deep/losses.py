@@ -81,7 +81,7 @@ class _GaussianForm(torch.autograd.Function):
         n = len(Z)
         Z = Z - Z.mean(0)
         norms = Z.square().sum(1)
-        # Four times the mean squared distance between distinct rows; a constant to the gradient.
+        # Four times the mean squared distance between distinct rows.
         widest = (8 * norms.sum() / (n - 1)).clamp_min(1e-12)
         gaussian = torch.addmm(norms[:, None] + norms, Z, Z.T, beta=-1, alpha=2)
         gaussian.div_(widest).clamp_(max=0).exp_()
@@ -99,6 +99,9 @@ class _GaussianForm(torch.autograd.Function):
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None]:
         Z, slope, widest = ctx.saved_tensors
         pull = torch.addmm(Z * slope.sum(1, keepdim=True), slope, Z, beta=-1)
+        # The bandwidths follow the batch, so scaling all rows changes nothing. That takes out
+        # the part of the gradient along Z, which would otherwise shrink the features to a point.
+        pull.addcmul_(Z, (pull * Z).sum() / (widest * (len(Z) - 1) / 8), value=-1)
         return pull.mul_(4 * upstream[0] / widest), None
 
 
@@ -123,7 +126,8 @@ def lmmd_loss(source: Tensor, target: Tensor, labels: Tensor, probabilities: Ten
 
     The kernel is a sum of five Gaussians whose bandwidths are 1/4, 1/2, 1, 2 and 4 times the
     batch's mean squared distance. The average runs over the classes that are both in ``labels``
-    and some target row's most probable class; with none, the loss is zero.
+    and some target row's most probable class; with none, the loss is zero. Unlike in the
+    authors' code, the gradient passes through the bandwidths, so it cannot collapse the features.
 
     Parameters
     ----------
@@ -131,6 +135,6 @@ def lmmd_loss(source: Tensor, target: Tensor, labels: Tensor, probabilities: Ten
     target : Tensor of shape (n_target, ...)
     labels : long Tensor of shape (n_source,)
     probabilities : Tensor of shape (n_target, n_classes)
-        The target's class probabilities. No gradient flows to them, nor to the bandwidths.
+        The target's class probabilities. No gradient flows to them.
     """
     return _gaussian_form(torch.cat([source, target]), _class_weights(labels, probabilities))

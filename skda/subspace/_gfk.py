@@ -34,7 +34,9 @@ def geodesic_flow_root(source: Array, target: Array) -> Array:
     l1, l2, l3 = (1 + ratio) / 2, angles * np.sinc(angles / np.pi) ** 2 / 2, (1 - ratio) / 2
     # Its Cholesky factor; l1 is at least 1/2.
     first = (A * l1 + B * l2) / np.sqrt(l1)
-    return np.hstack([first, B * np.sqrt(np.maximum(l3 - l2**2 / l1, 0))])
+    second = B * np.sqrt(np.maximum(l3 - l2**2 / l1, 0))
+    # Turning back by U' removes the arbitrary choices that the SVD makes for equal angles.
+    return np.hstack([first @ U.T, second @ U.T])
 
 
 def subspace_disagreement(source: Array, target: Array, joint: Array) -> Array:

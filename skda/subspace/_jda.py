@@ -122,5 +122,5 @@ class JDA(BaseIteratedComponents):
         weights, self.n_rounds_ = jda(
             features, data.y, self.lam, k, self.max_rounds, kernelized, unit
         )
-        self._set_projection(features.map, weights)
+        self._set_components(features, weights)
         return self

@@ -22,6 +22,8 @@ from .._typing import Array, Data
 from ..base import _atomic_fit, _Domains
 from ._base import BaseProjection, resolve_components
 
+_DEFAULT_COMPONENTS = 30
+
 
 def transfer_components(
     scatter: Symmetric, gaps: Array, lam: float, k: int, root: Array | None = None
@@ -92,7 +94,7 @@ class BaseTransferComponents(BaseProjection):
         """Map the training rows, and set ``n_components_``."""
         n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
         limit = min(n_rows - 1, width) if self.kernel == "linear" else n_rows - 1
-        self.n_components_ = resolve_components(self.n_components, self._default_components, limit)
+        self.n_components_ = resolve_components(self.n_components, _DEFAULT_COMPONENTS, limit)
         scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, width))
         if not kernelized:
             return linear_features(data.parts, scaling, self.solver)
@@ -105,7 +107,11 @@ class BaseTransferComponents(BaseProjection):
             make_rng(self.random_state),
         )
 
-    _default_components = 30
+    def _set_components(self, features: Features, weights: Array) -> None:
+        """Fix each column's sign by the rows, since the order of the landmarks is arbitrary."""
+        mixture = np.random.default_rng(0).standard_normal((features.n_rows, 1))
+        signs = np.where(features.sums(mixture).T @ weights < 0, -1, 1)
+        self._set_projection(features.map, weights * signs)
 
 
 class TCA(BaseTransferComponents):
@@ -180,5 +186,5 @@ class TCA(BaseTransferComponents):
         kernelized = self.kernel != "linear"
         features = self._features(data, kernelized)
         weights = tca(features, data.X.shape[0], self.lam, self.n_components_, kernelized)
-        self._set_projection(features.map, weights)
+        self._set_components(features, weights)
         return self

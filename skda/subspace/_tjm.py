@@ -73,5 +73,5 @@ class TJM(BaseIteratedComponents):
         # The reweighted penalty needs its Gram matrix as an array.
         features.implicit = False
         weights = tjm(features, data.X.shape[0], self.lam, self.n_components_, self.max_rounds)
-        self._set_projection(features.map, weights)
+        self._set_components(features, weights)
         return self

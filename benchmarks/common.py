@@ -1,0 +1,66 @@
+"""The tasks and the table printing that the benchmarks share."""
+
+from collections.abc import Iterator
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import pandas as pd
+from sklearn.preprocessing import Normalizer
+
+import skda
+from skda import datasets
+
+
+class Task(NamedTuple):
+    name: str
+    X: Any
+    y: Any
+    X_target: Any
+    y_target: Any
+
+
+def arrow(source: str, target: str) -> str:
+    return f"{source[0]}>{target[0]}".upper()
+
+
+def office_caltech(features: str = "surf", download: bool = True) -> Iterator[Task]:
+    """Every pair of domains whose files are at hand."""
+    domains = {}
+    for name in ("amazon", "webcam", "dslr", "caltech"):
+        try:
+            domains[name] = datasets.fetch_office_caltech(
+                name, name, features=features, download_if_missing=download, return_X_y=True
+            )[:2]
+        except OSError as error:
+            print(f"Leaving out {name}: {error}")
+    if len(domains) < 2:
+        raise SystemExit("Fewer than two domains are at hand.")
+    for source, target in permutations(domains, 2):
+        yield Task(arrow(source, target), *domains[source], *domains[target])
+
+
+def reviews() -> Iterator[Task]:
+    for pair in permutations(["books", "dvd", "electronics", "kitchen"], 2):
+        yield Task(arrow(*pair), *datasets.fetch_amazon_reviews(*pair, return_X_y=True))
+
+
+def usps_to_mnist(as_images: bool = False) -> Task:
+    options = {"size": 16, "as_images": as_images, "return_X_y": True}
+    X, y = datasets.fetch_mnist(subset="train", **options)
+    return Task("USPS>MNIST", *datasets.fetch_usps(**options), X[:50_000], y[:50_000])
+
+
+def protocol(*steps: Any) -> skda.Pipeline:
+    """Divide each row by its sum, standardise each domain by itself, then run ``steps``."""
+    return skda.make_pipeline(Normalizer("l1"), skda.DomainScaler(), *steps)
+
+
+def accuracy(model: Any, task: Task) -> float:
+    """Fit without the target's labels, then score with them, in percent."""
+    model.fit(task.X, task.y, X_target=task.X_target)
+    return 100 * float((model.predict(task.X_target) == task.y_target).mean())
+
+
+def show(title: str, table: pd.DataFrame, decimals: int = 2) -> None:
+    text = table.to_string(float_format=f"{{:.{decimals}f}}".format, na_rep="")
+    print(f"\n{title}\n{text}", flush=True)

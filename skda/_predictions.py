@@ -1,0 +1,18 @@
+"""Reading any fitted classifier in one way."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from ._typing import Array, Data
+
+
+def soft_predictions(model: Any, X: Data, sharpness: float = 1.0) -> Array:
+    """Probabilities if there are any; else the softmax of the decision values; else one-hot."""
+    if hasattr(model, "predict_proba"):
+        return np.asarray(model.predict_proba(X))
+    if hasattr(model, "decision_function"):
+        values = sharpness * np.asarray(model.decision_function(X), dtype=float)
+        return softmax(np.c_[0 * values, values] if values.ndim == 1 else values, axis=1)
+    return 1.0 * (np.asarray(model.predict(X))[:, None] == model.classes_)

@@ -1,0 +1,6 @@
+"""How far apart two domains are. None of these needs the target's labels."""
+
+from ._a_distance import local_a_distance, proxy_a_distance
+from ._mmd import local_mmd, mmd, mmd_test
+
+__all__ = ["local_a_distance", "local_mmd", "mmd", "mmd_test", "proxy_a_distance"]

@@ -1,0 +1,125 @@
+"""Scorers that estimate how a model does on the target, from no target labels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.stats import entropy
+from sklearn.base import clone
+
+from .._numeric.blocks import sample_rows
+from .._params import draw_seed, integer, make_rng, one_of
+from .._predictions import soft_predictions
+from .._routing import fit_with_target
+from .._typing import Array, Data
+from .._validation import check_labels, naming
+from ..base import as_source
+from ..reweighting._density_ratio import density_ratio
+from ._committee import committee_probabilities
+from ._inputs import indexable, n_rows, numeric_rows, take
+
+#: Below every real score, all of which lie between 0 and 1.
+_COLLAPSED = -1.0
+
+
+class TargetScorer:
+    """A callable ``scorer(fitted, X, y)`` for held-out source rows ``X, y``."""
+
+    def __init__(self, X_target: Data, method: str, seed: int) -> None:
+        self.X_target, self.method, self.seed = X_target, method, seed
+
+    def __repr__(self) -> str:
+        return f"make_target_scorer(<{n_rows(self.X_target)} rows>, method={self.method!r})"
+
+    def __call__(self, estimator: Any, X: Data, y: Data) -> float:
+        X, y = indexable(X), check_labels(y, "y", n_rows(X), "X")
+        with naming("X_target"):
+            predicted = np.asarray(estimator.predict(self.X_target))
+        if len(np.unique(predicted)) < 2:
+            return _COLLAPSED
+        return float(_METHODS[self.method](self, estimator, X, y, predicted))
+
+    def _source(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
+        return float(np.mean(as_source(estimator).predict(X) == y))
+
+    def _importance(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
+        weights = density_ratio(*numeric_rows(estimator, X, self.X_target), make_rng(self.seed))
+        return float(np.average(as_source(estimator).predict(X) == y, weights=weights))
+
+    def _information(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
+        P = soft_predictions(estimator, self.X_target)
+        return float((entropy(P.mean(axis=0)) - entropy(P, axis=1).mean()) / np.log(P.shape[1]))
+
+    def _reverse(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
+        backward = fit_with_target(clone(estimator), self.X_target, predicted, X)
+        return float(np.mean(backward.predict(X) == y))
+
+    def _committee(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError("The held-out rows have one class. Use stratified or shuffled folds.")
+        source, target = numeric_rows(estimator, X, self.X_target)
+        P = committee_probabilities(source, codes, target, self.seed)
+        return float(np.sum(P * (predicted[:, None] == classes)) / len(P))
+
+
+_METHODS: dict[str, Callable[..., float]] = {
+    "committee": TargetScorer._committee,
+    "reverse": TargetScorer._reverse,
+    "importance": TargetScorer._importance,
+    "information": TargetScorer._information,
+    "source": TargetScorer._source,
+}
+
+
+def make_target_scorer(
+    X_target: Data, method: str = "committee", *, max_rows: int = 2000, random_state: Any = 0
+) -> Callable[[Any, Data, Data], float]:
+    """Make a ``scoring`` argument that ranks models for the target, without its labels.
+
+    It works in ``GridSearchCV``, ``RandomizedSearchCV``, the halving searches and
+    ``cross_validate``, for any classifier or pipeline. Scores lie between 0 and 1, and higher
+    is better; they rank models and are not estimates of accuracy. A model that predicts one
+    class for the whole target scores -1.
+
+    Parameters
+    ----------
+    X_target : array-like of shape (n_target, ...)
+        Unlabelled target rows, in the form that the estimator takes.
+    method : str, default="committee"
+        - "committee": agreement on the target with a committee of cheap adapted models, which
+          is trained on the held-out source rows, once for each fold.
+        - "reverse": fit a copy on the target with the predicted labels, adapt it to the
+          held-out source rows, and take its accuracy there. This doubles the fits.
+        - "importance": held-out source accuracy, weighted by the density ratio.
+        - "information": the mutual information between target rows and predictions. It rewards
+          confidence, so it compares only models whose probabilities mean the same.
+        - "source": held-out source accuracy.
+    max_rows : int, default=2000
+        The scorer keeps a random sample of at most this many target rows.
+    random_state : int, RandomState or None, default=0
+
+    Returns
+    -------
+    scorer : callable
+        A picklable ``scorer(fitted, X, y)``, where ``X, y`` are held-out source rows.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from skda import ARRLSClassifier
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, _ = make_shift(n_target=200, random_state=0)
+    >>> search = GridSearchCV(ARRLSClassifier(), {"lam": [0, 10]}, scoring=make_target_scorer(Xt))
+    >>> search.fit(Xs, ys, X_target=Xt).best_params_
+    {'lam': 10}
+    """
+    one_of(*_METHODS).check("method", method)
+    integer(2).check("max_rows", max_rows)
+    rng = make_rng(random_state)
+    with naming("X_target"):
+        X_target = indexable(X_target)
+        if n_rows(X_target) < 2:
+            raise ValueError(f"a score needs at least two rows; got {n_rows(X_target)}.")
+        sample = take(X_target, sample_rows(n_rows(X_target), max_rows, rng))
+    return TargetScorer(sample, method, draw_seed(rng))

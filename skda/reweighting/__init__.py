@@ -1,0 +1,1 @@
+"""Correcting for a shift by weighting rows or classes."""

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import io, sparse
+
+from skda.datasets import load_features
+
+X, y = np.arange(12.0).reshape(4, 3), np.array([1, 2, 1, 2])
+WORDS = ["cat", "horse", "cat", "horse"]
+
+
+def save(path, arrays):
+    with open(path, "wb") as file:
+        io.savemat(file, arrays) if path.suffix.lower() == ".mat" else np.savez(file, **arrays)
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.mat", "a.npz", "Größe 1.MAT"])
+@pytest.mark.parametrize(
+    "arrays, labels",
+    [
+        ({"X": X, "y": y}, y),
+        ({"fts": X, "labels": 1.0 * y[:, None], "note": "SURF"}, y),
+        ({"fea": X.T, "gnd": y.astype(np.uint8)}, y),
+        ({"anything": X, "Label": WORDS}, WORDS),
+        ({"X": X}, None),
+    ],
+    ids=["plain", "column", "transposed", "text", "unlabelled"],
+)
+def test_files_as_people_save_them(tmp_path, name, arrays, labels):
+    found = load_features(save(tmp_path / name, arrays))
+    assert_array_equal(found[0], X)
+    assert_array_equal(found[1], labels)
+
+
+def test_matlab_sparse_matrices_and_cells(tmp_path):
+    arrays = {"X": sparse.csc_matrix(X.T), "y": np.array(WORDS, dtype=object)}
+    features, labels = load_features(save(tmp_path / "a.mat", arrays))
+    assert_array_equal(features.toarray(), X)
+    assert labels.tolist() == WORDS
+
+
+def test_keys_settle_an_ambiguous_file(tmp_path):
+    path = save(tmp_path / "a.npz", {"a": X, "b": 2 * X, "c": y})
+    assert_array_equal(load_features(path, features_key="b", labels_key="c")[0], 2 * X)
+    with pytest.raises(ValueError, match=r"labels_key='d' is not in .*\['a', 'b', 'c'\]"):
+        load_features(path, features_key="b", labels_key="d")
+
+
+@pytest.mark.parametrize(
+    "arrays, message",
+    [
+        ({"a": X, "b": X}, "Pass features_key"),
+        ({"X": X, "data": X}, "both 'X' and 'data'"),
+        ({"X": X, "classes": y}, "Pass labels_key"),
+        ({"X": X, "y": y[:2]}, "2 labels for features of shape"),
+        ({"X": X, "y": np.eye(2)[y - 1]}, "one row or one column"),
+        ({"X": X, "y": y * np.nan}, "missing"),
+        ({"X": X * np.nan, "y": y}, "NaN"),
+        ({"X": X, "y": np.array(WORDS, dtype=object)}, r"astype\(str\)"),
+    ],
+)
+def test_unusable_content_is_named(tmp_path, arrays, message):
+    with pytest.raises(ValueError, match=message) as error:
+        load_features(save(tmp_path / "a.npz", arrays))
+    assert "a.npz" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "name, content, message",
+    [
+        ("a.mat", b"", "not a readable .mat"),
+        ("a.npz", b"1,2,3\n", "not a readable .npz"),
+        ("a.csv", b"1,2,3\n", "must end in .mat or .npz"),
+        ("a.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM", "-v7"),
+    ],
+)
+def test_unreadable_files_are_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        load_features(tmp_path / name)

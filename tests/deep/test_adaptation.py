@@ -1,0 +1,46 @@
+"""With default settings, the methods beat their own baselines."""
+
+import numpy as np
+import pytest
+
+from skda import ARRLSClassifier, DSANClassifier, DTNClassifier, RLSClassifier, SourceOnlyClassifier
+from skda.datasets import load_shifted_digits, make_shift
+
+TASKS = {
+    "digits": lambda seed: load_shifted_digits(return_X_y=True),
+    "moons": lambda seed: make_shift("moons", random_state=seed),
+    "means": lambda seed: make_shift("mean", random_state=seed),
+}
+
+
+def mean_accuracy(model, task):
+    scores = []
+    for seed in range(3):
+        Xs, ys, Xt, yt = TASKS[task](seed)
+        scores.append(model.set_params(random_state=seed).fit(Xs, ys, X_target=Xt).score(Xt, yt))
+    return np.mean(scores)
+
+
+@pytest.mark.parametrize("task", ["digits", "moons"])
+def test_defaults_adapt(task):
+    baseline = mean_accuracy(SourceOnlyClassifier(), task)
+    assert mean_accuracy(DTNClassifier(), task) > baseline + 0.03
+    assert mean_accuracy(DSANClassifier(), task) > baseline + 0.03
+    assert mean_accuracy(ARRLSClassifier(), task) > mean_accuracy(RLSClassifier(), task) + 0.03
+
+
+@pytest.mark.parametrize(
+    "model, switched_off",
+    [(DTNClassifier(), DTNClassifier(lam=0, mu=0)), (DSANClassifier(), DSANClassifier(lam=0))],
+    ids=["DTN", "DSAN"],
+)
+def test_the_terms_matter_on_a_shift_of_the_means(model, switched_off):
+    assert mean_accuracy(model, "means") > mean_accuracy(switched_off, "means") + 0.03
+
+
+@pytest.mark.parametrize("weight, term", [("lam", "marginal"), ("mu", "conditional")])
+def test_each_dtn_weight_shrinks_its_own_term(weight, term):
+    Xs, ys, Xt, _ = TASKS["means"](0)
+    off = DTNClassifier(lam=0, mu=0, random_state=0).fit(Xs, ys, X_target=Xt)
+    on = DTNClassifier(**{"lam": 0, "mu": 0, weight: 100}, random_state=0).fit(Xs, ys, X_target=Xt)
+    assert on.history_[-1, term] < off.history_[-1, term] / 2

@@ -1,0 +1,60 @@
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+from skorch.callbacks import Callback
+
+from tests.support import DEEP, blobs, each
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+_estimator = each(DEEP)
+Xs, ys, Xt, yt = blobs()
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix], ids=["resident", "streamed"])
+def test_float32_agrees_with_the_cpu(estimator, container):
+    cpu, gpu = (
+        clone(estimator).set_params(device=device).fit(container(Xs), ys, container(Xt))
+        for device in ("cpu", "cuda")
+    )
+    assert_allclose(gpu.predict_proba(Xt), cpu.predict_proba(Xt), atol=0.02)
+
+
+class ForbidSyncs(Callback):
+    def on_batch_begin(self, net, batch, **kwargs):
+        assert batch.X.is_cuda
+        torch.cuda.set_sync_debug_mode("error")
+
+    def on_batch_end(self, net, **kwargs):
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_mixed_precision_steps_never_wait_for_the_gpu(estimator):
+    estimator.set_params(precision="auto", input_dropout=0.1, callbacks=[ForbidSyncs()])
+    try:
+        assert estimator.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.9
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_a_model_from_the_gpu_predicts_without_one(estimator):
+    estimator.set_params(device="cuda").fit(Xs, ys, X_target=Xt)
+    script = (
+        "import pickle, sys, numpy, torch; assert not torch.cuda.is_available();"
+        "model, X, expected = pickle.load(sys.stdin.buffer);"
+        "numpy.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-6)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script],
+        input=pickle.dumps((estimator, Xt, estimator.predict_proba(Xt))),
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        check=True,
+    )

@@ -1,0 +1,78 @@
+"""Every estimator, set up to fit quickly, and small tasks for them."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import Normalizer
+
+import skda
+
+TINY = {"max_steps": 40, "hidden_layer_sizes": 24, "batch_size": 48, "lr": 0.02, "random_state": 0}
+TINY["precision"] = "float32"
+
+DEEP = [
+    skda.SourceOnlyClassifier(**TINY),
+    skda.DTNClassifier(max_rounds=3, lam=1, mu=1, **TINY),
+    skda.DSANClassifier(**TINY),
+]
+SHALLOW = [
+    skda.DomainScaler(),
+    skda.TCA(),
+    skda.TCA(kernel="rbf"),
+    skda.JDA(),
+    skda.TJM(),
+    skda.GFK(),
+    skda.FSSL(),
+    skda.CORAL(),
+    skda.SPLClassifier(),
+    skda.RLSClassifier(),
+    skda.ARRLSClassifier(),
+    skda.ARRLSClassifier(kernel="linear"),
+    skda.ARRLSClassifier(solver="scalable", n_landmarks=60),
+    skda.MEDAClassifier(),
+]
+ALL = SHALLOW + DEEP
+BASELINES = (skda.SourceOnlyClassifier, skda.RLSClassifier)
+
+
+def label(estimator):
+    options = [getattr(estimator, name, None) for name in ("kernel", "solver")]
+    return "-".join([type(estimator).__name__, *(o for o in options if o not in (None, "auto"))])
+
+
+def each(estimators):
+    """Run a test once for each estimator, given as the fixture ``estimator``."""
+    return pytest.fixture(params=estimators, ids=label, name="estimator")(
+        lambda request: clone(request.param)
+    )
+
+
+def blobs(n_source=60, n_target=50, n_features=6, n_classes=3, seed=0):
+    """Classes so far apart, and a shift so small, that any working method is right."""
+    rng = np.random.default_rng(seed)
+    centers = 6 * np.linalg.qr(rng.standard_normal((n_features, n_classes)))[0].T
+    ys, yt = np.arange(n_source) % n_classes, np.arange(n_target) % n_classes
+    noise = 1.2 / np.sqrt(n_features)
+    Xs, Xt = (centers[y] + noise * rng.standard_normal((len(y), n_features)) for y in (ys, yt))
+    return Xs, ys, Xt + 0.2 * noise, yt
+
+
+def as_classifier(estimator):
+    if is_classifier(estimator):
+        return estimator
+    return skda.make_pipeline(estimator, KNeighborsClassifier(1, algorithm="brute"))
+
+
+def output(fitted, X):
+    """The real-valued result of any estimator, as a dense array."""
+    method = next(
+        m for m in ("predict_proba", "decision_function", "transform") if hasattr(fitted, m)
+    )
+    result = getattr(fitted, method)(X)
+    return result.toarray() if hasattr(result, "toarray") else result
+
+
+def protocol(*steps):
+    """The usual Office-Caltech preprocessing, then ``steps``."""
+    return skda.make_pipeline(Normalizer("l1"), skda.DomainScaler(), *steps)
