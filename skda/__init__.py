@@ -37,11 +37,11 @@ __all__ = [
     "make_pipeline",
 ]
 
-_LAZY_MODULES = ("deep",)
+_LAZY_MODULES = ("deep", "inspection", "metrics", "model_selection")
 
 
 def __getattr__(name: str) -> Any:
-    """Load the names that need torch on first use."""
+    """Load the optional subpackages, and the names that need torch, on first use."""
     if name in _LAZY_MODULES:
         return importlib.import_module(f".{name}", __name__)
     if name in __all__:

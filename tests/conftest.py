@@ -2,16 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import settings
-from threadpoolctl import threadpool_limits
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
-
-if "PYTEST_XDIST_WORKER" in os.environ:
-    torch.set_num_threads(1)
-    threadpool_limits(1)
 
 
 @pytest.fixture(scope="session")

@@ -26,16 +26,16 @@ def take(X: Data, index: Array) -> Data:
     return _safe_indexing(X, index)
 
 
-def _steps(model: Any) -> list[Any]:
+def steps_of(model: Any) -> list[Any]:
     model = getattr(model, "best_estimator_", model)
     if not isinstance(model, sklearn.pipeline.Pipeline):
         return [] if model is None or isinstance(model, str) else [model]
-    return [inner for _, step in model.steps for inner in _steps(step)]
+    return [inner for _, step in model.steps for inner in steps_of(step)]
 
 
 def stock_prefix(model: Any) -> list[Any]:
     """The leading transformers of a pipeline that do not look at the target."""
-    steps = _steps(model)[:-1]
+    steps = steps_of(model)[:-1]
     return steps[: next((i for i, step in enumerate(steps) if target_arguments(step)), None)]
 
 
@@ -53,7 +53,7 @@ def numeric_rows(model: Any, X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
 
     The fewer, the less the yardstick of a search depends on the candidate.
     """
-    steps = iter(_steps(model))
+    steps = iter(steps_of(model))
     while (source := as_numbers(X)) is None or (target := as_numbers(X_target)) is None:
         step = next(steps, None)
         if not hasattr(step, "transform"):
