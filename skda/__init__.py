@@ -3,15 +3,25 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import datasets
+from . import datasets, image
 from .base import NoTargetWarning, as_source
+from .image import load_image_folder
 from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier
 from .pipeline import Pipeline, make_pipeline
 from .preprocessing import DomainScaler
 from .subspace import CORAL, FSSL, GFK, JDA, TCA, TJM, SPLClassifier
 
 if TYPE_CHECKING:
-    from .deep import DSANClassifier, DTNClassifier, SourceOnlyClassifier
+    from .deep import (
+        CDANClassifier,
+        DANClassifier,
+        DANNClassifier,
+        DeepCORALClassifier,
+        DSANClassifier,
+        DTNClassifier,
+        SourceOnlyClassifier,
+    )
+    from .image import ImageFeatures, PretrainedBackbone
 
 __version__ = "0.1.0"
 
@@ -23,17 +33,24 @@ __all__ = [
     "TCA",
     "TJM",
     "ARRLSClassifier",
+    "CDANClassifier",
+    "DANClassifier",
+    "DANNClassifier",
     "DSANClassifier",
     "DTNClassifier",
+    "DeepCORALClassifier",
     "DomainScaler",
+    "ImageFeatures",
     "MEDAClassifier",
     "NoTargetWarning",
     "Pipeline",
+    "PretrainedBackbone",
     "RLSClassifier",
     "SPLClassifier",
     "SourceOnlyClassifier",
     "as_source",
     "datasets",
+    "load_image_folder",
     "make_pipeline",
 ]
 
@@ -44,6 +61,8 @@ def __getattr__(name: str) -> Any:
     """Load the optional subpackages, and the names that need torch, on first use."""
     if name in _LAZY_MODULES:
         return importlib.import_module(f".{name}", __name__)
+    if name in image.__all__:
+        return getattr(image, name)
     if name in __all__:
         return getattr(importlib.import_module(".deep", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

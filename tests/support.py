@@ -15,6 +15,10 @@ DEEP = [
     skda.SourceOnlyClassifier(**TINY),
     skda.DTNClassifier(max_rounds=3, lam=1, mu=1, **TINY),
     skda.DSANClassifier(**TINY),
+    skda.CDANClassifier(**TINY),
+    skda.DANClassifier(**TINY),
+    skda.DANNClassifier(**TINY),
+    skda.DeepCORALClassifier(**TINY),
 ]
 SHALLOW = [
     skda.DomainScaler(),

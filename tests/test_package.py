@@ -16,7 +16,9 @@ def python(*arguments):
 
 def test_every_estimator_is_under_the_common_tests():
     exported = {name for name in skda.__all__ if hasattr(getattr(skda, name), "fit")}
-    assert exported - {"Pipeline"} == {type(estimator).__name__ for estimator in ALL}
+    assert exported - {"Pipeline", "ImageFeatures"} == {
+        type(estimator).__name__ for estimator in ALL
+    }
 
 
 def test_shallow_methods_do_not_import_torch_and_importing_changes_no_setting():

@@ -21,7 +21,9 @@ class Features:
     With ``implicit``, products of the form ``Phi.T @ A @ Phi`` are operators, not arrays.
     """
 
-    def __init__(self, feature_map: FeatureMap, parts: Sequence[Matrix], implicit: bool = False):
+    def __init__(
+        self, feature_map: FeatureMap, parts: Sequence[Matrix], implicit: bool = False
+    ) -> None:
         self.map, self.parts, self.implicit = feature_map, parts, implicit
         self.n_rows, self.width = sum(part.shape[0] for part in parts), feature_map.width
         self._kept: list[tuple[slice, Block]] | None = None

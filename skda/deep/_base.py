@@ -2,16 +2,19 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import joblib
 import numpy as np
 import torch
-from skorch.history import History
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
+from skorch.history import History
 from torch import Tensor, nn
+from torch.utils.data import Dataset
 
+from .._hardware import DEVICE, has_bfloat16, prediction_device, resolve_device, seeded, to_device
 from .._numeric.blocks import spaced_rows
 from .._params import (
     AUTO,
@@ -28,16 +31,16 @@ from .._params import (
     one_of,
 )
 from .._typing import Array, Data, Matrix
-from .._validation import check_rows
 from ..base import _AdapterTransformerMixin, _atomic_fit, _BaseAdapter, _Domains
+from ..image._backbone import PretrainedBackbone
 from . import _docs
-from ._batches import TrainingRows, inference_blocks
-from ._hardware import has_bfloat16, prediction_device, resolve_device, seeded, to_device
-from ._inputs import Reader, Standardizer
+from ._batches import TrainingRows
+from ._inputs import choose_reader, read_blocks
 from ._modules import ACTIVATIONS, Network, initialize, lenet, mlp, probe
 from ._net import AdaptationNet, Recipe
 from ._objective import Objective, Problem
 from ._settings import Settings, optimizer_and_schedule, resolve_settings
+from ._sources import check_source, labels_of
 
 _SIZES = Rule(
     "a tuple of integers >= 1",
@@ -65,7 +68,7 @@ class BaseDeepClassifier(
         "input_warp": FRACTION | AUTO,
         "standardize": FLAG | AUTO,
         "precision": one_of("auto", "float32", "bfloat16"),
-        "device": Rule("a string or torch.device", lambda v: isinstance(v, str | torch.device)),
+        "device": DEVICE,
         "callbacks": Rule("a list", lambda v: isinstance(v, list | tuple)) | NONE,
         "random_state": SEED,
         "verbose": FLAG | integer(0),
@@ -123,13 +126,7 @@ class BaseDeepClassifier(
         return Objective()
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
-        X = check_rows(X, name, allow_nd=True)
-        if self.module is None and X.ndim not in (2, 4):
-            raise ValueError(
-                f"{name} has shape {X.shape}. The built-in networks take (rows, features) or "
-                "(rows, channels, height, width); grey images need a channel axis, X[:, None]."
-            )
-        return X
+        return check_source(X, name, self.module)
 
     @_atomic_fit
     def fit(
@@ -146,26 +143,27 @@ class BaseDeepClassifier(
         Parameters
         ----------
         X : array-like of shape (n_source, n_features) or (n_source, channels, height, width)
-            Source rows; dense, sparse or memory-mapped.
+            Source rows: dense, sparse, memory-mapped, a torch ``Dataset``, or, with a
+            ``PretrainedBackbone``, paths of pictures.
         y : array-like of shape (n_source,)
-            Their labels.
+            Their labels. None takes them from a ``Dataset`` of (input, label) pairs.
         X_target : array-like, default=None
-            Unlabelled target rows.
+            Unlabelled target rows. Any labels in a ``Dataset`` are ignored.
         X_target_labeled, y_target_labeled : array-like, default=None
             Any labelled target rows. They take up to an eighth of each batch.
         """
         device = resolve_device(self.device)
-        data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
-        self._row_shape_ = data.X.shape[1:]
-        settings = resolve_settings(self, self._row_shape_, sum(p.shape[0] for p in data.parts))
-        self._reader_: Reader = (
-            Standardizer.fit(data.parts)
-            if settings.standardize
-            else Standardizer.identity(self._row_shape_)
-        )
-        rows = TrainingRows(data, self._reader_, device)
-        self.net_ = self._build_net(data, rows, settings)
-        self.net_.fit(rows)
+        seed = draw_seed(make_rng(self.random_state))
+        # A user's module or Dataset may draw from torch's global generators at any point.
+        with seeded(seed, device):
+            y = labels_of(X) if y is None and isinstance(X, Dataset) else y
+            data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
+            self._row_shape_ = data.X.shape[1:]
+            settings = resolve_settings(self, self._row_shape_, sum(p.shape[0] for p in data.parts))
+            self._reader_ = choose_reader(data.parts, settings.standardize, self.module)
+            rows = TrainingRows(data, self._reader_, device)
+            self.net_ = self._build_net(data, rows, settings, seed)
+            self.net_.fit(rows)
         internal = ("batches", "fingerprint")
         self.history_ = History(
             {key: value for key, value in row.items() if key not in internal}
@@ -175,27 +173,35 @@ class BaseDeepClassifier(
         self.net_.finish()
         return self
 
-    def _build_net(self, data: _Domains, rows: TrainingRows, settings: Settings) -> AdaptationNet:
-        seed = draw_seed(make_rng(self.random_state))
-        generator = torch.Generator().manual_seed(seed)
-        with seeded(seed, rows.device):
-            if self.module is not None:
-                extractor = copy.deepcopy(self.module).float()
-            else:
-                layers = settings.hidden_layer_sizes, settings.activation
-                is_vector = len(rows.shape) == 1
-                extractor = mlp(rows.shape[0], *layers) if is_vector else lenet(rows.shape, *layers)
-                initialize(extractor.float(), generator)
-            sample = to_device(rows.reader(data.X[:2]), rows.device)
-            n_features = probe(extractor.to(rows.device), sample)
-            head = nn.Linear(n_features, len(self.classes_), dtype=torch.float32)
-            problem = Problem(rows, n_features, len(self.classes_), settings.input_dropout)
-            objective = self._objective(problem) if rows.n_unlabeled else Objective()
+    def _build_network(
+        self, sample: Tensor, settings: Settings, generator: torch.Generator
+    ) -> Network:
+        if self.module is not None:
+            extractor = copy.deepcopy(self.module).float()
+        else:
+            shape, layers = sample.shape[1:], (settings.hidden_layer_sizes, settings.activation)
+            extractor = mlp(shape[0], *layers) if len(shape) == 1 else lenet(shape, *layers)
+            initialize(extractor.float(), generator)
+        n_features = probe(extractor.to(sample.device), sample)
+        head = nn.Linear(n_features, len(self.classes_), dtype=torch.float32)
         initialize(head, generator)
-        initialize(objective.float(), generator)
-        network = Network(extractor, head)
-        network.check_layers(objective.layers)
+        return Network(extractor, head)
 
+    def _build_net(
+        self, data: _Domains, rows: TrainingRows, settings: Settings, seed: int
+    ) -> AdaptationNet:
+        generator = torch.Generator().manual_seed(seed)
+        sample = to_device(rows.reader(data.X[:2]), rows.device)
+        network = self._build_network(sample, settings, generator)
+        width_of = partial(network.width_of, sample)
+        problem = Problem(rows, width_of, len(self.classes_), settings.input_dropout, generator)
+        objective = self._objective(problem) if rows.n_unlabeled else Objective()
+        network.check_layers(objective.layers)
+        initialize(objective.float(), generator)
+
+        groups = []
+        if isinstance(self.module, PretrainedBackbone):
+            groups.append(("features.backbone.*", {"lr": settings.lr * self.module.lr_factor}))
         optimizer, schedule = optimizer_and_schedule(settings.optimizer)
         recipe = Recipe(
             rounds=objective.plan(settings.max_steps),
@@ -214,6 +220,7 @@ class BaseDeepClassifier(
             objective,
             recipe=recipe,
             optimizer=optimizer,
+            optimizer__param_groups=groups,
             lr=settings.lr,
             batch_size=settings.batch_size,
             max_epochs=len(recipe.rounds),
@@ -248,9 +255,8 @@ class BaseDeepClassifier(
             network = copy.deepcopy(network).to(device, dtype)
         result = np.empty(0)
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
-            for rows in inference_blocks(X.shape[0], self._row_shape_):
-                batch = to_device(self._reader_(X[rows]), device).to(dtype)
-                block = output(network, batch).cpu().numpy()
+            for rows, batch in read_blocks(self._reader_, X):
+                block = output(network, to_device(batch, device).to(dtype)).cpu().numpy()
                 if rows.start == 0:
                     result = np.empty((X.shape[0], *block.shape[1:]), block.dtype)
                 result[rows] = block

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._hardware import to_device
 from .._typing import Array, Matrix
 from ..base import _Domains
-from ._hardware import to_device
-from ._inputs import Reader
+from ._inputs import Reader, inference_blocks, map_reader, read_blocks
 
 #: Standardised rows are held whole up to 512 MB on a CPU, or a quarter of a GPU's free memory.
 _MAX_RESIDENT_BYTES = 2**29
@@ -27,13 +27,6 @@ class Batch(NamedTuple):
     index: Tensor
     n_source: int
     n_labeled: int
-
-
-def inference_blocks(n_rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
-    """Slices of rows of this shape whose activations stay small."""
-    entries = math.prod(shape)
-    size = max(1, 2**21 // max(entries, 1024)) if len(shape) == 1 else max(16, 2**17 // entries)
-    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
 def _draw(n_rows: int, n_steps: int, size: int, rng: np.random.Generator) -> Array:
@@ -58,22 +51,23 @@ class TrainingRows(torch.utils.data.Dataset):
         self.resident: Tensor | None = None
         on_gpu = device.type == "cuda"
         budget = torch.cuda.mem_get_info(device)[0] // 4 if on_gpu else _MAX_RESIDENT_BYTES
-        plain = all(isinstance(part, np.ndarray) for part in self.parts)
+        plain = all(isinstance(part, np.ndarray) and part.ndim > 1 for part in self.parts)
         if plain and 4 * len(self) * math.prod(self.shape) <= budget:
             resident = torch.empty(len(self), *self.shape, dtype=torch.float32, device=device)
             for part, start in zip(self.parts, self.starts, strict=False):
-                for rows in inference_blocks(len(part), self.shape):
-                    resident[start + rows.start : start + rows.stop] = reader(part[rows])
+                for rows, block in read_blocks(reader, part):
+                    resident[start + rows.start : start + rows.stop] = block
             self.resident = resident
 
     def __len__(self) -> int:
         return int(self.starts[-1])
 
     def unlabeled_blocks(self) -> Iterator[Tensor]:
-        for rows in inference_blocks(self.n_unlabeled, self.shape):
-            if self.resident is None:
-                yield to_device(self.reader(self.parts[-1][rows]), self.device)
-            else:
+        if self.resident is None:
+            for _, block in read_blocks(self.reader, self.parts[-1]):
+                yield to_device(block, self.device)
+        else:
+            for rows in inference_blocks(self.n_unlabeled, self.shape):
                 yield self.resident[self.n_labeled :][rows]
 
     def batches(
@@ -104,5 +98,5 @@ class TrainingRows(torch.utils.data.Dataset):
             pairs: Iterator[tuple[Matrix, Array]] = zip(self.parts, local, strict=False)
             return torch.cat([self.reader(part[rows[step]], rng) for part, rows in pairs])
 
-        for step in range(len(local[0])):
-            yield to_device(read(step), self.device)
+        for batch in map_reader(self.reader)(read, range(len(local[0]))):
+            yield to_device(batch, self.device)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ._hardware import to_device
+from .._hardware import to_device
 
 
 class Corruption:

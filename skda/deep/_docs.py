@@ -9,17 +9,19 @@ PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto"
         Your own feature extractor, mapping a batch to (rows, features). A copy is trained, with
         a classification layer on top.
     batch_size : int or "auto", default="auto"
-        Rows in a step, half from each domain. "auto" is 200.
+        Rows in a step, half from each domain. "auto" is 200, or 64 for a
+        ``PretrainedBackbone``.
     max_steps : int or "auto", default="auto"
         All steps of the fit. "auto" is ``max(500, 5 sqrt(n))`` for n rows in both domains, and
-        twice that for images.
+        twice that for images; four times for a ``PretrainedBackbone``.
     lr : float or "auto", default="auto"
         "auto" is 0.001 for AdamW, times ``64 / d`` for the built-in network on d < 64
         features, and 0.01 for SGD.
     optimizer : {"auto", "adamw", "sgd"} or callable, default="auto"
-        "auto" is AdamW, whose rate falls to zero over the second half of the steps. "sgd" has
-        momentum 0.9 and the rate ``lr / (1 + 10 p) ** 0.75`` at progress p. A callable, such as
-        a ``torch.optim`` class, gets the parameters and ``lr``, on AdamW's schedule.
+        "auto" is AdamW, whose rate falls to zero over the second half of the steps; for a
+        ``PretrainedBackbone`` it is SGD, with momentum 0.9 and the rate
+        ``lr / (1 + 10 p) ** 0.75`` at progress p. A callable, such as a ``torch.optim`` class,
+        gets the parameters and ``lr``, on AdamW's schedule.
     input_dropout : float or "auto", default="auto"
         The share of inputs dropped in training. For d >= 16 features "auto" is
         ``min(0.8, max(1 - 160 / d, min(0.2, d / 320)))``; otherwise, and for images, 0.

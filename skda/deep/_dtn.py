@@ -53,7 +53,7 @@ class DTNObjective(Objective):
                 out.features, out.logits, labels, batch.n_source
             )
         loss = likelihood.add(marginal, alpha=self.lam).add(conditional, alpha=self.mu)
-        # Dividing all of it keeps the balance of the terms, and lets lr mean what it does elsewhere.
+        # Dividing all of it keeps the balance of the terms, and lr keeps its usual meaning.
         return loss / batch.n_source, likelihood, marginal, conditional
 
     def end_round(

@@ -1,15 +1,18 @@
 """Turning validated rows into the float32 tensors that a network takes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.utils import gen_batches
 
 from .._numeric.blocks import column_moments, spaced_rows
 from .._typing import Array, Matrix
+from ..image._reader import PictureReader, one_ahead
 
 _MAX_IMAGES_MEASURED = 1000
 
@@ -56,3 +59,30 @@ class Standardizer:
         result = torch.from_numpy(-self.mean / self.scale).float().repeat(rows.shape[0], 1)
         result[i, j] = torch.from_numpy((entries.data - self.mean[j]) / self.scale[j]).float()
         return result
+
+
+def choose_reader(parts: Sequence[Matrix], standardize: bool, module: Any) -> Reader:
+    if len(parts[0].shape) == 1:
+        return module._reader
+    return Standardizer.fit(parts) if standardize else Standardizer.identity(parts[0].shape[1:])
+
+
+def map_reader(reader: Reader) -> Callable[..., Iterator[Any]]:
+    """``map``, or for pictures one that reads ahead.
+
+    A ``Dataset`` is not read ahead: in a thread, its draws from torch's generator would race
+    with the network's.
+    """
+    return one_ahead if isinstance(reader, PictureReader) else map
+
+
+def inference_blocks(n_rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
+    """Slices of rows of this shape whose activations stay small. Paths have the shape ()."""
+    entries = math.prod(shape) if shape else 2**17
+    size = max(1, 2**21 // max(entries, 1024)) if len(shape) == 1 else max(16, 2**17 // entries)
+    return gen_batches(n_rows, size)
+
+
+def read_blocks(reader: Reader, X: Matrix) -> Iterator[tuple[slice, torch.Tensor]]:
+    blocks = inference_blocks(X.shape[0], X.shape[1:])
+    return map_reader(reader)(lambda rows: (rows, reader(X[rows])), blocks)

@@ -92,6 +92,12 @@ class Network(nn.Module):
             raise ValueError(f"adapt_layers names {unused}, which the module never calls.")
         return features, [seen[name] for name in names] or [features]
 
+    def width_of(self, sample: Tensor, names: Sequence[str]) -> int:
+        """The total number of outputs that ``trace`` gives for one row."""
+        self.check_layers(names)
+        with torch.no_grad():
+            return sum(layer[0].numel() for layer in self.trace(sample, names)[1])
+
     def check_layers(self, names: Sequence[str]) -> None:
         known = [name for name, _ in self.features.named_modules()]
         if unknown := [name for name in names if name not in known]:

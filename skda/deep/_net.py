@@ -12,10 +12,10 @@ from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from .._hardware import seeded
 from .._params import draw_seed
 from ._batches import Batch, TrainingRows
 from ._corruption import Corruption
-from ._hardware import seeded
 from ._objective import Outputs
 
 

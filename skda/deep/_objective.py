@@ -17,9 +17,11 @@ class Problem(NamedTuple):
     """What an objective may need to know to set itself up."""
 
     rows: TrainingRows
-    n_features: int
+    #: The total number of outputs of the named layers; of the features, if none is named.
+    width_of: Callable[[Sequence[str]], int]
     n_classes: int
     input_dropout: float
+    generator: torch.Generator
 
 
 class Outputs(NamedTuple):

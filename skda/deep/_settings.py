@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from ..image._backbone import PretrainedBackbone
+
 #: Vectors with fewer features get a smaller network, and noise in place of dropout.
 _NARROW = 16
 
@@ -32,7 +34,11 @@ def resolve_settings(estimator: Any, shape: tuple[int, ...], n_rows: int) -> Set
     """Fill in what the user left at "auto", for rows of this shape."""
     built_in = estimator.module is None
     settings = Settings(max_steps=max(500, round(5 * math.sqrt(n_rows))))
-    if len(shape) > 1:
+    if isinstance(estimator.module, PretrainedBackbone):
+        settings = Settings(
+            4 * settings.max_steps, batch_size=64, optimizer="sgd", standardize=False
+        )
+    elif len(shape) > 1:
         settings = replace(
             settings,
             activation="relu",
@@ -49,14 +55,14 @@ def resolve_settings(estimator: Any, shape: tuple[int, ...], n_rows: int) -> Set
     if built_in and len(shape) == 1:
         # Adam moves each weight by about lr, and a narrow layer starts from larger weights.
         settings = replace(settings, lr=settings.lr * max(1, 64 / shape[0]))
-    if estimator.optimizer == "sgd":
+    if (settings.optimizer if estimator.optimizer == "auto" else estimator.optimizer) == "sgd":
         settings = replace(settings, lr=1e-2)
 
     chosen = {name: getattr(estimator, name) for name in Settings.__dataclass_fields__}
     chosen = {k: v for k, v in chosen.items() if not (isinstance(v, str) and v == "auto")}
     if isinstance(chosen.get("hidden_layer_sizes"), int):
         chosen["hidden_layer_sizes"] = (chosen["hidden_layer_sizes"],)
-    if chosen.get("input_warp") and len(shape) != 3:
+    if chosen.get("input_warp") and len(shape) not in (0, 3):
         raise ValueError(f"input_warp needs images; X has rows of shape {shape}.")
     return replace(settings, **chosen)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-__all__ = ["dtn_loss", "lmmd_loss", "mean_discrepancy"]
+__all__ = ["coral_loss", "dtn_loss", "lmmd_loss", "mean_discrepancy", "mmd_loss"]
 
 
 def _rows(X: Tensor) -> Tensor:
@@ -138,3 +138,28 @@ def lmmd_loss(source: Tensor, target: Tensor, labels: Tensor, probabilities: Ten
         The target's class probabilities. No gradient flows to them.
     """
     return _gaussian_form(torch.cat([source, target]), _class_weights(labels, probabilities))
+
+
+def mmd_loss(source: Tensor, target: Tensor) -> Tensor:
+    """The squared multi-kernel MMD of DAN: ``lmmd_loss`` with a single class."""
+    weights = [
+        torch.full((len(X), 1), sign / len(X), dtype=_rows(X[:0]).dtype, device=X.device)
+        for sign, X in ((1, source), (-1, target))
+    ]
+    return _gaussian_form(torch.cat([source, target]), torch.cat(weights))
+
+
+def _covariance_terms(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """``|Cs - Ct|^2`` and ``|Cs|^2 + |Ct|^2``, each over ``4 d^2``."""
+    with torch.autocast(source.device.type, enabled=False):
+        halves = [(X - X.mean(0)) / max(1, len(X) - 1) ** 0.5 for X in map(_rows, (source, target))]
+        # <Cs, Ct> is the sum of the squared inner products of rows, so no d x d matrix is needed.
+        Z, n = torch.cat(halves), len(source)
+        squares = (Z @ Z.T).square() / (4 * Z.shape[1] ** 2)
+        total, between = squares.sum(), squares[:n, n:].sum()
+        return total - 4 * between, total - 2 * between
+
+
+def coral_loss(source: Tensor, target: Tensor) -> Tensor:
+    """``|Cs - Ct|^2 / (4 d^2)`` for the covariances of two batches of ``d`` features."""
+    return _covariance_terms(source, target)[0]

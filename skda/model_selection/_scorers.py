@@ -60,7 +60,10 @@ class TargetScorer:
             raise ValueError("The held-out rows have one class. Use stratified or shuffled folds.")
         source, target = numeric_rows(estimator, X, self.X_target)
         P = committee_probabilities(source, codes, target, self.seed)
-        return float(np.sum(P * (predicted[:, None] == classes)) / len(P))
+        agreement = np.sum(P * (predicted[:, None] == classes)) / len(P)
+        # Favouring the committee's commonest classes is an easy way to agree with it.
+        spread = entropy(np.unique(predicted, return_counts=True)[1]) / entropy(np.bincount(codes))
+        return float(agreement * min(1.0, spread))
 
 
 _METHODS: dict[str, Callable[..., float]] = {
@@ -88,7 +91,8 @@ def make_target_scorer(
         Unlabelled target rows, in the form that the estimator takes.
     method : str, default="committee"
         - "committee": agreement on the target with a committee of cheap adapted models, which
-          is trained on the held-out source rows, once for each fold.
+          is trained on the held-out source rows, once for each fold. Predictions that are less
+          spread over the classes than the source's labels are marked down in proportion.
         - "reverse": fit a copy on the target with the predicted labels, adapt it to the
           held-out source rows, and take its accuracy there. This doubles the fits.
         - "importance": held-out source accuracy, weighted by the density ratio.

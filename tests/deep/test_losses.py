@@ -25,7 +25,7 @@ def textbook_lmmd(source, target, labels, probabilities):
     shared = set(labels.tolist()) & set(probabilities.argmax(1).tolist())
     total = 0 * K.sum()
     for c in shared:
-        s, t = (w / w.sum() for w in ((labels == c).double(), probabilities[:, c].detach()))
+        s, t = (w / w.sum() for w in ((labels == c).double(), probabilities[:, int(c)].detach()))
         total += (s @ K[:n, :n] @ s + t @ K[n:, n:] @ t - 2 * s @ K[:n, n:] @ t) / len(shared)
     return total
 
@@ -43,6 +43,15 @@ def test_lmmd(seed, ns, nt):
     assert_same_value_and_gradient(
         losses.lmmd_loss(*arguments), textbook_lmmd(*arguments), [source, target]
     )
+
+
+@given(seeds, sizes, sizes)
+def test_mmd_and_coral(seed, ns, nt):
+    source, target = normal(seed, ns, 4), normal(seed + 1, nt, 4)
+    expected = textbook_lmmd(source, target, torch.zeros(ns), torch.ones(nt, 1).double())
+    assert_same_value_and_gradient(losses.mmd_loss(source, target), expected, [source, target])
+    expected = (source.T.cov() - target.T.cov()).square().sum() / 64
+    assert_same_value_and_gradient(losses.coral_loss(source, target), expected, [source, target])
 
 
 def test_lmmd_is_zero_with_no_shared_class_or_no_spread():

@@ -19,9 +19,9 @@ from skorch.callbacks import (
 )
 from torch import nn
 
-from skda import DSANClassifier, DTNClassifier, NoTargetWarning, SourceOnlyClassifier
+from skda import DSANClassifier, DTNClassifier, NoTargetWarning, SourceOnlyClassifier, _hardware
 from skda.datasets import load_shifted_digits
-from skda.deep import _batches, _hardware
+from skda.deep import _batches
 from tests.support import DEEP, TINY, blobs, each
 
 _estimator = each(DEEP)

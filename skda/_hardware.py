@@ -1,9 +1,13 @@
-"""Choosing the device and the precision, and keeping torch's global random state intact."""
+"""Device, precision and torch's random state. Only ``deep`` and ``image`` import this."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+from ._params import Rule
+
+DEVICE = Rule("a string or torch.device", lambda v: isinstance(v, str | torch.device))
 
 
 def resolve_device(device: str | torch.device) -> torch.device:

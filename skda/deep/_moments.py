@@ -1,0 +1,101 @@
+"""The deep baselines that match statistics of the features: DAN and Deep CORAL."""
+
+import torch
+from torch import Tensor
+
+from ._batches import Batch
+from ._objective import Objective, Outputs, PenalizedObjective, Problem
+from ._penalized import BasePenalizedClassifier
+from .losses import _covariance_terms, mmd_loss
+
+
+def _domains(layer: Tensor, batch: Batch) -> tuple[Tensor, ...]:
+    return layer.split([batch.n_source, len(layer) - batch.n_source])
+
+
+class DANObjective(PenalizedObjective):
+    terms = ("cross_entropy", "mmd")
+
+    def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
+        mmd = torch.stack([mmd_loss(*_domains(layer, batch)) for layer in out.layers]).sum()
+        return mmd, mmd
+
+
+class CORALObjective(PenalizedObjective):
+    terms = ("cross_entropy", "coral")
+
+    def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
+        terms = [torch.stack(_covariance_terms(*_domains(layer, batch))) for layer in out.layers]
+        gaps, sizes = torch.stack(terms).unbind(1)
+        return (gaps / sizes.clamp_min(1e-20)).sum(), gaps.sum()
+
+
+class DANClassifier(BasePenalizedClassifier):
+    """Deep Adaptation Network: match the domains' features by a multi-kernel MMD.
+
+    It adds ``skda.deep.losses.mmd_loss`` to the cross-entropy.
+
+    Parameters
+    ----------
+    lam, adapt_layers
+        As in ``DSANClassifier``, for the MMD, and without the factor for confidence.
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    history_ : skorch.history.History
+        One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``mmd``.
+
+    References
+    ----------
+    Long, Cao, Wang, Jordan. Learning transferable features with deep adaptation networks. 2015.
+
+    Examples
+    --------
+    >>> from skda import DANClassifier
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(random_state=0)
+    >>> DANClassifier(random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
+    True
+    """
+
+    def _objective(self, problem: Problem) -> Objective:
+        return DANObjective(self.lam, self._layers)
+
+
+class DeepCORALClassifier(BasePenalizedClassifier):
+    """Deep CORAL: match the covariances of the domains' features.
+
+    The penalty is ``skda.deep.losses.coral_loss`` relative to the size of the two covariances,
+    ``|Cs - Ct|^2 / (|Cs|^2 + |Ct|^2)``. The plain loss varies over orders of magnitude with the
+    network, so that no one ``lam`` would suit it.
+
+    Parameters
+    ----------
+    lam, adapt_layers
+        As in ``DANClassifier``.
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    history_ : skorch.history.History
+        One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``coral``, the
+        plain loss.
+
+    References
+    ----------
+    Sun, Saenko. Deep CORAL: correlation alignment for deep domain adaptation. 2016.
+
+    Examples
+    --------
+    >>> from skda import DeepCORALClassifier
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(random_state=0)
+    >>> DeepCORALClassifier(random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.8
+    True
+    """
+
+    def _objective(self, problem: Problem) -> Objective:
+        return CORALObjective(self.lam, self._layers)

@@ -1,0 +1,76 @@
+"""The kinds of input that only the deep estimators take: pictures and torch datasets."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+from torch import nn
+from torch.utils.data import Dataset, IterableDataset
+
+from .._typing import Array, Data, Matrix
+from .._validation import check_rows, from_tensor, naming
+from ..image._backbone import PretrainedBackbone
+from ..image._folder import check_paths, holds_paths
+
+
+class DatasetRows:
+    """A map-style ``Dataset`` of inputs or ``(input, label)`` pairs, indexed like an array."""
+
+    def __init__(self, dataset: Any, name: str) -> None:
+        if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
+            raise TypeError(f"{name} must be a Dataset with __len__ and __getitem__.")
+        if not len(dataset):
+            raise ValueError(f"{name} is an empty Dataset.")
+        self.dataset, self.name = dataset, name
+        self.shape = (len(dataset), *self._input(0).shape)
+        self.ndim = len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def _input(self, position: int) -> Array:
+        item = self.dataset[position]
+        return np.asarray(from_tensor(item[0] if isinstance(item, tuple | list) else item))
+
+    def __getitem__(self, index: slice | Array) -> Array:
+        positions = range(len(self))[index] if isinstance(index, slice) else index.tolist()
+        with naming(self.name):
+            rows = np.stack([self._input(position) for position in positions])
+            if rows.dtype.kind not in "biuf":
+                raise ValueError("the Dataset's items must be tensors or numeric arrays.")
+            assert_all_finite(rows, input_name=self.name)
+        return rows
+
+
+def labels_of(dataset: Any) -> Array:
+    """The labels of a ``Dataset`` of pairs."""
+    labels = []
+    for position in range(len(dataset)):
+        item = dataset[position]
+        if not isinstance(item, tuple | list) or len(item) < 2:
+            raise ValueError("y is None, and the items of X are not (input, label) pairs.")
+        labels.append(np.asarray(from_tensor(item[1])).item())
+    return np.array(labels)
+
+
+def check_source(X: Data, name: str, module: nn.Module | None) -> Matrix:
+    """Validate rows of any kind that a network with this extractor takes."""
+    if isinstance(X, Dataset):
+        X = DatasetRows(X, name)
+    elif holds_paths(X) or (
+        isinstance(X, tuple) and X and holds_paths(X[0]) and module is not None
+    ):
+        if not isinstance(module, PretrainedBackbone):
+            raise ValueError(
+                f"{name} holds strings. For paths of pictures, pass module=PretrainedBackbone(...) "
+                "or put ImageFeatures first in a pipeline; for your own module, use a Dataset."
+            )
+        return check_paths(X, name)
+    else:
+        X = check_rows(X, name, allow_nd=True)
+    if module is None and X.ndim not in (2, 4):
+        raise ValueError(
+            f"{name} has shape {X.shape}. The built-in networks take (rows, features) or "
+            "(rows, channels, height, width); grey images need a channel axis, X[:, None]."
+        )
+    return X

@@ -1,0 +1,73 @@
+"""A pretrained network to fine-tune."""
+
+import os
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from .._hardware import seeded
+from .._params import FLAG, NON_NEGATIVE, NONE, integer
+from ._pretrained import feature_width, load_pretrained
+from ._reader import PictureReader
+
+
+class PretrainedBackbone(nn.Module):
+    """A pretrained network and a new bottleneck layer, as the ``module`` of a deep estimator.
+
+    The estimator then takes paths of pictures, fine-tunes a copy end to end, and defaults to
+    the DSAN authors' schedule: SGD at a rate of 0.01, and 32 + 32 pictures a step.
+
+    Parameters
+    ----------
+    model : str or path, default="microsoft/resnet-50"
+        A Hugging Face model's name, or a folder that holds one.
+    bottleneck : int or None, default=256
+        The width of a new layer with ReLU after the pooled output.
+    lr_factor : float, default=0.1
+        The pretrained layers' learning rate, as a share of the estimator's ``lr``.
+    freeze : list of str, default=()
+        Layers to leave as they are, as ``named_modules()`` names them, such as
+        "backbone.model.embedder". Freezing the early ones saves most of the backward pass.
+    augment : bool, default=True
+        Crop and mirror pictures at random in training.
+
+    Examples
+    --------
+    >>> model = DSANClassifier(module=PretrainedBackbone("microsoft/resnet-50"))  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "microsoft/resnet-50",
+        *,
+        bottleneck: int | None = 256,
+        lr_factor: float = 0.1,
+        freeze: Sequence[str] = (),
+        augment: bool = True,
+    ) -> None:
+        super().__init__()
+        (integer(1) | NONE).check("bottleneck", bottleneck)
+        NON_NEGATIVE.check("lr_factor", lr_factor)
+        FLAG.check("augment", augment)
+        self.name, self.lr_factor = os.fspath(model), lr_factor
+        self.backbone, processor = load_pretrained(model)
+        self._reader = PictureReader(processor, augment)
+        self.bottleneck = nn.Sequential()
+        if bottleneck is not None:
+            with seeded(0, torch.device("cpu")):
+                layer = nn.Linear(feature_width(self.backbone, processor), bottleneck)
+            self.bottleneck.extend([layer, nn.ReLU()])
+        layers = dict(self.named_modules())
+        for name in [freeze] if isinstance(freeze, str) else freeze:
+            if name not in layers:
+                outer = [known for known in layers if 0 < known.count(".") < 5][:20]
+                raise ValueError(f"freeze names {name!r}; the module has {outer}.")
+            layers[name].requires_grad_(False)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """The features of a preprocessed batch of shape (n, 3, height, width)."""
+        return self.bottleneck(self.backbone(pixels))
+
+    def __repr__(self) -> str:
+        return f"PretrainedBackbone({self.name!r})"

@@ -1,0 +1,90 @@
+"""Listing the pictures in a folder."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array, Data
+
+# HEIC is listed although Pillow needs a plugin for it: an error beats losing a phone's photos.
+_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".tif", ".tiff"}
+_SUFFIXES |= {".webp", ".avif", ".heic", ".heif", ".pbm", ".pgm", ".ppm"}
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
+
+
+def _pictures(folder: Path, parents: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    if folder.resolve() in parents:  # A link back to a folder that is being listed.
+        return
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+            continue
+        if entry.is_dir():
+            yield from _pictures(entry, parents | {folder.resolve()})
+        elif entry.suffix.lower() in _SUFFIXES:
+            yield entry
+
+
+def load_image_folder(path: str | os.PathLike[str], *, labeled: bool = True) -> Any:
+    """List the pictures under a folder. Nothing is decoded until a network needs it.
+
+    Hidden files and files that are not named like pictures are passed over.
+
+    Parameters
+    ----------
+    path : path
+        The folder. Subfolders are searched to any depth.
+    labeled : bool, default=True
+        Whether the subfolders directly under ``path`` name the classes.
+
+    Returns
+    -------
+    X : ndarray of str, of shape (n_pictures,)
+        Absolute paths, sorted.
+    y : ndarray of str, of shape (n_pictures,)
+        The class of each picture. Only if ``labeled``; otherwise ``X`` is returned alone.
+    """
+    root = Path(path).expanduser().absolute()
+    if not root.is_dir():
+        raise FileNotFoundError(f"path must be a folder; {root} is not one.")
+    files = list(_pictures(root))
+    if not files:
+        raise ValueError(f"{root} holds no pictures ({', '.join(sorted(_SUFFIXES))}).")
+    X = np.array([str(file) for file in files], dtype=object)
+    if not labeled:
+        return X
+    if loose := [file for file in files if file.parent == root]:
+        raise ValueError(
+            f"{loose[0]} is in no class's folder. Move it into one, or pass labeled=False."
+        )
+    # macOS spells accented names differently from other systems.
+    return X, np.array([unicodedata.normalize("NFC", f.relative_to(root).parts[0]) for f in files])
+
+
+def holds_paths(X: Data) -> bool:
+    if getattr(X, "ndim", 1) != 1 or not hasattr(X, "__len__"):
+        return False
+    return isinstance(next(iter(X), None), str | os.PathLike)
+
+
+def check_paths(X: Data, name: str) -> Array:
+    """``X`` as a vector of the absolute paths of existing files."""
+    paths = np.asarray(X, dtype=object)
+    paths = paths[:, 0] if paths.shape[1:] == (1,) else paths
+    if (
+        paths.ndim != 1
+        or not len(paths)
+        or not all(isinstance(p, str | os.PathLike) for p in paths)
+    ):
+        raise ValueError(
+            f"{name} must be a non-empty list of paths of pictures, such as load_image_folder "
+            "returns. For a folder without classes, call it with labeled=False."
+        )
+    if missing := [path for path in paths if not os.path.isfile(path)]:
+        raise FileNotFoundError(
+            f"{name} names {len(missing)} missing file(s), such as {missing[0]}."
+        )
+    return np.array([os.path.abspath(path) for path in paths], dtype=object)

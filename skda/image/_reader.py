@@ -1,0 +1,45 @@
+"""Batches of pictures, decoded ahead of the network."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from .._typing import Array
+from ._decode import crop_and_flip, open_picture
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+def one_ahead(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """``map``, with the next result computed in a thread while the caller uses this one."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = []
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) == 2:
+                yield pending.pop(0).result()
+        yield from (future.result() for future in pending)
+
+
+@dataclass
+class PictureReader:
+    """Turns paths into a batch, by a pretrained model's own preprocessing."""
+
+    processor: Any
+    augment: bool = False
+
+    def __call__(self, rows: Array, rng: np.random.Generator | None = None) -> torch.Tensor:
+        def read(path: str, own_rng: np.random.Generator | None) -> Array:
+            image = open_picture(path)
+            image = image if own_rng is None else crop_and_flip(image, own_rng)
+            return self.processor(images=image, return_tensors="np")["pixel_values"][0]
+
+        streams = rng.spawn(len(rows)) if rng is not None and self.augment else [None] * len(rows)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            batch = torch.from_numpy(np.stack(list(pool.map(read, rows, streams))))
+        return batch.to(torch.float32, memory_format=torch.channels_last)

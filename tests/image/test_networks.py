@@ -1,0 +1,146 @@
+import pickle
+import shutil
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from skorch.callbacks import Callback
+
+import skda
+from skda.image import ImageFeatures, PretrainedBackbone, _reader, load_image_folder
+from skda.model_selection import make_target_scorer
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    paths, original = [], _reader.open_picture
+    monkeypatch.setattr(_reader, "open_picture", lambda p: paths.append(p) or original(p))
+    return paths
+
+
+def test_features_are_the_models_own(tiny_model, folders, capsys):
+    X, _ = load_image_folder(folders[0])
+    capsys.readouterr()
+    found = ImageFeatures(tiny_model, cache=None, batch_size=5).fit_transform(X)
+    assert capsys.readouterr() == ("", "")
+    processor = transformers.AutoImageProcessor.from_pretrained(tiny_model)
+    pixels = processor([Image.open(path).copy() for path in X], return_tensors="pt")
+    expected = transformers.AutoModel.from_pretrained(tiny_model)(**pixels).pooler_output
+    assert_allclose(found, expected.flatten(1).detach(), atol=1e-5)
+
+
+def test_a_vit_without_a_pooler_gives_its_class_token(tiny_model, folders, tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "image_size": 32, "patch_size": 8}
+    config = transformers.ViTConfig(num_hidden_layers=1, num_attention_heads=1, **sizes)
+    model = transformers.ViTForImageClassification(config).eval()
+    model.save_pretrained(tmp_path / "vit")
+    shutil.copy(tiny_model / "preprocessor_config.json", tmp_path / "vit")
+    X, _ = load_image_folder(folders[0])
+    step = pickle.loads(pickle.dumps(ImageFeatures(tmp_path / "vit", cache=None).fit(X)))
+    expected = model.vit(step._reader_(X)).last_hidden_state[:, 0].detach()
+    assert_allclose(step.transform(X), expected, atol=1e-5)
+
+
+def test_a_search_extracts_each_picture_once(tiny_model, folders, tmp_path, decoded):
+    (Xs, ys), (Xt, yt) = map(load_image_folder, folders)
+    model = skda.make_pipeline(ImageFeatures(tiny_model, cache=tmp_path), skda.ARRLSClassifier())
+    grid = {"arrlsclassifier__lam": [1, 10]}
+    search = GridSearchCV(model, grid, scoring=make_target_scorer(Xt), cv=2, error_score="raise")
+    assert search.fit(Xs, ys, X_target=Xt).best_estimator_.score(Xt, yt) == 1
+    assert sorted(decoded) == sorted([*Xs, *Xt])
+    shutil.copy(Xt[-1], Xt[0])
+    assert search.predict(Xt)[0] == yt[-1] != yt[0]
+
+
+def test_a_saved_model_needs_neither_its_folder_nor_the_hub(tiny_model, folders, tmp_path):
+    (Xs, ys), (Xt, _) = map(load_image_folder, folders)
+    folder = shutil.copytree(tiny_model, tmp_path / "copy")
+    models = [
+        skda.make_pipeline(ImageFeatures(folder, cache=None), skda.SPLClassifier()),
+        skda.DTNClassifier(module=PretrainedBackbone(folder), max_steps=3, batch_size=8),
+    ]
+    saved = [pickle.dumps(model.fit(Xs, ys, X_target=Xt)) for model in models]
+    shutil.rmtree(folder)
+    for model, data in zip(models, saved, strict=True):
+        assert_allclose(pickle.loads(data).predict_proba(Xt), model.predict_proba(Xt), atol=1e-5)
+
+
+class Groups(Callback):
+    def on_epoch_end(self, net, **kwargs):
+        self.rates = [group["initial_lr"] for group in net.optimizer_.param_groups]
+        self.kind, self.batch_size = type(net.optimizer_), net.batch_size
+
+
+def test_fine_tuning(tiny_model, folders):
+    (Xs, ys), (Xt, yt) = map(load_image_folder, folders)
+    backbone = PretrainedBackbone(tiny_model, bottleneck=12, freeze="backbone.model.embedder")
+    groups, layers = Groups(), ["backbone", "bottleneck"]
+    model = skda.DSANClassifier(
+        module=backbone, adapt_layers=layers, max_steps=40, callbacks=[groups], random_state=0
+    )
+    assert model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
+    assert model.transform(list(Xt)).shape == (18, 12)
+    assert (groups.rates, groups.kind, groups.batch_size) == ([0.001, 0.01], torch.optim.SGD, 64)
+    trained = dict(model.net_.module_.features.named_parameters())
+    for name, weights in backbone.named_parameters():
+        assert torch.equal(weights, trained[name]) == ("embedder" in name)
+    again = clone(model).fit(Xs, ys, X_target=Xt)
+    assert_array_equal(again.predict_proba(Xt), model.predict_proba(Xt))
+
+
+def test_only_training_batches_are_augmented(tiny_model, folders):
+    X, rng = load_image_folder(folders[0])[0][:4], np.random.default_rng(0)
+    augmenting, plain = (PretrainedBackbone(tiny_model, augment=a)._reader for a in (True, False))
+    assert torch.equal(augmenting(X), plain(X, rng))
+    assert not torch.equal(augmenting(X, rng), augmenting(X, rng))
+
+
+def test_memory_does_not_follow_the_number_of_pictures(tiny_model, folders):
+    (Xs, ys), (Xt, _) = map(load_image_folder, folders)
+    model = skda.DTNClassifier(module=PretrainedBackbone(tiny_model), max_steps=1, batch_size=8)
+
+    def peak(copies):
+        tracemalloc.start()
+        model.fit(Xs, ys, X_target=np.tile(Xt, copies))
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    # The 540 further pictures would take 6.6 MB decoded.
+    assert -peak(3) + peak(33) < 1e6
+
+
+def test_errors_name_their_cause(tiny_model, folders, tmp_path):
+    (Xs, ys), (Xt, yt) = map(load_image_folder, folders)
+    tuned = skda.DTNClassifier(module=PretrainedBackbone(tiny_model), max_steps=2, batch_size=8)
+    frozen = skda.make_pipeline(ImageFeatures(tiny_model, cache=None), skda.SPLClassifier())
+    with pytest.raises(ValueError, match="X holds strings.*PretrainedBackbone"):
+        skda.DTNClassifier().fit(Xs, ys, X_target=Xt)
+    with pytest.raises(OSError, match="could not be loaded"):
+        ImageFeatures(folders[0]).fit(Xs)
+    with pytest.raises(ValueError, match="freeze names 'stem'"):
+        PretrainedBackbone(tiny_model, freeze=["stem"])
+    with open(Xt[3], "w") as file:
+        file.write("not a picture")
+    for model in tuned, frozen:
+        with pytest.raises(ValueError, match="X_target.*labeled=False"):
+            model.fit(Xs, ys, X_target=(Xt, yt))
+        with pytest.raises(FileNotFoundError, match="gone.png"):
+            model.fit(Xs, ys, X_target=[tmp_path / "gone.png"])
+        with pytest.raises(ValueError, match="3.png cannot be decoded"):
+            model.fit(Xs, ys, X_target=Xt)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_on_a_gpu(tiny_model, folders):
+    (Xs, ys), (Xt, yt) = map(load_image_folder, folders)
+    cpu, gpu = (ImageFeatures(tiny_model, cache=None, device=d) for d in ("cpu", "cuda"))
+    assert_allclose(gpu.fit_transform(Xt), cpu.fit_transform(Xt), atol=1e-2)
+    model = skda.DSANClassifier(module=PretrainedBackbone(tiny_model), max_steps=40, random_state=0)
+    assert model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
