@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from itertools import permutations
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.preprocessing import Normalizer
 
 import skda
@@ -53,6 +55,15 @@ def usps_to_mnist(as_images: bool = False) -> Task:
 def protocol(*steps: Any) -> skda.Pipeline:
     """Divide each row by its sum, standardise each domain by itself, then run ``steps``."""
     return skda.make_pipeline(Normalizer("l1"), skda.DomainScaler(), *steps)
+
+
+def preprocessed(task: Task, dtype: Any = np.float64) -> Task:
+    """The task after ``protocol``, as dense arrays, with labels counted from 0."""
+    X, X_target = (A.toarray() if sparse.issparse(A) else A for A in (task.X, task.X_target))
+    steps, classes = protocol(), np.unique(task.y)
+    X = steps.fit_transform(X, X_target=X_target).astype(dtype)
+    y, y_target = (np.searchsorted(classes, labels) for labels in (task.y, task.y_target))
+    return Task(task.name, X, y, steps.transform(X_target).astype(dtype), y_target)
 
 
 def accuracy(model: Any, task: Task) -> float:

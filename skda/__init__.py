@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from . import datasets, image
 from .base import NoTargetWarning, as_source
+from .ensemble import AutoAdaptClassifier
 from .image import load_image_folder
 from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier
 from .pipeline import Pipeline, make_pipeline
 from .preprocessing import DomainScaler
+from .reweighting import ImportanceWeightedClassifier, LabelShiftClassifier
 from .subspace import CORAL, FSSL, GFK, JDA, TCA, TJM, SPLClassifier
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ __all__ = [
     "TCA",
     "TJM",
     "ARRLSClassifier",
+    "AutoAdaptClassifier",
     "CDANClassifier",
     "DANClassifier",
     "DANNClassifier",
@@ -41,6 +44,8 @@ __all__ = [
     "DeepCORALClassifier",
     "DomainScaler",
     "ImageFeatures",
+    "ImportanceWeightedClassifier",
+    "LabelShiftClassifier",
     "MEDAClassifier",
     "NoTargetWarning",
     "Pipeline",

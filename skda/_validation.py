@@ -118,6 +118,11 @@ def check_pair(X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
     return X, X_target
 
 
+def holds_vectors(X: Data) -> bool:
+    """Whether ``X`` is a numeric matrix, and not a frame, text, pictures or a ``Dataset``."""
+    return X.ndim == 2 and hasattr(X, "dtype") and X.dtype.kind in "biuf"
+
+
 def warn_if_only_source_is_scaled(X: Matrix, X_target: Matrix) -> None:
     """Catch the commonest missed step: a source standardised exactly beside a raw target."""
     columns = slice(None, None, -(-X.shape[1] // 32))

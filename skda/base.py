@@ -155,7 +155,7 @@ class _BaseAdapter(BaseEstimator):
 
         if X_target is not None:
             data.X_target = self._check_target_rows(X, rows, X_target, "X_target")
-            vectors = all(part.ndim == 2 and hasattr(part, "dtype") for part in data.parts)
+            vectors = all(map(checks.holds_vectors, data.parts))
             if vectors and not isinstance(self, _TwoSidedTransformer):
                 checks.warn_if_only_source_is_scaled(rows, data.X_target)
         elif self._adapts:

@@ -7,7 +7,9 @@ import sklearn.pipeline
 from scipy import sparse
 from sklearn.manifold import TSNE
 
+from .._encoding import numeric_rows
 from .._extras import require
+from .._indexing import indexable, n_rows, take
 from .._numeric.blocks import sample_rows, stack_rows
 from .._numeric.maps import FeatureMap, Scaling
 from .._numeric.pca import principal_axes
@@ -15,7 +17,6 @@ from .._params import draw_seed, integer, make_rng, one_of
 from .._typing import Array, Data, Matrix
 from .._validation import check_labels
 from ..base import as_source
-from ..model_selection._inputs import indexable, n_rows, numeric_rows, take
 from ._axes import as_text, make_axes
 
 _MAX_LEGEND_CLASSES = 12

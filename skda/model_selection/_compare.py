@@ -12,12 +12,13 @@ from sklearn.model_selection import check_cv
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._encoding import as_numbers, stock_prefix
+from .._indexing import indexable, n_rows, take
 from .._routing import fit_with_target
 from .._typing import Array, Data, Matrix
 from .._validation import check_labels, check_rows, check_same_columns, encode_labels
 from ..base import as_source
 from ..pipeline import make_pipeline
-from ._inputs import as_numbers, indexable, n_rows, stock_prefix, take
 from ._scorers import make_target_scorer
 
 if TYPE_CHECKING:

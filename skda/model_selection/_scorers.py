@@ -7,6 +7,8 @@ import numpy as np
 from scipy.stats import entropy
 from sklearn.base import clone
 
+from .._encoding import numeric_rows
+from .._indexing import indexable, n_rows, take
 from .._numeric.blocks import sample_rows
 from .._params import draw_seed, integer, make_rng, one_of
 from .._predictions import soft_predictions
@@ -16,7 +18,6 @@ from .._validation import check_labels, naming
 from ..base import as_source
 from ..reweighting._density_ratio import density_ratio
 from ._committee import committee_probabilities
-from ._inputs import indexable, n_rows, numeric_rows, take
 
 #: Below every real score, all of which lie between 0 and 1.
 _COLLAPSED = -1.0

@@ -47,12 +47,16 @@ class View:
         self.scaler = DomainScaler(with_mean=small or "auto").fit(parts[0], X_target=parts[1])
         return self
 
+    @property
+    def centers(self) -> bool:
+        return bool(self.scaler._centers_)
+
     def _rooted(self, X: Matrix) -> Matrix:
         return root_rows(X) if self.root else X
 
     def __call__(self, X: Matrix, is_source: bool) -> Matrix:
         scaler = as_source(self.scaler) if is_source else self.scaler
-        if sparse.issparse(X) and not scaler._centers_:
+        if sparse.issparse(X) and not self.centers:
             return scaler.transform(self._rooted(X)).astype(np.float32)
         return map_rows(
             lambda rows: scaler.transform(self._rooted(rows)), X, X.shape[1], np.float32

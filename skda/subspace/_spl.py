@@ -21,20 +21,25 @@ from ._base import resolve_components
 
 _DEFAULT_COMPONENTS = 128
 _KMEANS_STEPS = 10
+_SHRINKAGE = 1.0
 #: Distances between unit rows differ by little. This sharpens them and keeps their order.
 _SHARPNESS = 10.0
 
 
 def locality_preserving_projection(Z: Array, labels: Array, n_classes: int) -> Array:
-    """All vectors of ``Z' D Z p = phi (Z' L Z + I) p`` for the same-class graph, of length one.
+    """All vectors of ``Z' D Z p = phi (Z' L Z + r I) p`` for the same-class graph, of length one.
 
     Rows labelled -1 take no part. The graph has one block a class, so class sums stand for it.
+    The paper's r = 1 fades as rows are added, and then the directions in which the source hardly
+    varies take over, though the target may lie far off along them. So r grows with ``Z' L Z``.
     """
     Y = one_hot(labels, n_classes)
     degrees = Y @ np.bincount(labels[labels >= 0], minlength=n_classes)
     spread = sum((Z[b].T * degrees[b]) @ Z[b] for b in row_blocks(*Z.shape))
     sums = Y.T @ Z
-    vectors = linalg.eigh(spread, spread - sums.T @ sums + np.eye(Z.shape[1]))[1]
+    within = spread - sums.T @ sums
+    ridge = 1 + _SHRINKAGE * np.trace(within) / len(within)
+    vectors = linalg.eigh(spread, within + ridge * np.eye(len(within)))[1]
     return vectors / np.linalg.norm(vectors, axis=0)
 
 

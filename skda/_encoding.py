@@ -1,29 +1,13 @@
-"""Handling the input of arbitrary estimators: frames, text, pictures or numbers."""
+"""Getting numbers out of what arbitrary estimators take: frames, text or pictures."""
 
 from typing import Any
 
 import numpy as np
 import sklearn.pipeline
-from scipy import sparse
-from sklearn.utils import _safe_indexing
 
-from .._routing import target_arguments
-from .._typing import Array, Data, Matrix
-from .._validation import check_rows, from_tensor
-
-
-def indexable(X: Data) -> Data:
-    X = from_tensor(X)
-    return X.tocsr() if sparse.issparse(X) else X
-
-
-def n_rows(X: Data) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X)
-
-
-def take(X: Data, index: Array) -> Data:
-    # Despite its underscore, _safe_indexing is part of sklearn's documented API.
-    return _safe_indexing(X, index)
+from ._routing import target_arguments
+from ._typing import Data, Matrix
+from ._validation import check_rows
 
 
 def steps_of(model: Any) -> list[Any]:

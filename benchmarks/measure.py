@@ -1,0 +1,32 @@
+"""Time and peak memory of one piece of work, in a process of its own. It needs Linux."""
+
+import multiprocessing
+import re
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+def _megabytes(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+@contextmanager
+def meter() -> Iterator[dict[str, float]]:
+    """Gives a dict that ends with the seconds, the process's peak, and the peak's rise."""
+    Path("/proc/self/clear_refs").write_text("5")
+    result: dict[str, float] = {}
+    before, start = _megabytes("VmRSS"), time.perf_counter()
+    yield result
+    result["seconds"] = time.perf_counter() - start
+    result["peak MB"] = _megabytes("VmHWM")
+    result["added MB"] = result["peak MB"] - before
+
+
+def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -1,0 +1,146 @@
+"""Time and memory of the methods as the rows grow. Each fit has a process of its own."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import Task, accuracy, show, usps_to_mnist
+from measure import isolated, meter
+from scipy import linalg
+from sklearn.base import is_classifier
+from sklearn.neighbors import KNeighborsClassifier
+
+import skda
+
+METHODS = {
+    **{name: getattr(skda, name)() for name in ("TCA", "JDA", "TJM", "GFK", "FSSL", "CORAL")},
+    "TCA, RBF": skda.TCA(kernel="rbf"),
+    **{name: getattr(skda, f"{name}Classifier")() for name in ("RLS", "ARRLS", "MEDA", "SPL")},
+}
+PUBLISHED = {"RLS": 16.57, "GFK": 33.71, "ARRLS": 52.09}
+
+
+def classifier(model: Any) -> Any:
+    return model if is_classifier(model) else skda.make_pipeline(model, KNeighborsClassifier(1))
+
+
+def part(task: Task, n_source: int, n_target: int) -> Task:
+    name, X, y, X_target, y_target = task
+    return Task(name, X[:n_source], y[:n_source], X_target[:n_target], y_target[:n_target])
+
+
+def fit(model: Any, task: Task, score: bool = True) -> dict[str, float]:
+    model = classifier(model)
+    with meter() as result:
+        model.fit(task.X, task.y, X_target=task.X_target)
+    return result | ({"accuracy": 100 * model.score(*task[3:])} if score else {})
+
+
+def dense_solve_seconds(n: int, small: int = 5000) -> float:
+    """The time of ARRLS's n x n solve, from a smaller one and the cubic law."""
+    A = np.random.default_rng(0).standard_normal((small, small))
+    start = time.perf_counter()
+    linalg.lu_solve(linalg.lu_factor(A.T, overwrite_a=True, check_finite=False), np.ones(small))
+    return (time.perf_counter() - start) * (n / small) ** 3
+
+
+def full_size(task: Task, figure: str | None) -> None:
+    """USPS > MNIST at full size, and its growth from a tenth of each domain."""
+    n = len(task.X) + len(task.X_target)
+    shares = [0.1, 0.3, 1.0]
+    tasks = [part(task, round(s * len(task.X)), round(s * len(task.X_target))) for s in shares]
+    runs = {
+        name: pd.DataFrame([isolated(fit, model, t, t is tasks[-1]) for t in tasks])
+        for name, model in METHODS.items()
+    }
+    table = pd.DataFrame({name: run.iloc[-1] for name, run in runs.items()}).T
+    for label, column in ("time grew", "seconds"), ("memory grew", "added MB"):
+        table[label] = [run[column].iloc[-1] / run[column].iloc[0] for run in runs.values()]
+    table["DTN paper"] = pd.Series(PUBLISHED)
+    table.loc["1-NN", "accuracy"] = accuracy(skda.make_pipeline(KNeighborsClassifier(1)), task)
+    show(f"USPS > MNIST, {n:,} rows; growth is from {n // 10:,} rows", table, 1)
+    solve = dense_solve_seconds(n)
+    share = solve / table.loc["ARRLS", "seconds"]
+    print(f"One dense solve would take {solve:,.0f} s. ARRLS takes 1/{share:.0f} of that.")
+    if figure:
+        plot(runs, [share * n for share in shares], figure)
+
+
+def plot(runs: dict[str, pd.DataFrame], sizes: list[float], path: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((9, 3.6), layout="constrained")
+    labels = {"seconds": "seconds to fit", "added MB": "peak memory added (MB)"}
+    for axes, (column, label) in zip(figure.subplots(1, 2), labels.items(), strict=True):
+        for i, (name, run) in enumerate(runs.items()):
+            axes.loglog(sizes, run[column], "os"[i // 10] + "-", label=name, markersize=4)
+        top = max(run[column].iloc[0] for run in runs.values())
+        axes.loglog(sizes, top * np.divide(sizes, sizes[0]), "k:", label="linear growth")
+        axes.set(xlabel="rows in both domains", ylabel=label)
+        axes.set_xticks(sizes, [f"{size:,.0f}" for size in sizes])
+        axes.set_xticks([], minor=True)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right", frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def solvers(task: Task) -> None:
+    task, rows = part(task, 2000, 3000), {}
+    for name, model in METHODS.items():
+        # With 256 features, the linear methods have one solver.
+        if getattr(model, "kernel", "linear") == "rbf" or name == "TJM":
+            rows[name] = {
+                solver: accuracy(classifier(model.set_params(solver=solver)), task)
+                for solver in ("exact", "scalable")
+            }
+            model.set_params(solver="auto")
+    show("Accuracy (%) by solver, 2,000 + 3,000 rows", pd.DataFrame(rows).T)
+
+
+def from_memory_map(name: str, X: np.ndarray, y: np.ndarray, path: Path) -> dict[str, float]:
+    model = getattr(skda, name)()
+    if not is_classifier(model):
+        model = skda.make_pipeline(model, skda.RLSClassifier(kernel="linear"))
+    X_target = np.load(path, mmap_mode="r")
+    X_target.sum()  # Maps every page, so that the memory added is beyond the data.
+    with meter() as result:
+        predicted = model.fit(X, y, X_target=X_target).predict(X_target)
+    return result | {"accuracy": 100 * np.mean(predicted == np.arange(len(predicted)) % 3)}
+
+
+def huge(n: int) -> None:
+    rng = np.random.default_rng(0)
+    centers, shift = 0.35 * rng.standard_normal((3, 100)), 0.5 * rng.standard_normal(100)
+    y = np.arange(10_000) % 3
+    X = (centers[y] + rng.standard_normal((len(y), 100))).astype(np.float32)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "target.npy")
+        target = np.lib.format.open_memmap(path, "w+", np.float32, (n, 100))
+        for rows in np.array_split(np.arange(n), 20):
+            target[rows] = centers[rows % 3] + shift + rng.standard_normal((len(rows), 100))
+        target.flush()
+        names = ["TCA", "ARRLSClassifier", "DTNClassifier", "DSANClassifier"]
+        rows = {name: isolated(from_memory_map, name, X, y, path) for name in names}
+    show(f"Fit and predict a memory-mapped target of {n:,} x 100", pd.DataFrame(rows).T, 1)
+
+
+def main() -> None:
+    parts = ["digits", "solvers", "huge"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--figure", help="where to save the plot of the growth")
+    parser.add_argument("--rows", type=int, default=2_000_000, help="rows of the huge target")
+    args = parser.parse_args()
+    if "digits" in args.parts:
+        full_size(usps_to_mnist(), args.figure)
+    if "solvers" in args.parts:
+        solvers(usps_to_mnist())
+    if "huge" in args.parts:
+        huge(args.rows)
+
+
+if __name__ == "__main__":
+    main()

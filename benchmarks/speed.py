@@ -1,0 +1,183 @@
+"""skda against skada, a hand-written loop and the machine's limit. Needs the benchmark extra.
+
+Each measurement has a process of its own, with the same data and threads. Run nothing else.
+"""
+
+import argparse
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import peer
+import torch
+from common import Task, accuracy, office_caltech, preprocessed, show, usps_to_mnist
+from measure import isolated, meter
+from sklearn.neighbors import KNeighborsClassifier
+from torch import nn
+
+import skda
+from skda.deep.losses import dtn_loss
+
+#: A multiple of the 11 steps of skada's epoch on this task.
+STEPS = 330
+#: The bare network, as the peer and the hand-written loop train it.
+BARE = {"input_dropout": 0, "standardize": False, "precision": "float32"}
+LARGE = (4096, 2000, 1000, 500)
+
+
+def caltech_to_amazon() -> Task:
+    return preprocessed(next(task for task in office_caltech() if task.name == "C>A"), np.float32)
+
+
+def deep(method: str, task: Task, params: dict[str, Any]) -> dict[str, float]:
+    model = getattr(skda, f"{method}Classifier")(random_state=0, **params)
+    accuracy(model.set_params(max_steps=22), task)
+    with meter() as result:
+        model.set_params(max_steps=STEPS).fit(task.X, task.y, X_target=task.X_target)
+    return result | {"steps": model.n_steps_, "accuracy": 100 * model.score(*task[3:])}
+
+
+def hand_written(task: Task, device: str) -> dict[str, float]:
+    """DTN with nothing but torch: resident rows, one pass, a fused optimiser, no history."""
+    X = torch.from_numpy(np.concatenate([task.X, task.X_target])).to(device)
+    n, n_target = len(task.X), len(task.X_target)
+
+    def train(n_steps: int) -> float:
+        torch.manual_seed(0)
+        hidden = nn.Sequential(nn.Linear(X.shape[1], 500), nn.Tanh())
+        network = nn.Sequential(hidden, nn.Linear(500, 10)).to(device)
+        optimizer = torch.optim.AdamW(network.parameters(), fused=True)
+        labels = torch.from_numpy(np.r_[task.y, np.full(n_target, -1)]).to(device)
+        draws = torch.randint(n, (n_steps, 100)), n + torch.randint(n_target, (n_steps, 100))
+        warmup = n_steps // 5
+        relabel = set(np.linspace(warmup, n_steps, 21).round().astype(int).tolist())
+        for step, rows in enumerate(torch.hstack(draws).to(device), start=1):
+            rows = rows[:100] if step <= warmup else rows
+            features = hidden(X.index_select(0, rows))
+            logits = network[1](features)
+            if step <= warmup:
+                loss = nn.functional.cross_entropy(logits, labels[rows])
+            else:
+                loss = dtn_loss(features, logits, labels[rows], 100) / 100
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            if step in relabel:
+                with torch.no_grad():
+                    labels[n:] = network(X[n:]).argmax(1)
+        return 100 * float(np.mean(labels[n:].cpu().numpy() == task.y_target))
+
+    train(22)
+    with meter() as result:
+        score = train(STEPS)
+    return result | {"steps": STEPS, "accuracy": score}
+
+
+def steps_table(device: str) -> None:
+    task, rows = caltech_to_amazon(), {}
+    peers = {name: isolated(peer.deep, name, task, STEPS, device) for name in ("DAN", "DANN")}
+    peers["DeepCORAL"] = isolated(peer.deep, "DeepCoral", task, STEPS, device)
+    peers |= {"DSAN": peers["DAN"], "DTN": isolated(hand_written, task, device)}
+    for method, other in peers.items():
+        rival = {"DSAN": "skada's DAN", "DTN": "hand-written"}.get(method, "skada")
+        rows[method, rival] = other
+        for name, params in ("skda, float32", BARE), ("skda, defaults", {}):
+            rows[method, name] = isolated(deep, method, task, params | {"device": device})
+    table = pd.DataFrame(rows).T
+    table["ms a step"] = 1000 * table["seconds"] / table["steps"]
+    table["times faster"] = table.groupby(level=0)["ms a step"].transform(lambda t: t.iloc[0] / t)
+    columns = ["ms a step", "times faster", "added MB", "accuracy"]
+    show(
+        f"Whole fits of {STEPS} steps, 800 > 500 > 10, 100 + 100 rows, on {device}", table[columns]
+    )
+
+
+def large_step(precision: str, device: str) -> dict[str, float]:
+    """The rate of DTN's adapting steps, and that of a bare square product."""
+    from skorch.callbacks import Callback
+
+    def now() -> float:
+        if device != "cpu":
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    class Clock(Callback):
+        def on_batch_end(self, net: Any, **kwargs: Any) -> None:
+            ticks.append(now())
+
+    ticks: list[float] = []
+    X = np.random.default_rng(0).standard_normal((4000, LARGE[0]), dtype=np.float32)
+    skda.DTNClassifier(
+        hidden_layer_sizes=LARGE[1:],
+        batch_size=2000,
+        max_steps=12,
+        max_rounds=1,
+        precision=precision,
+        device=device,
+        callbacks=[Clock()],
+    ).fit(X[:2000], np.arange(2000) % 10, X_target=X[2000:])
+    products = np.multiply(LARGE, (*LARGE[1:], 10))
+    # Forward, and the two gradients; the inputs need none.
+    rate = 2 * 2000 * (3 * products.sum() - products[0]) / np.median(np.diff(ticks[-9:]))
+    A = torch.randn(2048, 2048, dtype=getattr(torch, precision), device=device)
+    times = []
+    for _ in range(9):
+        start, _ = now(), A @ A
+        times.append(now() - start)
+    limit = 2 * 2048**3 / np.median(times)
+    return {"step GFLOP/s": rate / 1e9, "product GFLOP/s": limit / 1e9, "%": 100 * rate / limit}
+
+
+def large_table(device: str) -> None:
+    capable = device != "cpu" or torch.cpu.get_capabilities().get("avx512_bf16")
+    precisions = ["float32", "bfloat16"] if capable else ["float32"]
+    rows = {precision: isolated(large_step, precision, device) for precision in precisions}
+    show("A DTN step at 4,096 > 2,000 > 1,000 > 500, batch 2,000", pd.DataFrame(rows).T, 1)
+
+
+def tca(params: dict[str, Any], tasks: list[Task]) -> dict[str, float]:
+    model = skda.make_pipeline(skda.TCA(30, **params), KNeighborsClassifier(1))
+    with meter() as result:
+        scores = [accuracy(model, task) for task in tasks]
+    return result | {"accuracy": float(np.mean(scores))}
+
+
+def tca_table(title: str, tasks: list[Task]) -> None:
+    params = {"kernel": "linear", "n_components": 30}
+    method, nearest = "TransferComponentAnalysis", KNeighborsClassifier(1)
+    rows = {
+        "skada, linear": isolated(peer.shallow, method, params, nearest, tasks),
+        "skda, defaults (linear)": isolated(tca, {}, tasks),
+        "skda, RBF": isolated(tca, {"kernel": "rbf"}, tasks),
+    }
+    table = pd.DataFrame(rows).T
+    table["times faster"] = table["seconds"].iloc[0] / table["seconds"]
+    show(f"TCA with 30 components, then 1-NN: {title}", table)
+
+
+def digits_of_10000_rows() -> list[Task]:
+    name, *arrays = usps_to_mnist()
+    X, y, X_target, y_target = (array[:5000] for array in arrays)
+    return [Task(name, X.astype(float), y, X_target.astype(float), y_target)]
+
+
+def main() -> None:
+    parts = ["steps", "large", "tca", "tca-10000"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--device", default="cpu")
+    args = parser.parse_args()
+    print(f"{torch.get_num_threads()} thread(s)")
+    if "steps" in args.parts:
+        steps_table(args.device)
+    if "large" in args.parts:
+        large_table(args.device)
+    if "tca" in args.parts:
+        tca_table("the 12 SURF tasks", [preprocessed(task) for task in office_caltech()])
+    if "tca-10000" in args.parts:
+        tca_table("5,000 + 5,000 rows of USPS > MNIST", digits_of_10000_rows())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""Correcting a classifier for other class shares."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import clone
+
+from .._encoding import as_numbers
+from .._held_out import held_out_probabilities
+from .._indexing import take
+from .._numeric.blocks import sample_rows
+from .._params import integer, make_rng
+from .._predictions import class_probabilities
+from .._routing import fit_with_target, target_arguments
+from .._typing import Array, Data
+from ..base import _atomic_fit, _Domains
+from ._base import BaseWrapper, default_classifier
+from ._shares import (
+    SHARES,
+    calibrate,
+    check_shares,
+    likeliest_shares,
+    logarithm,
+    offsets_for_shares,
+    resample,
+    shares_of,
+)
+from ._shares_under_shift import shares_under_shift
+
+_MAX_TARGET_ROWS = 100_000
+
+
+class LabelShiftClassifier(BaseWrapper):
+    """Correct a probabilistic classifier for a target whose class shares differ.
+
+    The classifier is calibrated on held-out source rows. The target's shares are then estimated
+    by maximum likelihood, which assumes that each class looks the same in both domains, and the
+    probabilities are rescaled to them. If the features have shifted as well, give
+    ``target_shares``, or wrap an adapting estimator.
+
+    Parameters
+    ----------
+    estimator : classifier, default=None
+        Any classifier or pipeline with ``predict_proba`` or ``decision_function``. By default,
+        logistic regression on standardised features. One that takes ``X_target`` is fitted on a
+        source resampled to the target's shares, so that it does not adapt the difference away;
+        unknown shares are then first estimated as ``AutoAdaptClassifier`` does.
+    target_shares : dict, Series or array-like of shape (n_classes,), default=None
+        The target's class shares or counts, if known: by label, or in the order of ``classes_``.
+        The mean probabilities over ``X_target`` are made to equal them. They also work with no
+        ``X_target``.
+    cv : int, default=3
+        The folds for calibration. Each costs one more fit.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The source's labels.
+    estimator_ : classifier
+        The fitted copy, before correction.
+    source_shares_, target_shares_ : ndarray of shape (n_classes,)
+        The source's shares, and the target's as given or estimated.
+
+    References
+    ----------
+    Saerens, Latinne, Decaestecker. Adjusting the outputs of a classifier to new a priori
+    probabilities. 2002.
+
+    Alexandari, Kundaje, Shrikumar. Maximum likelihood with bias-corrected calibration is
+    hard-to-beat at label shift adaptation. 2020.
+
+    Examples
+    --------
+    >>> from skda import LabelShiftClassifier
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, _ = make_shift("shares", n_classes=2, n_target=2000, random_state=0)
+    >>> LabelShiftClassifier().fit(Xs, ys, X_target=Xt).target_shares_.round(1)
+    array([0.2, 0.8])
+    """
+
+    _rules = {"target_shares": SHARES, "cv": integer(2)}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        target_shares: Any = None,
+        cv: int = 3,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.target_shares = target_shares
+        self.cv = cv
+        self.random_state = random_state
+
+    @property
+    def _adapts(self) -> bool:  # type: ignore[override]
+        return self.target_shares is None
+
+    @_atomic_fit
+    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
+        """Fit on the source ``X, y``, and correct for the unlabelled ``X_target``."""
+        data, rng = self._check_domains(X, y, X_target), make_rng(self.random_state)
+        model = default_classifier() if self.estimator is None else clone(self.estimator)
+        if not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
+            raise ValueError(
+                f"estimator must have predict_proba or decision_function; {model!r} has neither."
+            )
+        classes, target = self.classes_, data.X_target
+        self.source_shares_ = shares_of(data.y, len(classes))
+        known = None if self.target_shares is None else check_shares(self.target_shares, classes)
+        rows = np.arange(len(data.y))
+        if target is not None and "X_target" in target_arguments(model):
+            rows = resample(data.y, self._first_guess(data, rng) if known is None else known, rng)
+
+        held_out = held_out_probabilities(
+            model, data.X, data.y, classes, target, self.cv, rng, rows
+        )
+        self._factor_, self._offsets_ = calibrate(logarithm(held_out[0]), held_out[1])
+        self.estimator_ = fit_with_target(model, take(data.X, rows), classes[data.y[rows]], target)
+        self._correct(target, known, rng)
+        return self
+
+    def _first_guess(self, data: _Domains, rng: np.random.Generator) -> Array:
+        X, X_target = as_numbers(data.X), as_numbers(data.X_target)
+        if X is None or X_target is None:
+            return self.source_shares_
+        return shares_under_shift(X, data.y, X_target, rng)
+
+    def _correct(self, target: Data, known: Array | None, rng: np.random.Generator) -> None:
+        """Set ``target_shares_``, and add what leads to them to the calibration's offsets."""
+        shares, logits = self.source_shares_ if known is None else known, None
+        if target is not None:
+            logits = self._logits(take(target, sample_rows(target.shape[0], _MAX_TARGET_ROWS, rng)))
+            if known is None:
+                shares, logits = likeliest_shares(logits, self.source_shares_), None
+        self._offsets_ += offsets_for_shares(logits, shares, self.source_shares_)
+        self.target_shares_ = shares
+
+    def _logits(self, X: Data) -> Array:
+        P = class_probabilities(self.estimator_, X, self.classes_)
+        return self._factor_ * logarithm(P) + self._offsets_
+
+    def predict_proba(self, X: Data) -> Array:
+        """Corrected class probabilities of target rows."""
+        X = self._check_new_rows(X)
+        return self._map_rows(lambda rows: softmax(self._logits(rows), axis=1), X)
+
+    def predict(self, X: Data) -> Array:
+        """The class of each target row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
