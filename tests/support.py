@@ -35,6 +35,9 @@ SHALLOW = [
     skda.ARRLSClassifier(kernel="linear"),
     skda.ARRLSClassifier(solver="scalable", n_landmarks=60),
     skda.MEDAClassifier(),
+    skda.ImportanceWeightedClassifier(),
+    skda.LabelShiftClassifier(),
+    skda.AutoAdaptClassifier(preset="fast", random_state=0),
 ]
 ALL = SHALLOW + DEEP
 BASELINES = (skda.SourceOnlyClassifier, skda.RLSClassifier)

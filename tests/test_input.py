@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.model_selection import cross_validate
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
@@ -129,6 +130,9 @@ AWKWARD = {
 def test_awkward_data(estimator, case):
     if "50,000" in case and hasattr(estimator, "n_landmarks"):
         estimator.set_params(n_landmarks=60)
+    if isinstance(estimator, skda.CORAL):
+        # Its output stays far from zero, where a brute-force neighbour search loses all digits.
+        estimator = skda.make_pipeline(estimator, KNeighborsClassifier(1, algorithm="kd_tree"))
     assert accuracy(estimator, *AWKWARD[case]()) > 0.85
 
 

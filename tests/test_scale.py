@@ -34,7 +34,7 @@ def peak_of_fit(estimator, Xs, ys, Xt):
 @pytest.mark.parametrize("estimator", WITH_SOLVER, ids=label)
 def test_nothing_is_n_by_n(estimator):
     Xs, ys, Xt, _ = blobs(10_000, 10_000)
-    # One byte for each source-target pair would be 100 MB more than the blocks need.
+    # A source-by-target matrix would take 400 MB even in float32.
     assert peak_of_fit(fresh(estimator, n_landmarks=50), Xs, ys, Xt) < 160e6
 
 

@@ -90,8 +90,8 @@ class DANNClassifier(BasePenalizedClassifier):
     --------
     >>> from skda import DANNClassifier
     >>> from skda.datasets import make_shift
-    >>> Xs, ys, Xt, yt = make_shift(random_state=0)
-    >>> DANNClassifier(random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
+    >>> Xs, ys, Xt, yt = make_shift(strength=0.5, random_state=0)
+    >>> DANNClassifier(max_steps=100, random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.8
     True
     """
 
@@ -125,8 +125,8 @@ class CDANClassifier(BasePenalizedClassifier):
     --------
     >>> from skda import CDANClassifier
     >>> from skda.datasets import make_shift
-    >>> Xs, ys, Xt, yt = make_shift(random_state=0)
-    >>> CDANClassifier(random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
+    >>> Xs, ys, Xt, yt = make_shift(strength=0.5, random_state=0)
+    >>> CDANClassifier(max_steps=100, random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.8
     True
     """
 

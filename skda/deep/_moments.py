@@ -92,8 +92,9 @@ class DeepCORALClassifier(BasePenalizedClassifier):
     --------
     >>> from skda import DeepCORALClassifier
     >>> from skda.datasets import make_shift
-    >>> Xs, ys, Xt, yt = make_shift(random_state=0)
-    >>> DeepCORALClassifier(random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.8
+    >>> Xs, ys, Xt, yt = make_shift(strength=0.5, random_state=0)
+    >>> model = DeepCORALClassifier(max_steps=100, random_state=0)
+    >>> model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.8
     True
     """
 

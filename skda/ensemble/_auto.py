@@ -66,8 +66,8 @@ class AutoAdaptClassifier(ClassifierMixin, _BaseAdapter):
     Parameters
     ----------
     preset : {"best", "fast", None}, default="best"
-        "fast" fits SPL, ARRLS and MEDA on each view, and does not import torch. "best" adds small
-        DTN and DSAN networks. None fits only ``estimators``. Members that do not suit the
+        "fast" fits SPL, ARRLS and MEDA on each view, and does not import torch. "best" adds a
+        small DTN. None fits only ``estimators``. Members that do not suit the
         data's size are left out, and ``report_`` says so.
     estimators : dict, list of (name, classifier), or list of classifiers, default=None
         Further members, adapting or not. They get the rows unscaled, as an array or sparse
@@ -162,7 +162,7 @@ class AutoAdaptClassifier(ClassifierMixin, _BaseAdapter):
         X, y, X_target = data.X, data.y, data.X_target
         seed, views, rows = draw_seed(rng) // 2, views_for(X.shape[1]), np.arange(len(y))
         n_target = 0 if X_target is None else X_target.shape[0]
-        members, notes = built_in_members(self.preset, views, len(y), n_target, X.shape[1], seed)
+        members, notes = built_in_members(self.preset, views, X, n_target, seed)
         self._vote_ = Vote(self.classes_, views, members + own_members(self.estimators))
         if X_target is not None:
             shares = shares_under_shift(X, y, X_target, rng) if shares is None else shares

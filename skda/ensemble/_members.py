@@ -11,11 +11,13 @@ from sklearn.preprocessing import Normalizer
 
 from .._numeric.maps import wants_unit_rows
 from .._routing import target_arguments
+from .._typing import Matrix
 from ..kernel import MEDAClassifier
 from ..model_selection._committee import cheap_members
 from ..preprocessing._views import View
 
 BASELINE = "logistic"
+_PRESETS = {"fast": ("SPL", "ARRLS", "MEDA"), "best": ("SPL", "ARRLS", "MEDA", "DTN")}
 
 #: A network's first layer takes dense batches, at a cost that follows the width.
 _MAX_DEEP_WIDTH = 20_000
@@ -23,19 +25,19 @@ _MIN_DEEP_ROWS = 100
 #: The neighbour graph and the landmarks cost far more for each row than the other members.
 _MAX_KERNEL_ROWS = 30_000
 #: Fewer target rows give no usable mean and deviation, let alone clusters.
-MIN_TARGET_ROWS = 20
+_MIN_TARGET_ROWS = 20
 
 
 @dataclass
 class Member:
+    name: str
     method: str
     estimator: Any
     #: The position of its view among the ensemble's; None for the rows as the user gave them.
     view: int | None = None
     #: Whether it takes the view's principal components.
     reduced: bool = False
-    name: str = ""
-    weight: float = 0.0
+    weight: float = 1.0
 
     @property
     def is_baseline(self) -> bool:
@@ -52,54 +54,60 @@ def logistic(width: int) -> Any:
     return make_pipeline(Normalizer(), classifier) if wants_unit_rows("auto", width) else classifier
 
 
-def _networks(width: int, seed: int) -> dict[str, Any]:
-    from ..deep import DSANClassifier, DTNClassifier
+def _network(view: View, n_rows: int, width: int, seed: int) -> Any:
+    """A small, short DTN: averaging makes up for that, and it is several times faster.
 
-    # Averaging makes up for small networks, and they are several times faster.
-    small: dict[str, Any] = {"hidden_layer_sizes": 128 if width <= 1024 else 64}
-    return {
-        "DTN": DTNClassifier(random_state=seed, **small),
-        "DSAN": DSANClassifier(random_state=seed, **small),
-    }
+    It does not match the mean predictions, which would force class shares that are only a
+    guess, nor the mean features where each domain is centred already.
+    """
+    from ..deep import DTNClassifier
+
+    return DTNClassifier(
+        lam=0 if view.per_domain else 10,
+        mu=0,
+        hidden_layer_sizes=128 if width <= 1024 else 64,
+        max_steps=max(300, round(3 * n_rows**0.5)),
+        random_state=seed,
+    )
+
+
+def _unsuited(preset: str, n_source: int, n_target: int, width: int) -> dict[tuple[str, ...], str]:
+    """The methods to leave out, and why."""
+    if n_target < _MIN_TARGET_ROWS:
+        return {_PRESETS[preset]: f"adapting takes at least {_MIN_TARGET_ROWS} target rows"}
+    reasons: dict[tuple[str, ...], str] = {}
+    if n_source + n_target > _MAX_KERNEL_ROWS:
+        reasons["ARRLS", "MEDA"] = f"they are slow beyond {_MAX_KERNEL_ROWS:,} rows"
+    if preset == "best" and width > _MAX_DEEP_WIDTH:
+        reasons["DTN",] = f"its dense batches are slow beyond {_MAX_DEEP_WIDTH:,} features"
+    elif preset == "best" and n_source + n_target < _MIN_DEEP_ROWS:
+        reasons["DTN",] = f"a network takes at least {_MIN_DEEP_ROWS} rows"
+    return reasons
 
 
 def built_in_members(
-    preset: str | None, views: list[View], n_source: int, n_target: int, width: int, seed: int
+    preset: str | None, views: list[View], X: Matrix, n_target: int, seed: int
 ) -> tuple[list[Member], list[str]]:
     """The members that suit the data, and a sentence for each kind that does not."""
     if preset is None:
         return [], []
-    members = [
-        Member(BASELINE, logistic(width), i) for i, v in enumerate(views) if not v.per_domain
-    ]
-    notes, n_rows = [], n_source + n_target
-    deep, kernels = preset == "best", n_rows <= _MAX_KERNEL_ROWS
-    if n_target < MIN_TARGET_ROWS:
-        notes.append(f"Adapting members need {MIN_TARGET_ROWS} target rows, so none was fitted.")
-    else:
-        if deep and not (width <= _MAX_DEEP_WIDTH and n_rows >= _MIN_DEEP_ROWS):
-            deep = False
-            notes.append(
-                f"Networks were left out: they need {_MIN_DEEP_ROWS} rows or more, and at most "
-                f"{_MAX_DEEP_WIDTH:,} features."
-            )
-        if not kernels:
-            notes.append(
-                f"Kernel methods were left out: they take {_MAX_KERNEL_ROWS:,} rows at most."
-            )
-        for i in range(len(views)):
-            shallow: dict[str, Any] = cheap_members(seed + i)
-            shallow["MEDA"] = MEDAClassifier(**shallow["ARRLS"].get_params())
-            members += [
-                Member(method, estimator, i, reduced=True)
-                for method, estimator in shallow.items()
-                if kernels or method == "SPL"
-            ]
-            if deep:
-                members += [Member(*item, i) for item in _networks(width, seed + i).items()]
-    for member in members:
-        member.name = f"{member.method} ({views[member.view or 0].name})"
-    return members, notes
+    n_source, width = X.shape
+    unsuited = _unsuited(preset, n_source, n_target, width)
+    methods = [m for m in _PRESETS[preset] if not any(m in group for group in unsuited)]
+    # Counts and histograms are known to compare better as square roots.
+    root_weight = 2.0 if X.min() >= 0 else 1.0
+    members = []
+    for i, view in enumerate(views):
+        shallow: dict[str, Any] = dict(cheap_members(seed + i))
+        shallow["MEDA"] = MEDAClassifier(**shallow["ARRLS"].get_params())
+        for method in methods if view.per_domain else [BASELINE, *methods]:
+            if method == "DTN":
+                estimator = _network(view, n_source + n_target, width, seed + i)
+            else:
+                estimator = logistic(width) if method == BASELINE else shallow[method]
+            name, weight = f"{method} ({view.name})", root_weight if view.root else 1.0
+            members.append(Member(name, method, estimator, i, method in shallow, weight))
+    return members, [f"Left out {', '.join(group)}: {why}." for group, why in unsuited.items()]
 
 
 def own_members(estimators: Any) -> list[Member]:
@@ -111,5 +119,5 @@ def own_members(estimators: Any) -> list[Member]:
         name, estimator = item if pair else (f"{type(item).__name__} {i}", item)
         if isinstance(estimator, type) or not hasattr(estimator, "fit"):
             raise TypeError(f"estimators must hold classifier instances; got {estimator!r}.")
-        members.append(Member(f"own {i}", clone(estimator), name=str(name)))
+        members.append(Member(str(name), f"own {i}", clone(estimator)))
     return members

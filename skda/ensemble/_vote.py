@@ -1,7 +1,7 @@
 """Fitting the members on shared views, and averaging them."""
 
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -85,11 +85,13 @@ class Vote:
 
     def weigh(self, unadapted: float) -> None:
         """Each method counts the same, but the built-in unadapted ones get ``unadapted`` in all."""
-        sizes = Counter(member.method for member in self.members)
+        sizes: dict[str, float] = defaultdict(float)
+        for member in self.members:
+            sizes[member.method] += member.weight
         n_others = len(sizes) - any(member.is_baseline for member in self.members)
         for member in self.members:
             share = unadapted if member.is_baseline else (1 - unadapted) / n_others
-            member.weight = share / sizes[member.method]
+            member.weight *= share / sizes[member.method]
         total = sum(member.weight for member in self.members)
         for member in self.members:
             member.weight /= total

@@ -73,8 +73,8 @@ def test_a_saved_model_needs_neither_its_folder_nor_the_hub(tiny_model, folders,
 
 class Groups(Callback):
     def on_epoch_end(self, net, **kwargs):
-        self.rates = [group["initial_lr"] for group in net.optimizer_.param_groups]
-        self.kind, self.batch_size = type(net.optimizer_), net.batch_size
+        self.rates_ = [group["initial_lr"] for group in net.optimizer_.param_groups]
+        self.kind_, self.size_ = type(net.optimizer_), net.batch_size
 
 
 def test_fine_tuning(tiny_model, folders):
@@ -86,7 +86,7 @@ def test_fine_tuning(tiny_model, folders):
     )
     assert model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
     assert model.transform(list(Xt)).shape == (18, 12)
-    assert (groups.rates, groups.kind, groups.batch_size) == ([0.001, 0.01], torch.optim.SGD, 64)
+    assert (groups.rates_, groups.kind_, groups.size_) == ([0.001, 0.01], torch.optim.SGD, 64)
     trained = dict(model.net_.module_.features.named_parameters())
     for name, weights in backbone.named_parameters():
         assert torch.equal(weights, trained[name]) == ("embedder" in name)
