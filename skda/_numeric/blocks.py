@@ -34,7 +34,7 @@ def result_dtype(X: Matrix) -> DTypeLike:
 
 
 def map_rows(
-    function: Callable[[Matrix], Array], X: Matrix, width: int, dtype: DTypeLike | None = None
+    function: Callable[[Matrix], Matrix], X: Matrix, width: int, dtype: DTypeLike | None = None
 ) -> Array:
     """Apply a row-wise function whose temporaries are ``width`` wide."""
     out = np.empty(0)

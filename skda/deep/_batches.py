@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     #: The class of each row; -1 where it is unknown.
     y: Tensor
     #: The position of each row in the training data.
-    index: Tensor
+    rows: Tensor
     n_source: int
     n_labeled: int
 

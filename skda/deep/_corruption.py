@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .._hardware import to_device
+from .._typing import Array
 
 
 class Corruption:
@@ -28,7 +29,7 @@ class Corruption:
             size = like.numel() + self._SLACK
             if kind == "mask":
                 kept = self.rng.random(size, dtype=np.float32) >= self.dropout
-                pool = kept / np.float32(1 - self.dropout)
+                pool: Array = kept / np.float32(1 - self.dropout)
             else:
                 pool = self.rng.standard_normal(size, dtype=np.float32) * np.float32(self.noise)
             self._pools[kind] = to_device(torch.from_numpy(pool), like.device).to(like.dtype)

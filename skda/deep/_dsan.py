@@ -30,7 +30,7 @@ class DSANObjective(PenalizedObjective):
         if self.dropout:
             # One pass with inputs dropped is a noisy, flat guess at a row's class. Average it
             # with the row's earlier ones and sharpen it, the more so the more was dropped.
-            rows = batch.index[batch.n_labeled :] - self.n_labeled
+            rows = batch.rows[batch.n_labeled :] - self.n_labeled
             self.votes[rows] *= self.dropout
             votes = self.votes.index_add_(0, rows, probabilities)[rows]
             probabilities = F.normalize(votes ** (1 + 2.5 * self.dropout), p=1)

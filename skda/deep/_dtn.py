@@ -48,7 +48,7 @@ class DTNObjective(Objective):
             likelihood = self.cross_entropy(out, batch) * batch.n_labeled
             marginal = conditional = likelihood.new_zeros(())
         else:
-            labels = self.labels[batch.index]
+            labels = self.labels[batch.rows]
             likelihood, marginal, conditional = _dtn_terms(
                 out.features, out.logits, labels, batch.n_source
             )

@@ -198,4 +198,4 @@ class AdaptationNet(NeuralNet):
         return {key: value for key, value in vars(self).items() if key != "_progress_bar"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
