@@ -27,6 +27,16 @@ def meter() -> Iterator[dict[str, float]]:
     result["added MB"] = result["peak MB"] - before
 
 
+def fastest(work: Callable[[], Any], repeats: int) -> dict[str, float]:
+    """The readings of the quickest run. Whatever else the machine does only adds time."""
+    runs = []
+    for _ in range(repeats):
+        with meter() as result:
+            work()
+        runs.append(result)
+    return runs[0] | {"seconds": min(run["seconds"] for run in runs)}
+
+
 def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

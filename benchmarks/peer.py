@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from common import Task
-from measure import meter
+from measure import fastest
 
 
 def _stacked(task: Task) -> dict[str, np.ndarray]:
@@ -22,7 +22,7 @@ def _accuracy(model: Any, task: Task) -> float:
     return 100 * np.mean(model.predict(task.X_target, sample_domain=domain) == task.y_target)
 
 
-def deep(method: str, task: Task, n_steps: int, device: str) -> dict[str, float]:
+def deep(method: str, task: Task, n_steps: int, device: str, repeats: int) -> dict[str, float]:
     import skada.deep
     import torch
     from skada.deep.modules import GradientReversalLayer
@@ -58,25 +58,27 @@ def deep(method: str, task: Task, n_steps: int, device: str) -> dict[str, float]
         )
 
     data = _stacked(task)
-    model = build(n_steps // len(build(1).fit(**data).history[-1, "batches"]))
-    with meter() as result:
-        model.fit(**data)
+    epochs, models = n_steps // len(build(1).fit(**data).history[-1, "batches"]), []
+    result = fastest(lambda: models.append(build(epochs).fit(**data)), repeats)
+    model = models[-1]
     steps = sum(len(epoch["batches"]) for epoch in model.history)
     return result | {"steps": steps, "accuracy": _accuracy(model, task)}
 
 
 def shallow(
-    method: str, params: dict[str, Any], classifier: Any, tasks: list[Task]
+    method: str, params: dict[str, Any], classifier: Any, tasks: list[Task], repeats: int = 1
 ) -> dict[str, float]:
     import skada
     from sklearn.base import clone
 
     scores = []
-    with meter() as result:
+
+    def work() -> None:
         for task in tasks:
             last = clone(classifier)
             if "Reweight" in method:
                 last.set_fit_request(sample_weight=True)
             model = skada.make_da_pipeline(getattr(skada, f"{method}Adapter")(**params), last)
             scores.append(_accuracy(model.fit(**_stacked(task)), task))
-    return result | {"accuracy": float(np.mean(scores))}
+
+    return fastest(work, repeats) | {"accuracy": float(np.mean(scores))}

@@ -1,6 +1,7 @@
 """skda against skada, a hand-written loop and the machine's limit. Needs the benchmark extra.
 
 Each measurement has a process of its own, with the same data and threads. Run nothing else.
+A time is the shortest of REPEATS runs, except at 10,000 rows.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import pandas as pd
 import peer
 import torch
 from common import Task, accuracy, office_caltech, preprocessed, show, usps_to_mnist
-from measure import isolated, meter
+from measure import fastest, isolated
 from sklearn.neighbors import KNeighborsClassifier
 from torch import nn
 
@@ -21,6 +22,7 @@ from skda.deep.losses import dtn_loss
 
 #: A multiple of the 11 steps of skada's epoch on this task.
 STEPS = 330
+REPEATS = 3
 #: The bare network, as the peer and the hand-written loop train it.
 BARE = {"input_dropout": 0, "standardize": False, "precision": "float32"}
 LARGE = (4096, 2000, 1000, 500)
@@ -33,8 +35,8 @@ def caltech_to_amazon() -> Task:
 def deep(method: str, task: Task, params: dict[str, Any]) -> dict[str, float]:
     model = getattr(skda, f"{method}Classifier")(random_state=0, **params)
     accuracy(model.set_params(max_steps=22), task)
-    with meter() as result:
-        model.set_params(max_steps=STEPS).fit(task.X, task.y, X_target=task.X_target)
+    model.set_params(max_steps=STEPS)
+    result = fastest(lambda: model.fit(task.X, task.y, X_target=task.X_target), REPEATS)
     return result | {"steps": model.n_steps_, "accuracy": 100 * model.score(*task[3:])}
 
 
@@ -69,15 +71,13 @@ def hand_written(task: Task, device: str) -> dict[str, float]:
         return 100 * float(np.mean(labels[n:].cpu().numpy() == task.y_target))
 
     train(22)
-    with meter() as result:
-        score = train(STEPS)
-    return result | {"steps": STEPS, "accuracy": score}
+    return fastest(lambda: train(STEPS), REPEATS) | {"steps": STEPS, "accuracy": train(STEPS)}
 
 
 def steps_table(device: str) -> None:
     task, rows = caltech_to_amazon(), {}
-    peers = {name: isolated(peer.deep, name, task, STEPS, device) for name in ("DAN", "DANN")}
-    peers["DeepCORAL"] = isolated(peer.deep, "DeepCoral", task, STEPS, device)
+    names = {"DAN": "DAN", "DANN": "DANN", "DeepCORAL": "DeepCoral"}
+    peers = {k: isolated(peer.deep, v, task, STEPS, device, REPEATS) for k, v in names.items()}
     peers |= {"DSAN": peers["DAN"], "DTN": isolated(hand_written, task, device)}
     for method, other in peers.items():
         rival = {"DSAN": "skada's DAN", "DTN": "hand-written"}.get(method, "skada")
@@ -136,20 +136,20 @@ def large_table(device: str) -> None:
     show("A DTN step at 4,096 > 2,000 > 1,000 > 500, batch 2,000", pd.DataFrame(rows).T, 1)
 
 
-def tca(params: dict[str, Any], tasks: list[Task]) -> dict[str, float]:
+def tca(params: dict[str, Any], tasks: list[Task], repeats: int) -> dict[str, float]:
     model = skda.make_pipeline(skda.TCA(30, **params), KNeighborsClassifier(1))
-    with meter() as result:
-        scores = [accuracy(model, task) for task in tasks]
+    scores: list[float] = []
+    result = fastest(lambda: scores.extend(accuracy(model, task) for task in tasks), repeats)
     return result | {"accuracy": float(np.mean(scores))}
 
 
-def tca_table(title: str, tasks: list[Task]) -> None:
+def tca_table(title: str, tasks: list[Task], repeats: int) -> None:
     params = {"kernel": "linear", "n_components": 30}
     method, nearest = "TransferComponentAnalysis", KNeighborsClassifier(1)
     rows = {
-        "skada, linear": isolated(peer.shallow, method, params, nearest, tasks),
-        "skda, defaults (linear)": isolated(tca, {}, tasks),
-        "skda, RBF": isolated(tca, {"kernel": "rbf"}, tasks),
+        "skada, linear": isolated(peer.shallow, method, params, nearest, tasks, repeats),
+        "skda, defaults (linear)": isolated(tca, {}, tasks, repeats),
+        "skda, RBF": isolated(tca, {"kernel": "rbf"}, tasks, 1),
     }
     table = pd.DataFrame(rows).T
     table["times faster"] = table["seconds"].iloc[0] / table["seconds"]
@@ -174,9 +174,9 @@ def main() -> None:
     if "large" in args.parts:
         large_table(args.device)
     if "tca" in args.parts:
-        tca_table("the 12 SURF tasks", [preprocessed(task) for task in office_caltech()])
+        tca_table("the 12 SURF tasks", [preprocessed(task) for task in office_caltech()], REPEATS)
     if "tca-10000" in args.parts:
-        tca_table("5,000 + 5,000 rows of USPS > MNIST", digits_of_10000_rows())
+        tca_table("5,000 + 5,000 rows of USPS > MNIST", digits_of_10000_rows(), 1)
 
 
 if __name__ == "__main__":

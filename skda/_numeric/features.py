@@ -90,4 +90,5 @@ class Features:
         gram = self.gram()
         if isinstance(gram, LinearOperator):
             return symmetric_operator(self.width, lambda W: gram @ W - total @ (total.T @ W))
-        return gram - total @ total.T
+        gram -= total * total.T
+        return gram

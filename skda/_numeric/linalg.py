@@ -1,5 +1,6 @@
 """Symmetric problems, solved directly for arrays and by iteration for operators."""
 
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import ThreadpoolController
 
 from .._typing import Array
 
@@ -17,6 +19,10 @@ Symmetric: TypeAlias = Any
 _MAX_CG_STEPS = 2000
 _MAX_LANCZOS_VECTORS = 40
 _SUBSPACE_PASSES = 5
+
+_POOLS = ThreadpoolController()
+#: Overlapping limits would restore each other's thread counts.
+_POOLS_LOCK = threading.Lock()
 
 
 def symmetric_operator(size: int, product: Callable[[Array], Array]) -> LinearOperator:
@@ -33,8 +39,12 @@ def top_eigenpairs(S: Symmetric, k: int) -> tuple[Array, Array]:
         return np.zeros(k), np.eye(size, k)
     if isinstance(S, LinearOperator) and _MAX_LANCZOS_VECTORS < k < size / 2:
         values, vectors = _subspace_iteration(S, k + k // 2)
-    elif 16 * k < size or (isinstance(S, LinearOperator) and 2 * k < size):
+    elif isinstance(S, LinearOperator) and 2 * k < size:
         values, vectors = eigsh(S, k, which="LA", v0=start, tol=1e-10)
+    elif 16 * k < size:
+        # Lanczos alternates between numpy's and scipy's BLAS, whose idle threads fight for cores.
+        with _POOLS_LOCK, _POOLS.limit(limits=1, user_api="blas"):
+            values, vectors = eigsh(S, k, which="LA", v0=start, tol=1e-10)
     else:
         values, vectors = linalg.eigh(S @ np.eye(size) if isinstance(S, LinearOperator) else S)
     order = np.argsort(-values)[:k]
@@ -58,7 +68,8 @@ def is_significant(eigenvalues: Array) -> Array:
 
 def spectral_update(X: Array, vectors: Array, factors: Array) -> Array:
     """Scale the rows of ``X`` by ``factors`` along orthonormal ``vectors``, and by 1 elsewhere."""
-    return X + ((X @ vectors) * (factors - 1)) @ vectors.T
+    change = ((X @ vectors) * (factors - 1)) @ vectors.T
+    return np.add(X, change, out=change)
 
 
 def ridge_solver(S: Symmetric, ridge: float | Array) -> Callable[[Array], Array]:

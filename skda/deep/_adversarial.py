@@ -34,10 +34,10 @@ class DANNObjective(PenalizedObjective):
         return features
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
-        features = torch.cat([layer.flatten(1).float() for layer in out.layers], dim=1)
+        features = torch.cat([layer.flatten(1) for layer in out.layers], dim=1)
         guesses = self.discriminator(self.evidence(reverse_gradient(features), out.logits))[:, 0]
         is_target = torch.arange(len(guesses), device=guesses.device) >= batch.n_source
-        loss = F.binary_cross_entropy_with_logits(guesses, is_target.float())
+        loss = F.binary_cross_entropy_with_logits(guesses.float(), is_target.float())
         return loss, loss
 
 
@@ -60,7 +60,7 @@ class CDANObjective(DANNObjective):
         p = logits.detach().softmax(1)
         if self.sketched:
             return (features @ self.feature_sketch) * (p @ self.class_sketch) / _SKETCH_WIDTH**0.5
-        return (p[:, :, None] * features[:, None]).flatten(1)
+        return (p.to(features.dtype)[:, :, None] * features[:, None]).flatten(1)
 
 
 class DANNClassifier(BasePenalizedClassifier):

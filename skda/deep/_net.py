@@ -147,7 +147,9 @@ class AdaptationNet(NeuralNet):
         with self._autocast(batch.X.device):
             features, layers = network.trace(batch.X, objective.layers)
             logits = network.head(fit_params["corrupt"](features))
-        values = objective(Outputs(features, layers, logits.float()), batch, fit_params["progress"])
+            # The losses compute in float32; autocast reaches only an objective's own layers.
+            outputs = Outputs(features, layers, logits.float())
+            values = objective(outputs, batch, fit_params["progress"])
         self.optimizer_.zero_grad()
         values[0].backward()
         if self.callbacks:

@@ -37,7 +37,7 @@ def transfer_components(
     if root is not None:
         return root @ transfer_components(root.T @ scatter @ root, root.T @ gaps, lam, k)
     # The right-hand side is the identity plus low rank, and so is its inverse square root.
-    axes, lengths, _ = linalg.svd(gaps, full_matrices=False)
+    axes, lengths, _ = np.linalg.svd(gaps, full_matrices=False)
     factors = np.sqrt(lam / (lam + lengths**2))
 
     def shrink(W: Array) -> Array:
@@ -46,7 +46,7 @@ def transfer_components(
     if isinstance(scatter, LinearOperator):
         whitened = symmetric_operator(len(gaps), lambda W: shrink(scatter @ shrink(W)))
     else:
-        whitened = shrink(shrink(scatter).T)
+        whitened = spectral_update(spectral_update(scatter, axes, factors).T, axes, factors)
     values, vectors = top_eigenpairs(whitened, min(k, len(gaps)))
     return np.pad(shrink(vectors) * is_significant(values), ((0, 0), (0, k - len(values))))
 
