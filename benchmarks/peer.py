@@ -1,4 +1,4 @@
-"""skada's side of speed.py. Importing skada changes sklearn's settings, so each call does it."""
+"""skada's side of comparisons. Importing skada changes sklearn's settings, so each call does it."""
 
 from typing import Any
 

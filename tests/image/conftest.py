@@ -1,33 +1,13 @@
-import numpy as np
 import pytest
-import torch
-import transformers
-from PIL import Image
+
+from tests.pictures import save_pictures, save_tiny_model
 
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    """A local Hugging Face folder with a very small ResNet."""
-    folder = tmp_path_factory.mktemp("model")
-    config = transformers.ResNetConfig(
-        embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], layer_type="basic"
-    )
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        transformers.ResNetModel(config).save_pretrained(folder)
-    transformers.ViTImageProcessorPil(size={"height": 32, "width": 32}).save_pretrained(folder)
-    return folder
+    return save_tiny_model(tmp_path_factory.mktemp("model"))
 
 
 @pytest.fixture
 def folders(tmp_path):
-    """Red and green pictures of mixed sizes; the target's are darker."""
-    rng = np.random.default_rng(0)
-    for domain, count, level in ("source", 12, 200), ("target", 9, 150):
-        for channel, name in enumerate(["red", "grün"]):
-            (tmp_path / domain / name).mkdir(parents=True)
-            for i in range(count):
-                pixels = rng.integers(0, 50, (*rng.integers(20, 60, 2), 3), dtype=np.uint8)
-                pixels[..., channel] += level
-                Image.fromarray(pixels).save(tmp_path / domain / name / f"{i}.png")
-    return tmp_path / "source", tmp_path / "target"
+    return save_pictures(tmp_path / "source", tmp_path / "target")

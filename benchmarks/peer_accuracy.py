@@ -1,0 +1,76 @@
+"""Accuracy against skada, method by method and best against best. Needs the benchmark extra.
+
+Every method gets the same preprocessed rows, and every adapter the same final classifier.
+"""
+
+import argparse
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import peer
+from common import Task, accuracy, office_caltech, preprocessed, reviews, show
+from measure import isolated
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import normalize
+
+import skda
+
+#: skada's adapter, its parameters beyond the defaults, and skda's method of that kind.
+ADAPTERS: dict[str, tuple[str, dict[str, Any], Any]] = {
+    "TCA": ("TransferComponentAnalysis", {"n_components": 30, "kernel": "linear"}, skda.TCA()),
+    "TJM": ("TransferJointMatching", {"n_components": 30, "max_iter": 10}, skda.TJM()),
+    "CORAL": ("CORAL", {}, skda.CORAL()),
+    "reweighting": ("DiscriminatorReweight", {}, skda.ImportanceWeightedClassifier()),
+    "subspace alignment / GFK": ("SubspaceAlignment", {"n_components": 30}, skda.GFK()),
+    "linear OT": ("LinearOTMapping", {}, None),
+    "entropic OT": ("EntropicOTMapping", {"reg_e": 0.05}, None),
+}
+CLASSIFIERS = {"1-NN": KNeighborsClassifier(1), "logistic": LogisticRegression(max_iter=1000)}
+
+
+def unit_length(task: Task, width: int) -> Task:
+    """``preprocessed``, on the columns most often not zero in both domains, with unit rows."""
+    used = sum(np.ravel((X != 0).sum(axis=0)) for X in (task.X, task.X_target))
+    keep = np.sort(np.argsort(-used, kind="stable")[:width])
+    task = preprocessed(task._replace(X=task.X[:, keep], X_target=task.X_target[:, keep]))
+    return task._replace(X=normalize(task.X), X_target=normalize(task.X_target))
+
+
+def table(tasks: list[Task], classifiers: list[str]) -> pd.DataFrame:
+    def mean(*steps: Any) -> float:
+        return float(np.mean([accuracy(skda.make_pipeline(*steps), task) for task in tasks]))
+
+    rows: dict[str, dict[str, float]] = {name: {} for name in ["no adaptation", *ADAPTERS]}
+    for kind in classifiers:
+        last, ours, theirs = CLASSIFIERS[kind], f"skda, {kind}", f"skada, {kind}"
+        rows["no adaptation"] |= dict.fromkeys([theirs, ours], mean(last))
+        for name, (adapter, params, own) in ADAPTERS.items():
+            if name == "reweighting" and kind == "1-NN":  # It takes no weights.
+                continue
+            rows[name][theirs] = isolated(peer.shallow, adapter, params, last, tasks)["accuracy"]
+            if name == "reweighting":
+                rows[name][ours] = mean(own.set_params(estimator=last))
+            elif own is not None:
+                rows[name][ours] = mean(own, last)
+    rows["AutoAdaptClassifier"] = {ours: mean(skda.AutoAdaptClassifier(random_state=0))}
+    return pd.DataFrame(rows).T
+
+
+def main() -> None:
+    sets = {"surf": office_caltech, "reviews": reviews}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", nargs="+", choices=sets, default=list(sets))
+    parser.add_argument("--classifiers", nargs="+", choices=CLASSIFIERS, default=list(CLASSIFIERS))
+    parser.add_argument("--every", type=int, default=1, help="take every n-th task")
+    parser.add_argument("--width", type=int, default=2000, help="skada's CORAL and OT are cubic")
+    args = parser.parse_args()
+    for name in args.data:
+        tasks = [unit_length(task, args.width) for task in list(sets[name]())[:: args.every]]
+        names = " ".join(task.name for task in tasks)
+        show(f"{name}: mean target accuracy (%) on {names}", table(tasks, args.classifiers))
+
+
+if __name__ == "__main__":
+    main()

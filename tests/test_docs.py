@@ -1,0 +1,38 @@
+"""The examples of the README and the manual run as they are written."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from skda.deep import _base
+from tests.pictures import save_pictures, save_tiny_model
+from tests.stored.surface import public_objects
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = {
+    page.name: "\n".join(blocks)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*See report_")
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    resolve = _base.resolve_settings
+    monkeypatch.setattr(_base, "resolve_settings", lambda *a: replace(resolve(*a), max_steps=25))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    if "load_image_folder" in EXAMPLES[page]:
+        save_pictures(tmp_path / "office31/amazon", tmp_path / "photos")
+        # A folder of a model's name is taken before the hub is asked.
+        for name in ("facebook/dinov2-small", "microsoft/resnet-50"):
+            save_tiny_model(tmp_path / name)
+    exec(compile(EXAMPLES[page], page, "exec"), {"__name__": "__main__"})
+
+
+def test_the_reference_lists_every_public_name():
+    listed = set(re.findall(r"^ +skda\S*\.(\w+)$", (ROOT / "docs/api.rst").read_text(), re.M))
+    assert listed == {name.rpartition(".")[2] for name, _ in public_objects()}
