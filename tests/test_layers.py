@@ -8,8 +8,23 @@ import skda
 
 ROOT = Path(skda.__file__).parent
 #: From the top down. The private modules at the root are all below ``base``.
-LAYERS = """__main__ __init__ inspection ensemble model_selection pipeline deep kernel subspace
-reweighting image preprocessing metrics datasets base""".split()
+LAYERS = [
+    "__main__",
+    "__init__",
+    "inspection",
+    "ensemble",
+    "model_selection",
+    "pipeline",
+    "deep",
+    "kernel",
+    "subspace",
+    "reweighting",
+    "image",
+    "preprocessing",
+    "metrics",
+    "datasets",
+    "base",
+]
 
 
 def imports():
