@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import Task, accuracy, show, usps_to_mnist
+from common import Task, accuracy, reviews, show, usps_to_mnist
 from measure import isolated, meter
 from scipy import linalg
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.neighbors import KNeighborsClassifier
 
 import skda
@@ -88,16 +88,23 @@ def plot(runs: dict[str, pd.DataFrame], sizes: list[float], path: str) -> None:
 
 
 def solvers(task: Task) -> None:
-    task, rows = part(task, 2000, 3000), {}
-    for name, model in METHODS.items():
-        # With 256 features, the linear methods have one solver.
-        if getattr(model, "kernel", "linear") == "rbf" or name == "TJM":
-            rows[name] = {
-                solver: accuracy(classifier(model.set_params(solver=solver)), task)
-                for solver in ("exact", "scalable")
-            }
-            model.set_params(solver="auto")
-    show("Accuracy (%) by solver, 2,000 + 3,000 rows", pd.DataFrame(rows).T)
+    """Four samples, since relabelling can turn a small difference into a large one."""
+    name, X, y, X_target, y_target = task
+    samples = [Task(name, X[i::4], y[i::4], X_target[i::20], y_target[i::20]) for i in range(4)]
+    sets = {"USPS > MNIST, 4 samples of 4,825 rows": samples}
+    sets["reviews, 2 tasks of 4,000 rows"] = list(reviews())[::11]
+    for title, tasks in sets.items():
+        rows = {}
+        # On 256 features, the linear methods have one solver.
+        for name in ("TJM", "TCA, RBF", "RLS", "ARRLS", "MEDA"):
+            models = [clone(METHODS[name]).set_params(solver=s) for s in ("exact", "scalable")]
+            scores = np.array([[accuracy(classifier(m), t) for t in tasks] for m in models])
+            rows[name] = [*scores.mean(axis=1), np.abs(scores[0] - scores[1]).max()]
+        columns = ["exact", "scalable", "largest gap"]
+        show(
+            f"Accuracy (%) by solver: {title}",
+            pd.DataFrame.from_dict(rows, "index", columns=columns),
+        )
 
 
 def from_memory_map(name: str, X: np.ndarray, y: np.ndarray, path: Path) -> dict[str, float]:

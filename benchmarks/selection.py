@@ -96,6 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", nargs="+", choices=sets, default=list(sets))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--every", type=int, default=1, help="take every n-th task")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--cache", help="a folder that keeps the pool's fits between runs")
     parser.add_argument("--timing", action="store_true", help="time n_jobs=2 against 1 instead")
@@ -104,7 +105,7 @@ def main() -> None:
         return time_search()
     memory = Memory(args.cache, verbose=0)
     for name in args.data:
-        tasks = list(sets[name]())
+        tasks = list(sets[name]())[:: args.every]
         tables = Parallel(args.jobs)(delayed(measure)(task, args.methods, memory) for task in tasks)
         accuracy = pd.DataFrame(
             {t.name: table["accuracy"] for t, table in zip(tasks, tables, strict=True)}

@@ -7,7 +7,7 @@ from pathlib import Path
 import skda
 
 ROOT = Path(skda.__file__).parent
-#: From the top down. The private modules at the root are all below ``base``.
+#: From the top down. The other private modules at the root are below ``base``.
 LAYERS = [
     "__main__",
     "__init__",
@@ -23,6 +23,7 @@ LAYERS = [
     "preprocessing",
     "metrics",
     "datasets",
+    "_held_out",
     "base",
 ]
 
