@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 
@@ -40,8 +41,10 @@ assert config == sklearn.get_config()
     )
 
 
-def test_the_demonstration_shows_each_method_beside_no_adaptation():
-    rows = [line.split() for line in python("-m", "skda").splitlines()]
+def test_the_demonstration_shows_each_method_beside_no_adaptation(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["skda"])
+    runpy.run_module("skda", run_name="__main__")
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     scores = {
         row[0]: (float(row[-3]), float(row[-2])) for row in rows if row and "." in row[-1][:-1]
     }

@@ -3,6 +3,7 @@
 import json
 import pickle
 import tempfile
+from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 
@@ -55,5 +56,5 @@ if __name__ == "__main__":
         known.update({key: value for key, value in parameters.items() if key not in known})
     lines = [f"{json.dumps(name)}: {json.dumps(pinned[name])}" for name in sorted(pinned)]
     SIGNATURES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    with tempfile.TemporaryDirectory() as folder:
-        write_models(Path(folder))
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        write_models(Path())
