@@ -21,7 +21,7 @@ from ._base import resolve_components
 
 _DEFAULT_COMPONENTS = 128
 _KMEANS_STEPS = 10
-_SHRINKAGE = 1.0
+_SHRINKAGE = 0.3
 #: Distances between unit rows differ by little. This sharpens them and keeps their order.
 _SHARPNESS = 10.0
 
