@@ -18,7 +18,6 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*See report_")
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     resolve = _base.resolve_settings

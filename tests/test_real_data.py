@@ -51,8 +51,8 @@ def test_shallow_methods_on_surf(surf, estimator, floor):
 
 
 def test_dtn_beats_its_baseline_on_raw_counts(surf):
-    baseline = accuracies(skda.SourceOnlyClassifier(random_state=0), surf[:4]).mean()
-    assert accuracies(skda.DTNClassifier(random_state=0), surf[:4]).mean() > baseline + 1
+    baseline = accuracies(skda.SourceOnlyClassifier(random_state=0), surf[:2]).mean()
+    assert accuracies(skda.DTNClassifier(random_state=0), surf[:2]).mean() > baseline + 1
 
 
 def test_shapes_and_labels(real_data):

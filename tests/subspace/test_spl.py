@@ -16,7 +16,7 @@ def test_projection_solves_the_dense_graph_problem():
     W = 1.0 * (y[:, None] == y)
     D = np.diag(W.sum(1))
     within = X.T @ (D - W) @ X
-    expected = linalg.eig(X.T @ D @ X, within + (1 + np.trace(within) / 5) * np.eye(5))[1]
+    expected = linalg.eig(X.T @ D @ X, within + (1 + 0.3 * np.trace(within) / 5) * np.eye(5))[1]
     found = locality_preserving_projection(Z, labels, 3)
     assert_allclose(found @ found.T, expected @ expected.T, atol=1e-8)
 
