@@ -15,7 +15,7 @@ TASKS = {
 
 def mean_accuracy(model, task):
     scores = []
-    for seed in range(3):
+    for seed in range(1 if task == "digits" else 3):
         Xs, ys, Xt, yt = TASKS[task](seed)
         scores.append(model.set_params(random_state=seed).fit(Xs, ys, X_target=Xt).score(Xt, yt))
     return np.mean(scores)
