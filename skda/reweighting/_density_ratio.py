@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.model_selection import KFold
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from .._numeric.blocks import dense, map_rows, stored_width
-from .._params import draw_seed
+from .._numeric.blocks import dense, map_rows, sample_rows, stored_width
 from .._typing import Array, Matrix
 from ..metrics._domain_classifier import balanced_domains, default_domain_classifier
 
@@ -31,22 +30,43 @@ def _default_classifier(X: Matrix) -> Any:
     return make_pipeline(*steps, linear)
 
 
+def _held_out_log_odds(
+    domains: tuple[Matrix, Matrix], rng: np.random.Generator, classifier: Any
+) -> list[Array]:
+    """Each row's log odds of "target", by a classifier that did not see the row."""
+    sizes = [X.shape[0] for X in domains]
+    n_folds = min(3, *sizes)
+    folds, scores = [rng.permutation(n) % n_folds for n in sizes], [np.empty(n) for n in sizes]
+    for k in range(n_folds):
+        source, target = (X[fold != k] for X, fold in zip(domains, folds, strict=True))
+        rows, domain = balanced_domains(source, target, _MAX_ROWS, rng)
+        model = _default_classifier(rows) if classifier is None else clone(classifier)
+        model.fit(rows, domain)
+        for X, fold, score in zip(domains, folds, scores, strict=True):
+            p = map_rows(model.predict_proba, X[fold == k], stored_width(X)).clip(1e-12)
+            score[fold == k] = np.log(p[:, 1] / p[:, 0])
+    return scores
+
+
 def density_ratio(
     X: Matrix, X_target: Matrix, rng: np.random.Generator, classifier: Any = None
 ) -> Array:
     """Weights of mean one for the source rows: the odds of a domain classifier.
 
-    Each row is scored by a classifier that did not see it, or it would look like source merely
-    by having been memorised. Ratios are cut at ``sqrt(n)`` times their mean (Ionides 2008).
+    The odds are flattened as far as held-out rows show them to be overconfident, so a classifier
+    that has learned only noise gives equal weights. Ratios are cut at ``sqrt(n)`` times their
+    mean (Ionides 2008).
     """
-    n = X.shape[0]
-    if sparse.issparse(X_target):
-        X = sparse.csr_matrix(X)
-    odds = np.empty(n)
-    for seen, unseen in KFold(min(3, n), shuffle=True, random_state=draw_seed(rng)).split(odds):
-        rows, domain = balanced_domains(X[seen], X_target, _MAX_ROWS, rng)
-        model = _default_classifier(rows) if classifier is None else clone(classifier)
-        p = map_rows(model.fit(rows, domain).predict_proba, X[unseen], stored_width(X))
-        odds[unseen] = p[:, 1].clip(1e-12) / p[:, 0].clip(1e-12)
+    n, n_target = X.shape[0], X_target.shape[0]
+    if min(n, n_target) < 2:
+        return np.ones(n)
+    X_target = X_target[sample_rows(n_target, 2 * _MAX_ROWS, rng)]
+    if sparse.issparse(X) or sparse.issparse(X_target):
+        X, X_target = sparse.csr_matrix(X), sparse.csr_matrix(X_target)
+    source, target = _held_out_log_odds((X, X_target), rng, classifier)
+    calibration = LogisticRegression(class_weight="balanced").fit(
+        np.r_[source, target][:, None], np.repeat([0, 1], [n, len(target)])
+    )
+    odds = np.exp(calibration.coef_.clip(0, 1).item() * source)
     weights = np.minimum(odds, np.sqrt(n) * odds.mean())
     return weights / weights.mean()

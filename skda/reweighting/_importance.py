@@ -65,8 +65,8 @@ class ImportanceWeightedClassifier(BaseWrapper):
         Any classifier whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
         default, logistic regression on standardised features.
     domain_classifier : classifier with predict_proba, default=None
-        Its cross-fitted odds of "target" are the density ratio. By default, logistic regression,
-        with squared terms up to 100 features.
+        Its cross-fitted odds of "target" are the density ratio, flattened as far as they prove
+        overconfident. By default, logistic regression, with squared terms up to 100 features.
     power : float, default=1.0
         The weights are the ratio to this power, from 0 to 1. Less gives steadier weights.
     random_state : int, RandomState or None, default=0

@@ -30,6 +30,14 @@ def test_weights_are_the_ratio_of_the_gaussian_densities(domain_classifier):
     assert weights.mean() == pytest.approx(1) and 100 < model.effective_rows_ < 600
 
 
+@pytest.mark.parametrize("width", [5, 60, 400])
+@pytest.mark.parametrize("domain_classifier", [None, GaussianNB()])
+def test_weights_are_equal_where_the_domains_are(width, domain_classifier):
+    source, target = np.random.default_rng(0).standard_normal((2, 300, width))
+    model = ImportanceWeightedClassifier(domain_classifier=domain_classifier)
+    assert model.fit(source, source[:, 0] > 0, X_target=target).effective_rows_ > 0.9 * 300
+
+
 @pytest.mark.parametrize("routing", [False, True])
 def test_weighting_helps_a_model_that_is_too_simple(routing):
     inner = make_pipeline(StandardScaler(), LogisticRegression())
