@@ -17,10 +17,11 @@ from sklearn.preprocessing import normalize
 
 import skda
 
+LINEAR = {"n_components": 30, "kernel": "linear"}
 #: skada's adapter, its parameters beyond the defaults, and skda's method of that kind.
 ADAPTERS: dict[str, tuple[str, dict[str, Any], Any]] = {
-    "TCA": ("TransferComponentAnalysis", {"n_components": 30, "kernel": "linear"}, skda.TCA()),
-    "TJM": ("TransferJointMatching", {"n_components": 30, "max_iter": 10}, skda.TJM()),
+    "TCA": ("TransferComponentAnalysis", LINEAR, skda.TCA()),
+    "TJM": ("TransferJointMatching", LINEAR | {"max_iter": 10}, skda.TJM()),
     "CORAL": ("CORAL", {}, skda.CORAL()),
     "reweighting": ("DiscriminatorReweight", {}, skda.ImportanceWeightedClassifier()),
     "subspace alignment / GFK": ("SubspaceAlignment", {"n_components": 30}, skda.GFK()),
@@ -35,7 +36,9 @@ def unit_length(task: Task, width: int) -> Task:
     used = sum(np.ravel((X != 0).sum(axis=0)) for X in (task.X, task.X_target))
     keep = np.sort(np.argsort(-used, kind="stable")[:width])
     task = preprocessed(task._replace(X=task.X[:, keep], X_target=task.X_target[:, keep]))
-    return task._replace(X=normalize(task.X), X_target=normalize(task.X_target))
+    # In float32, skada's TJM stops on a matrix that is not positive definite.
+    X, X_target = (normalize(rows.astype(np.float64)) for rows in (task.X, task.X_target))
+    return task._replace(X=X, X_target=X_target)
 
 
 def table(tasks: list[Task], classifiers: list[str]) -> pd.DataFrame:
