@@ -33,8 +33,9 @@ class Settings:
 def resolve_settings(estimator: Any, shape: tuple[int, ...], n_rows: int) -> Settings:
     """Fill in what the user left at "auto", for rows of this shape."""
     built_in = estimator.module is None
+    pretrained = isinstance(estimator.module, PretrainedBackbone)
     settings = Settings(max_steps=max(500, round(5 * math.sqrt(n_rows))))
-    if isinstance(estimator.module, PretrainedBackbone):
+    if pretrained:
         settings = Settings(
             4 * settings.max_steps, batch_size=64, optimizer="sgd", standardize=False
         )
@@ -56,7 +57,7 @@ def resolve_settings(estimator: Any, shape: tuple[int, ...], n_rows: int) -> Set
         # Adam moves each weight by about lr, and a narrow layer starts from larger weights.
         settings = replace(settings, lr=settings.lr * max(1, 64 / shape[0]))
     if (settings.optimizer if estimator.optimizer == "auto" else estimator.optimizer) == "sgd":
-        settings = replace(settings, lr=1e-2)
+        settings = replace(settings, lr=5e-2 if pretrained else 1e-2)
 
     chosen = {name: getattr(estimator, name) for name in Settings.__dataclass_fields__}
     chosen = {k: v for k, v in chosen.items() if not (isinstance(v, str) and v == "auto")}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -15,16 +16,17 @@ from ._reader import PictureReader
 class PretrainedBackbone(nn.Module):
     """A pretrained network and a new bottleneck layer, as the ``module`` of a deep estimator.
 
-    The estimator then takes paths of pictures, fine-tunes a copy end to end, and defaults to
-    the DSAN authors' schedule: SGD at a rate of 0.01, and 32 + 32 pictures a step.
+    The estimator then takes paths of pictures and fine-tunes a copy end to end, by default with
+    SGD at a rate of 0.05 and 32 + 32 pictures a step. Pretrained batch normalisation keeps its
+    statistics.
 
     Parameters
     ----------
     model : str or path, default="microsoft/resnet-50"
         A Hugging Face model's name, or a folder that holds one.
     bottleneck : int or None, default=256
-        The width of a new layer with ReLU after the pooled output.
-    lr_factor : float, default=0.1
+        The width of a new layer, with batch normalisation and ReLU, after the pooled output.
+    lr_factor : float, default=0.02
         The pretrained layers' learning rate, as a share of the estimator's ``lr``.
     freeze : list of str, default=()
         Layers to leave as they are, as ``named_modules()`` names them, such as
@@ -42,7 +44,7 @@ class PretrainedBackbone(nn.Module):
         model: str | os.PathLike[str] = "microsoft/resnet-50",
         *,
         bottleneck: int | None = 256,
-        lr_factor: float = 0.1,
+        lr_factor: float = 0.02,
         freeze: Sequence[str] = (),
         augment: bool = True,
     ) -> None:
@@ -57,13 +59,21 @@ class PretrainedBackbone(nn.Module):
         if bottleneck is not None:
             with seeded(0, torch.device("cpu")):
                 layer = nn.Linear(feature_width(self.backbone, processor), bottleneck)
-            self.bottleneck.extend([layer, nn.ReLU()])
+            self.bottleneck.extend([layer, nn.BatchNorm1d(bottleneck), nn.ReLU()])
         layers = dict(self.named_modules())
         for name in [freeze] if isinstance(freeze, str) else freeze:
             if name not in layers:
                 outer = [known for known in layers if 0 < known.count(".") < 5][:20]
                 raise ValueError(f"freeze names {name!r}; the module has {outer}.")
             layers[name].requires_grad_(False)
+
+    def train(self, mode: bool = True) -> Self:
+        """As torch's, but the backbone's batch normalisation stays in evaluation mode."""
+        super().train(mode)
+        for layer in self.backbone.modules():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.eval()
+        return self
 
     def forward(self, pixels: Tensor) -> Tensor:
         """The features of a preprocessed batch of shape (n, 3, height, width)."""

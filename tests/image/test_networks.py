@@ -86,10 +86,13 @@ def test_fine_tuning(tiny_model, folders):
     )
     assert model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
     assert model.transform(list(Xt)).shape == (18, 12)
-    assert (groups.rates_, groups.kind_, groups.size_) == ([0.001, 0.01], torch.optim.SGD, 64)
+    assert (groups.rates_, groups.kind_, groups.size_) == ([0.001, 0.05], torch.optim.SGD, 64)
     trained = dict(model.net_.module_.features.named_parameters())
     for name, weights in backbone.named_parameters():
         assert torch.equal(weights, trained[name]) == ("embedder" in name)
+    statistics = dict(model.net_.module_.features.named_buffers())
+    for name, values in backbone.named_buffers():
+        assert torch.equal(values, statistics[name]) == name.startswith("backbone")
     again = clone(model).fit(Xs, ys, X_target=Xt)
     assert_array_equal(again.predict_proba(Xt), model.predict_proba(Xt))
 
