@@ -30,7 +30,8 @@ class RLSClassifier(BaseLeastSquares):
         Scale the centred rows to unit length. "auto" does so from 16 features on.
     solver : {"auto", "exact", "scalable"}, default="auto"
         "scalable" iterates for the linear kernel and uses landmarks for RBF. "auto" is exact up
-        to 4,000 rows, and for the linear kernel also up to 2,048 features.
+        to 4,000 rows, and for the linear kernel also up to 2,048 features. RLS counts labelled
+        rows only.
     n_landmarks : int, default=1500
         The number of Nystroem landmarks of the scalable solver.
     random_state : int, RandomState or None, default=0
@@ -81,7 +82,9 @@ class RLSClassifier(BaseLeastSquares):
     ) -> Self:
         """Fit on the source ``X, y`` and on any labelled target rows."""
         data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
-        features = self._features(data.parts)
+        # The solution lies in the span of the labelled rows, so only they make good landmarks.
+        labeled = [rows for rows in (data.X, data.X_labeled) if rows is not None]
+        features = self._features(labeled, scale_with=data.parts[len(labeled) :])
         W, intercept, _ = arrls(features, data.labels, sigma=self.sigma)
         self._set_solution(features, W, intercept)
         return self

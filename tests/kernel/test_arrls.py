@@ -79,3 +79,12 @@ def test_meda_weighs_the_kind_of_shift_that_it_finds():
     assert conditional_share(source, y, source, 1 - y) > 0.9
     rare = (y == 0) | (np.arange(2000) < 300)
     assert conditional_share(source, y, source[rare], y[rare]) < 0.2
+
+
+def test_rls_spends_no_landmark_on_unlabelled_rows():
+    Xs, ys, Xt, _ = make_shift(n_source=60, n_target=300, random_state=0)
+    exact, scalable = (
+        RLSClassifier(solver=solver, n_landmarks=60).fit(Xs, ys, X_target=Xt).decision_function(Xt)
+        for solver in ("exact", "scalable")
+    )
+    assert_allclose(scalable, exact, atol=1e-5)
