@@ -90,7 +90,9 @@ def sensitivity(task: Task, args: argparse.Namespace) -> None:
         show(f"{name} (source only: {baseline:.1f})", pd.DataFrame([scores], ["%"], sweep), 1)
         axes.semilogx(list(sweep), scores, "o-", label="DTN")
         axes.axhline(baseline, color="grey", linestyle=":", label="source only")
-        axes.set(xlabel=name, ylabel="accuracy on MNIST (%)")
+        axes.set(xlabel=name, ylabel="accuracy on MNIST (%)", ylim=(0, 100))
+        axes.set_xticks(list(sweep), [str(value) for value in sweep])
+        axes.minorticks_off()
     panels[0].legend(frameon=False)
 
     # Two passes over the rows, as the paper fixes passes and not steps. One fit at a time.
@@ -102,6 +104,7 @@ def sensitivity(task: Task, args: argparse.Namespace) -> None:
     show("Time against target rows", pd.DataFrame([seconds], ["seconds"], sizes), 1)
     last.plot(sizes, seconds, "o-")
     last.set(xlabel="target rows", ylabel="seconds for two passes", xlim=0, ylim=0)
+    last.set_xticks([0, 20_000, 40_000])
     figure.savefig(args.sensitivity, dpi=100)
 
 
