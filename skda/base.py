@@ -106,13 +106,18 @@ class _Domains:
     y_labeled: Array | None = None
 
     @property
+    def labeled_parts(self) -> list[Matrix]:
+        """The rows that have labels: source, then labelled target."""
+        return [self.X] if self.X_labeled is None else [self.X, self.X_labeled]
+
+    @property
     def parts(self) -> list[Matrix]:
         """All rows in one order: source, labelled target, unlabelled target."""
-        return [X for X in (self.X, self.X_labeled, self.X_target) if X is not None]
+        return self.labeled_parts + ([] if self.X_target is None else [self.X_target])
 
     @property
     def labels(self) -> Array:
-        """The labels of the leading rows of ``parts``."""
+        """The labels of ``labeled_parts``, which lead ``parts``."""
         return self.y if self.y_labeled is None else np.concatenate([self.y, self.y_labeled])
 
 

@@ -83,8 +83,7 @@ class RLSClassifier(BaseLeastSquares):
         """Fit on the source ``X, y`` and on any labelled target rows."""
         data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
         # The solution lies in the span of the labelled rows, so only they make good landmarks.
-        labeled = [rows for rows in (data.X, data.X_labeled) if rows is not None]
-        features = self._features(labeled, scale_with=data.parts[len(labeled) :])
+        features = self._features(data.labeled_parts, scale_by=data.parts)
         W, intercept, _ = arrls(features, data.labels, sigma=self.sigma)
         self._set_solution(features, W, intercept)
         return self
@@ -146,7 +145,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         """Fit on the source ``X, y``, the unlabelled ``X_target`` and any labelled target rows."""
         data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
         parts, known = self._represent(data), data.labels[len(data.y) :]
-        features = self._features(parts)
+        features = self._features(parts, scale_by=parts)
         W, intercept, self.n_rounds_ = arrls(
             features,
             data.labels,

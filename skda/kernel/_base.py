@@ -43,10 +43,10 @@ class BaseLeastSquares(ClassifierMixin, _BaseAdapter):
     n_landmarks: int
     random_state: Any
 
-    def _features(self, parts: Sequence[Matrix], scale_with: Sequence[Matrix] = ()) -> Features:
-        """The features of ``parts``. Rows of ``scale_with`` count towards the scaling only."""
+    def _features(self, parts: Sequence[Matrix], scale_by: Sequence[Matrix]) -> Features:
+        """The features of ``parts``, with the scaling fitted on the rows of ``scale_by``."""
         n_rows, width = sum(part.shape[0] for part in parts), parts[0].shape[1]
-        scaling = Scaling.fit([*parts, *scale_with], wants_unit_rows(self.normalize, width))
+        scaling = Scaling.fit(scale_by, wants_unit_rows(self.normalize, width))
         gamma = 0.5 / self.bandwidth**2 if self.kernel == "rbf" else None
         dual_is_smaller = width > max(n_rows, MAX_EXACT_WIDTH) and (
             self.solver == "exact" or (self.solver == "auto" and n_rows <= MAX_EXACT_ROWS)
