@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import datasets, image
+from ._core.saving import register_old_paths as _register_old_paths
 from .base import NoTargetWarning, as_source
 from .ensemble import AutoAdaptClassifier
 from .image import load_image_folder
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
         CDANClassifier,
         DANClassifier,
         DANNClassifier,
+        DeepAdaptClassifier,
         DeepCORALClassifier,
         DSANClassifier,
         DTNClassifier,
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from .image import ImageFeatures, PretrainedBackbone
 
 __version__ = "0.1.0"
+
+_register_old_paths()
 
 __all__ = [
     "CORAL",
@@ -41,6 +45,7 @@ __all__ = [
     "DANNClassifier",
     "DSANClassifier",
     "DTNClassifier",
+    "DeepAdaptClassifier",
     "DeepCORALClassifier",
     "DomainScaler",
     "ImageFeatures",

@@ -1,25 +1,25 @@
 """The contract that every skda estimator keeps."""
 
-import copy
-import functools
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar, cast
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from . import _validation as checks
-from ._numeric.blocks import column_moments
-from ._params import check_params
-from ._typing import Array, Data, Matrix
+from ._core.domains import Domain, Domains, check_sites, check_weights
+from ._core.inputs import check_like_source, check_rows, check_same_width, column_names
+from ._core.routing import SOURCE_ARGUMENTS
+from ._core.saving import Versioned
+from ._core.screening import screen
+from ._core.source_view import source_view, with_source_parts
+from ._core.task import Task, task_type
+from ._core.typing import Data, Matrix
 
-__all__ = ["NoTargetWarning", "as_source"]
+__all__ = ["BaseAdapter", "Domain", "Domains", "NoTargetWarning", "as_source"]
 
-_Fit = TypeVar("_Fit", bound=Callable[..., Any])
 _Estimator = TypeVar("_Estimator")
 
 
@@ -52,187 +52,135 @@ def as_source(fitted: _Estimator) -> _Estimator:
     (array([[1.]]), array([[1.]]))
     """
     check_is_fitted(fitted)
-    return cast(_Estimator, _source_view(fitted))
+    return cast(_Estimator, source_view(fitted))
 
 
-def _source_view(value: Any) -> Any:
-    """``value`` itself, or a copy of the path down to each two-sided step inside it."""
-    if type(value) in (list, tuple):
-        items = [_source_view(item) for item in value]
-        same = all(new is old for new, old in zip(items, value, strict=True))
-        return value if same else type(value)(items)
-    if isinstance(value, _TwoSidedTransformer):
-        changes: dict[str, Any] = {"_maps_source_": True}
-    elif isinstance(value, BaseEstimator):
-        attributes = vars(value).items()
-        changes = {k: new for k, old in attributes if (new := _source_view(old)) is not old}
-    else:
-        return value
-    if not changes:
-        return value
-    view = copy.copy(value)
-    vars(view).update(changes)
-    return view
+class BaseAdapter(Versioned):
+    """The base class of an estimator that is fitted on a source and a target.
 
+    It knows no task: put ``ClassifierMixin``, ``RegressorMixin`` or ``TransformerMixin`` before
+    it. It requests ``X_target``, and any ``sample_weight`` and ``source_domain``, as metadata. Its
+    tags declare that sparse input is taken.
 
-def _atomic_fit(fit: _Fit) -> _Fit:
-    """Check the parameters first, and leave the estimator unfitted unless ``fit`` finishes."""
-
-    def forget(estimator: Any) -> None:
-        for name in [n for n in vars(estimator) if n.endswith("_") and not n.startswith("__")]:
-            delattr(estimator, name)
-
-    @functools.wraps(fit)
-    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        forget(self)
-        try:
-            check_params(self)
-            return fit(self, *args, **kwargs)
-        except BaseException:
-            forget(self)
-            raise
-
-    return cast(_Fit, wrapper)
-
-
-@dataclass
-class _Domains:
-    """Validated training data. Labels are positions in ``classes_``."""
-
-    X: Matrix
-    y: Array
-    X_target: Matrix | None = None
-    X_labeled: Matrix | None = None
-    y_labeled: Array | None = None
-
-    @property
-    def labeled_parts(self) -> list[Matrix]:
-        """The rows that have labels: source, then labelled target."""
-        return [self.X] if self.X_labeled is None else [self.X, self.X_labeled]
-
-    @property
-    def parts(self) -> list[Matrix]:
-        """All rows in one order: source, labelled target, unlabelled target."""
-        return self.labeled_parts + ([] if self.X_target is None else [self.X_target])
-
-    @property
-    def labels(self) -> Array:
-        """The labels of ``labeled_parts``, which lead ``parts``."""
-        return self.y if self.y_labeled is None else np.concatenate([self.y, self.y_labeled])
-
-
-class _BaseAdapter(BaseEstimator):
-    """An estimator that is fitted on a source and a target."""
+    Examples
+    --------
+    >>> from sklearn.base import RegressorMixin
+    >>> class MeanOfSource(RegressorMixin, BaseAdapter):
+    ...     def fit(self, X, y, X_target=None):
+    ...         self.mean_ = self.validate_domains(X, y, X_target).y.mean()
+    ...         return self
+    ...
+    ...     def predict(self, X):
+    ...         return np.full(self.validate_rows(X).shape[0], self.mean_)
+    >>> MeanOfSource().fit([[0], [1]], [0.5, 1.5], X_target=[[5]]).predict([[5]])
+    array([1.])
+    """
 
     __metadata_request__fit = {"X_target": True}
 
     #: False for baselines, which accept a target but do not miss it.
     _adapts: ClassVar[bool] = True
+    _needs_like_columns = True
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _check_rows(self, X: Data, name: str) -> Matrix:
-        return checks.check_rows(X, name)
+    def get_metadata_routing(self) -> Any:
+        """As scikit-learn's, but weights and sites are requested wherever they can be taken."""
+        routing = super().get_metadata_routing()
+        for method in (routing.fit, routing.score) if isinstance(routing, MetadataRequest) else ():
+            for name in SOURCE_ARGUMENTS:
+                if method.requests.get(name, False) is None:
+                    method.add_request(param=name, alias=True)
+        return routing
 
-    def _check_target_rows(self, X: Data, rows: Matrix, target: Data, name: str) -> Matrix:
-        checks.check_same_columns(X, target, name)
-        target = self._check_rows(target, name)
-        checks.check_same_width(rows, target, name)
-        return target
+    def as_source(self) -> Self:
+        """A view of this fitted estimator that takes source rows, for ``skda.as_source``.
 
-    def _check_domains(
+        Override it if you map the two domains differently: return a ``copy.copy`` that uses the
+        source's map. By default, the estimators held in attributes are asked for theirs.
+        """
+        return with_source_parts(self)
+
+    def validate_domains(
         self,
         X: Data,
-        y: Data,
-        X_target: Data,
+        y: Data = None,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
-    ) -> _Domains:
-        """Validate the arguments of ``fit``; set ``n_features_in_`` and ``classes_``."""
-        rows = self._check_rows(X, "X")
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
-        data = _Domains(rows, np.empty(0, dtype=int))
-        if self.__sklearn_tags__().target_tags.required:
-            self.classes_, data.y = checks.encode_labels(y, rows.shape[0])
+    ) -> Domains:
+        """Check the arguments of ``fit``, and return them as ``Domains``.
 
-        if X_target is not None:
-            data.X_target = self._check_target_rows(X, rows, X_target, "X_target")
-            vectors = all(map(checks.holds_vectors, data.parts))
-            if vectors and not isinstance(self, _TwoSidedTransformer):
-                checks.warn_if_only_source_is_scaled(rows, data.X_target)
-        elif self._adapts:
+        It sets ``n_features_in_``, ``feature_names_in_`` and a classifier's ``classes_``, and
+        warns if there is no target. Rows of weight zero and wild rows are left out.
+        """
+        rows = self._check_rows(X, "X")
+        names = column_names(X)
+        validate_data(self, rows if names is None else X, skip_check_array=True)
+        source, task = self._check_source(rows, y, sample_weight, source_domain)
+
+        def target_rows(given: Data, name: str) -> Matrix:
+            check_like_source(X, given, name)
+            checked = self._check_rows(given, name)
+            check_same_width(rows, checked, name)
+            return checked
+
+        data = Domains(
+            source, None if X_target is None else Domain(target_rows(X_target, "X_target"))
+        )
+        if X_target is None and self._adapts:
             warnings.warn(
                 f"{type(self).__name__} got no X_target, so it does not adapt. "
                 "Call fit(X, y, X_target=...).",
                 NoTargetWarning,
                 stacklevel=4,
             )
-
         if (X_target_labeled is None) != (y_target_labeled is None):
             raise ValueError("X_target_labeled and y_target_labeled must be given together.")
-        if X_target_labeled is not None:
-            name = "X_target_labeled"
-            data.X_labeled = self._check_target_rows(X, rows, X_target_labeled, name)
-            data.y_labeled = checks.encode_known_labels(
-                y_target_labeled, "y_target_labeled", data.X_labeled.shape[0], name, self.classes_
-            )
-        return data
+        if X_target_labeled is not None and task is not None:
+            known, name = target_rows(X_target_labeled, "X_target_labeled"), "y_target_labeled"
+            labels = task.check(y_target_labeled, name, known.shape[0], "X_target_labeled")
+            data = replace(data, labeled=Domain(known, task.encode(labels, name)))
+        if task is not None:
+            costs = task.costs(self._class_weight(), data.y, source.weight)
+            data = replace(data, costs=costs)
+        return self._screen(data, None if task is None else task.groups(data.y), names)
 
-    def _check_new_rows(self, X: Data) -> Matrix:
-        """Validate the argument of ``predict`` or ``transform``."""
+    def validate_rows(self, X: Data) -> Matrix:
+        """Check that the estimator is fitted, and return ``X`` as an array or CSR matrix."""
         check_is_fitted(self)
-        if hasattr(X, "columns"):
+        if column_names(X) is not None:
             # Names first: a frame reindexed to the wrong columns is all NaN.
             validate_data(self, X, skip_check_array=True, reset=False)
             return self._check_rows(X, "X")
         rows = self._check_rows(X, "X")
         return validate_data(self, rows, skip_check_array=True, reset=False)
 
+    def _check_rows(self, X: Data, name: str) -> Matrix:
+        return check_rows(X, name)
 
-class _AdapterTransformerMixin(TransformerMixin):
-    """``fit_transform`` returns source rows, while ``transform`` takes target rows."""
+    def _class_weight(self) -> Data:
+        return getattr(self, "class_weight", None)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
+        return screen(data, groups, names, self._needs_like_columns)
 
-    def fit_transform(self, X: Data, y: Data = None, X_target: Data = None, **params: Any) -> Data:
-        """Fit as ``fit`` does, and return the transformed source rows."""
-        return _source_view(self.fit(X, y, X_target=X_target, **params)).transform(X)
-
-
-class _TwoSidedTransformer(_AdapterTransformerMixin, _BaseAdapter):
-    """A transformer with one map for each domain. ``as_source`` selects the source's."""
-
-    source_mean_: Array
-    target_mean_: Array
-    _source_variance_: Array
-    _target_variance_: Array
-
-    @property
-    def _maps_source(self) -> bool:
-        return vars(self).get("_maps_source_", False)
-
-    def _fit_moments(self, data: _Domains) -> None:
-        self.source_mean_, self._source_variance_ = column_moments([data.X])
-        self.target_mean_, self._target_variance_ = column_moments(data.parts[-1:])
-
-    def _mistakes_source_rows(self, X: Data) -> bool:
-        """Whether ``transform`` would map ``X`` as target rows when it is clearly source rows."""
-        X = self._check_rows(X, "X")
-        mean, variance = column_moments([X])
-        pooled = self._source_variance_ + self._target_variance_
-        weight = 1 / np.where(pooled > 0, pooled, np.inf)
-        to_source, to_target = (
-            np.mean(weight * ((mean - m) ** 2 + (np.sqrt(variance) - np.sqrt(v)) ** 2))
-            for m, v in [
-                (self.source_mean_, self._source_variance_),
-                (self.target_mean_, self._target_variance_),
-            ]
-        )
-        # Sampling alone moves both distances by about 1 / rows.
-        return not self._maps_source and bool(to_target > 2 * to_source + 4 / X.shape[0])
+    def _check_source(
+        self, X: Matrix, y: Data, sample_weight: Data, source_domain: Data
+    ) -> tuple[Domain, Task | None]:
+        n, kind = X.shape[0], task_type(self)
+        y = None if kind is None else kind.check(y, "y", n, "X")
+        source = Domain(X, y, check_weights(sample_weight, n), check_sites(source_domain, n))
+        if source.weight is not None and not source.weight.all():
+            source = source.take(np.flatnonzero(source.weight))
+        if kind is None or source.y is None:
+            return source, None
+        task = kind.of(source.y)
+        self.__dict__.update(task.attributes)
+        return replace(source, y=task.encode(source.y, "y")), task

@@ -7,9 +7,18 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import Normalizer
 
 import skda
+from skda.deep import Objective
+from skda.deep.losses import mmd_loss
 
 TINY = {"max_steps": 40, "hidden_layer_sizes": 24, "batch_size": 48, "lr": 0.02, "random_state": 0}
 TINY["precision"] = "float32"
+
+
+class Matching(Objective):
+    def forward(self, out, batch):
+        mmd = mmd_loss(*batch.split(out.features))
+        return self.supervised_loss(out, batch) + batch.progress * mmd
+
 
 DEEP = [
     skda.SourceOnlyClassifier(**TINY),
@@ -19,6 +28,7 @@ DEEP = [
     skda.DANClassifier(**TINY),
     skda.DANNClassifier(**TINY),
     skda.DeepCORALClassifier(**TINY),
+    skda.DeepAdaptClassifier(Matching(), **TINY),
 ]
 SHALLOW = [
     skda.DomainScaler(),

@@ -1,12 +1,13 @@
 """What every estimator accepts, and how it refuses the rest."""
 
 import pickle
-import tracemalloc
 import warnings
 
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,8 +18,10 @@ from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
+from torch.utils.data import DataLoader
 
 import skda
+from tests.memory import peak_of
 from tests.support import ALL, BASELINES, as_classifier, blobs, each, output
 
 _estimator = each(ALL)
@@ -46,6 +49,8 @@ CONTAINERS = {
     "fortran": lambda X, _: np.asfortranarray(X),
     "frame": lambda X, _: pd.DataFrame(X, columns=NAMES),
     "nullable frame": lambda X, _: pd.DataFrame(X, columns=NAMES).astype("Int64"),
+    "polars": lambda X, _: pl.DataFrame(X, NAMES),
+    "pyarrow": lambda X, _: pa.table(list(X.T), NAMES),
     "tensor": lambda X, _: torch.tensor(X, requires_grad=True),
     "bfloat16 tensor": lambda X, _: torch.tensor(X).bfloat16(),
     "memory map": memory_map,
@@ -127,9 +132,11 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("case", AWKWARD)
-def test_awkward_data(estimator, case):
+def test_awkward_data(estimator, case, monkeypatch):
     if "50,000" in case and hasattr(estimator, "n_landmarks"):
         estimator.set_params(n_landmarks=60)
+    if "50,000" in case and hasattr(estimator, "n_neighbors"):
+        monkeypatch.setattr("skda.kernel._graph._CELL_ROWS", 500)
     if isinstance(estimator, skda.CORAL):
         # Its output stays far from zero, where a brute-force neighbour search loses all digits.
         estimator = skda.make_pipeline(estimator, KNeighborsClassifier(1, algorithm="kd_tree"))
@@ -145,6 +152,9 @@ def test_lopsided_targets_give_a_working_model(estimator, keep):
     model = as_classifier(estimator).fit(Xs, ys, X_target=Xt[keep])
     assert np.isfinite(output(model, Xt)).all()
     assert skda.as_source(model).score(Xs, ys) > 0.6
+    # Moving each domain to its own mean assumes like shares, as their docs say.
+    assumes_shares = isinstance(estimator, skda.DomainScaler | skda.CORAL) and keep.sum() == 19
+    assert model.score(Xt[keep], yt[keep]) > (0.6 if assumes_shares else 0.9)
 
 
 @pytest.mark.parametrize("X", [np.ones((6, 3)), np.arange(6.0)[:, None]], ids=["constant", "1-d"])
@@ -182,10 +192,7 @@ def test_a_million_rows_are_predicted_in_chunks(estimator):
     estimator.fit(Xs, ys, X_target=Xt)
     many = np.tile(Xt.astype(np.float32), (20_000, 1))
     method = estimator.predict if is_classifier(estimator) else estimator.transform
-    tracemalloc.start()
-    result = method(many)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    result, peak = peak_of(lambda: method(many))
     assert peak < result.nbytes + 200e6
     assert_allclose(result[-50:], method(many[:50]), atol=1e-5)
 
@@ -205,11 +212,17 @@ def test_missing_values_are_located(estimator, name, value, cause):
         (Xt[:0], "X_target.*0 sample"),
         (Xt[:, :4], "X_target has 4 features, but X has 6.*make_pipeline"),
         (yt, "X_target.*1D array"),
+        ([Xt, Xt], "X_target.*several domains.*concatenate"),
+        ({"a": Xt, "b": Xt[:9]}, "X_target.*several domains"),
+        (
+            pd.DataFrame(Xt, columns=NAMES).assign(c=pd.Timestamp("2020")),
+            "X_target.*'c'.*dates|X_target.*dates.*'c'",
+        ),
         (np.full((4, 6), "a"), "X_target.*strings"),
         (pd.DataFrame(Xt, columns=NAMES[::-1]), "X_target.*order"),
         (pd.DataFrame(Xt, columns=list("abcdez")), r"only in X: \['f'\].*X_target: \['z'\]"),
     ],
-    ids=["empty", "narrower", "labels", "text", "reordered", "renamed"],
+    ids=["empty", "narrower", "labels", "list", "dict", "dates", "text", "reordered", "renamed"],
 )
 def test_bad_targets(estimator, target, message):
     with pytest.raises(ValueError, match=message):
@@ -233,6 +246,13 @@ def test_bad_labels(estimator, y, message):
     else:
         expected = output(clone(estimator).fit(Xs, X_target=Xt), Xt)
         assert_array_equal(output(estimator.fit(Xs, y, X_target=Xt), Xt), expected)
+
+
+@pytest.mark.parametrize("name", ["X", "X_target"])
+def test_streams_are_refused_by_name(estimator, name):
+    for stream, advice in (DataLoader(Xs), "loader.dataset"), (iter(Xs), "Collect its rows"):
+        with pytest.raises(TypeError, match=f"Invalid {name}: .*{advice}"):
+            estimator.fit(**{"X": Xs, "y": ys, "X_target": Xt, name: stream})
 
 
 def test_every_parameter_is_checked_by_name(estimator):

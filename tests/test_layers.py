@@ -7,7 +7,7 @@ from pathlib import Path
 import skda
 
 ROOT = Path(skda.__file__).parent
-#: From the top down. The other private modules at the root are below ``base``.
+#: From the top down.
 LAYERS = [
     "__main__",
     "__init__",
@@ -23,34 +23,42 @@ LAYERS = [
     "preprocessing",
     "metrics",
     "datasets",
-    "_held_out",
     "base",
+    "_core",
 ]
 
 
 def imports():
+    """The parts of each file's path, with each dotted name that it imports."""
     for path in ROOT.rglob("*.py"):
         parts = path.relative_to(ROOT).with_suffix("").parts
         package = ".".join(["skda", *parts[:-1]])
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.Import):
-                yield from ((parts[0], alias.name) for alias in node.names)
+                yield from ((parts, alias.name.split(".")) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 module = resolve_name("." * node.level + (node.module or ""), package)
-                yield from ((parts[0], f"{module}.{alias.name}") for alias in node.names)
+                yield from ((parts, [*module.split("."), alias.name]) for alias in node.names)
 
 
-def depth(layer):
-    assert layer in LAYERS or layer.startswith("_"), f"{layer} has no place in LAYERS"
-    return LAYERS.index(layer) if layer in LAYERS else len(LAYERS)
+INNER = [(file[0], name[1:]) for file, name in imports() if name[0] == "skda" and name[1:]]
+
+
+def test_the_root_holds_only_the_layers():
+    found = {path.relative_to(ROOT).with_suffix("").parts[0] for path in ROOT.rglob("*.py")}
+    assert found == set(LAYERS)
 
 
 def test_imports_point_down():
-    inner = {(layer, name.split(".")[1]) for layer, name in imports() if name.startswith("skda.")}
-    assert ("ensemble", "kernel") in inner
-    assert [(layer, used) for layer, used in inner if depth(used) < depth(layer)] == []
+    assert ("ensemble", ["kernel", "MEDAClassifier"]) in INNER
+    assert [(a, b) for a, b in INNER if LAYERS.index(b[0]) < LAYERS.index(a)] == []
+
+
+def test_only_the_core_is_imported_privately_across_subpackages():
+    crossing = [(layer, name) for layer, name in INNER if name[0] not in (layer, "_core")]
+    assert [pair for pair in crossing if any(part[0] == "_" for part in pair[1])] == []
 
 
 def test_only_the_networks_import_torch():
-    users = {layer for layer, name in imports() if name.split(".")[0] in ("torch", "skorch")}
-    assert users == {"deep", "image", "_hardware"}
+    users = {file for file, name in imports() if name[0] in ("torch", "skorch")}
+    assert {file for file in users if file[0] not in ("deep", "image")} == {("_core", "hardware")}

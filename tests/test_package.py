@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import skda
-from skda._extras import require
+from skda._core.extras import require
 from tests.support import ALL
 
 

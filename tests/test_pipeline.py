@@ -7,7 +7,10 @@ import pandas as pd
 import pytest
 import sklearn
 import sklearn.pipeline
+from imblearn.over_sampling import SMOTE, RandomOverSampler
+from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose
+from packaging.version import Version
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -23,12 +26,14 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV, cross_validate
+from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV, KFold, cross_validate
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skda
 from skda import TCA, DomainScaler, DTNClassifier, RLSClassifier, make_pipeline
+from skda.model_selection import make_target_scorer
 from tests.support import TINY, blobs
 
 Xs, ys, Xt, yt = blobs()
@@ -221,3 +226,83 @@ def test_the_stock_pipeline_needs_transform_input(routing):
     if routing:
         stock.set_params(transform_input=["X_target"]).fit(Xs, ys, X_target=Xt)
         assert_allclose(Spy.seen[-1], stock[0].transform(Xt))
+
+
+WEIGHT = np.arange(60) % 4
+
+
+@pytest.mark.parametrize("last", [RLSClassifier(), LogisticRegression(tol=1e-10)], ids=repr)
+def test_weights_reach_every_step(last):
+    model = make_pipeline(StandardScaler(), make_pipeline(DomainScaler(), last))
+    weighted = clone(model).fit(Xs, ys, X_target=FAR, sample_weight=WEIGHT)
+    model.fit(Xs.repeat(WEIGHT, 0), ys.repeat(WEIGHT), X_target=FAR)
+    assert_allclose(weighted.decision_function(FAR), model.decision_function(FAR), atol=1e-5)
+    assert model.score(FAR, np.where(np.arange(50), 9, 0), sample_weight=np.eye(50)[0]) == 1
+
+
+def test_weights_that_the_classifier_would_ignore_are_refused():
+    with pytest.raises(ValueError, match="KNeighborsClassifier, does not take it"):
+        make_pipeline(DomainScaler(), KNeighborsClassifier()).fit(Xs, ys, FAR, sample_weight=WEIGHT)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_search_weighs_its_fits_and_its_scores(piped, routing):
+    if not routing and Version(sklearn.__version__) < Version("1.7"):
+        pytest.skip("these searches hand weights to no scorer")
+    wrong = np.arange(60) >= 24
+    model = make_pipeline(DomainScaler(), RLSClassifier()) if piped else RLSClassifier()
+    search = GridSearchCV(
+        model,
+        {},
+        cv=KFold(2, shuffle=True, random_state=0),
+        scoring=make_target_scorer(Xt, "source"),
+    )
+    search.fit(Xs, (ys + wrong) % 3, X_target=Xt, sample_weight=np.where(wrong, 0, 1))
+    assert search.best_score_ == 1
+
+
+@pytest.mark.parametrize(
+    "sampler", [RandomOverSampler(random_state=0), SMOTE(random_state=0)], ids=repr
+)
+def test_samplers_resample_the_source_in_fit_only(sampler):
+    keep = (ys > 0) | (np.arange(60) < 24)
+    model = make_pipeline(StandardScaler(), sampler, DomainScaler(), Spy())
+    model.fit(Xs[keep], ys[keep], X_target=FAR)
+    assert [len(rows) for rows in model[-1].got_[:2]] == [60, 50]
+    assert model.score(FAR, yt) == 1 and skda.as_source(model).score(Xs, ys) == 1
+    assert (
+        model[:2].transform(FAR).shape == FAR.shape == (50, len(model[:3].get_feature_names_out()))
+    )
+
+
+def test_weights_follow_the_rows_that_a_sampler_picks():
+    model = make_pipeline(RandomUnderSampler(random_state=0), LogisticRegression())
+    assert set(model.fit(Xs[1:], ys[1:], sample_weight=1.0 * (ys[1:] > 0)).predict(Xt)) == {1, 2}
+    with pytest.raises(ValueError, match="SMOTE makes new rows, which have no sample_weight"):
+        make_pipeline(SMOTE(), LogisticRegression()).fit(Xs, ys, sample_weight=WEIGHT)
+
+
+class Recorder:
+    def __init__(self):
+        self.events = []
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+    def on_fit_task_begin(self, estimator, context):
+        self.events.append(f"begin {context.task_name}")
+
+    def on_fit_task_end(self, estimator, context):
+        self.events.append(f"end {context.task_name}")
+
+
+@pytest.mark.skipif(not hasattr(skda.Pipeline, "set_callbacks"), reason="needs scikit-learn 1.9")
+def test_callbacks_fire_as_in_the_stock_pipeline():
+    stock, ours = Recorder(), Recorder()
+    steps = StandardScaler(), "passthrough", LogisticRegression()
+    sklearn.pipeline.make_pipeline(*steps).set_callbacks(stock).fit(Xs, ys)
+    make_pipeline(*steps).set_callbacks(ours).fit(Xs, ys, X_target=Xt)
+    assert ours.events == stock.events and len(stock.events) == 10

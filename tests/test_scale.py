@@ -1,18 +1,18 @@
 """The scalable paths: what they allocate, and how near they stay to the exact ones."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 import skda
-from skda._numeric import features
-from skda._numeric.maps import Scaling
+from skda._core.numeric import features
+from skda._core.numeric.maps import Scaling
 from skda.datasets import load_shifted_digits, make_shift
 from skda.kernel._graph import neighborhoods
+from tests.memory import peak_of
 from tests.support import ALL, SHALLOW, as_classifier, blobs, label, output
 
 WITH_SOLVER = [e for e in SHALLOW if getattr(e, "solver", None) == "auto"]
@@ -24,11 +24,16 @@ def fresh(estimator, **params):
 
 
 def peak_of_fit(estimator, Xs, ys, Xt):
-    tracemalloc.start()
-    estimator.fit(Xs, ys, X_target=Xt)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+    return peak_of(lambda: estimator.fit(Xs, ys, X_target=Xt))[1]
+
+
+@pytest.mark.parametrize("library", [np, torch])
+def test_the_measure_sees_what_is_held_at_once(library):
+    def work():
+        for _ in range(5):
+            library.ones(10**6, dtype=library.float64).sum()
+
+    assert 8e6 <= peak_of(work)[1] < 9e6
 
 
 @pytest.mark.parametrize("estimator", WITH_SOLVER, ids=label)
@@ -65,7 +70,7 @@ def test_recomputing_blocks_equals_keeping_them(estimator, monkeypatch):
     Xs, ys, Xt, _ = blobs()
     kept = output(fresh(estimator).fit(Xs, ys, X_target=Xt), Xt)
     monkeypatch.setattr(features, "_MAX_KEPT_ENTRIES", 0)
-    monkeypatch.setattr("skda._numeric.blocks._BLOCK_ENTRIES", 200)
+    monkeypatch.setattr("skda._core.numeric.blocks._BLOCK_ENTRIES", 200)
     assert_allclose(output(fresh(estimator).fit(Xs, ys, X_target=Xt), Xt), kept, atol=1e-5)
 
 

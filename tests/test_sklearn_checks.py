@@ -1,11 +1,15 @@
 """sklearn's estimator checks, as they are and with a target injected."""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tests.support import ALL
+import skda
+from tests.support import ALL, DEEP, SHALLOW, blobs, label
 
 pytestmark = pytest.mark.filterwarnings("ignore::skda.NoTargetWarning")
 
@@ -25,13 +29,45 @@ def with_target(estimator):
     base = type(estimator)
     name = f"{base.__name__}WithTarget"
 
-    def fit(self, X, y=None, X_target=None):
-        return base.fit(self, X, y, X_target=_reversed_rows(X))
+    @functools.wraps(base.fit)
+    def fit(self, X, y=None, X_target=None, **params):
+        return base.fit(self, X, y, X_target=_reversed_rows(X), **params)
 
     cls = globals().setdefault(name, type(name, (base,), {"fit": fit, "__module__": __name__}))
     return cls(**estimator.get_params(deep=False))
 
 
-@parametrize_with_checks(ALL + [with_target(estimator) for estimator in ALL])
+STOCHASTIC = (skda.LabelShiftClassifier, skda.AutoAdaptClassifier, *map(type, DEEP))
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, STOCHASTIC):
+        reason = "random batches or folds make weights equal repeated rows only on average"
+    elif type(estimator).__name__.endswith("WithTarget"):
+        reason = "the two fits get different targets; test_weights.py gives them the same"
+    else:
+        return {}
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
+#: With no target, every network is the source-only one.
+WITHOUT_TARGET = SHALLOW + DEEP[:1]
+
+
+@parametrize_with_checks(
+    WITHOUT_TARGET + [with_target(estimator) for estimator in ALL],
+    expected_failed_checks=expected_failures,
+)
 def test_check(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("estimator", DEEP[1:], ids=label)
+def test_with_no_target_every_network_is_the_source_only_one(estimator):
+    X, y, X_target, _ = blobs()
+    found, expected = (
+        clone(model).fit(X, y).predict_proba(X_target) for model in (estimator, DEEP[0])
+    )
+    assert np.array_equal(found, expected)

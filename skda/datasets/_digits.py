@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from .._extras import require
-from .._params import NONE, integer, one_of
-from .._typing import Array
+from .._core.extras import require
+from .._core.params import NONE, integer, one_of
+from .._core.typing import Array
 from ._cache import PathLike, cached_file
 
 

@@ -1,13 +1,14 @@
 """Reading one domain from a user's own file."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import io, sparse
 
-from .._typing import Array, Matrix
-from .._validation import check_rows
+from .._core.inputs import check_rows, naming
+from .._core.typing import Array, Matrix
 from ._cache import PathLike
 
 _FEATURE_KEYS = ("x", "fts", "feas", "fea", "features", "data")
@@ -24,7 +25,9 @@ def load_features(
     Parameters
     ----------
     path : path
-        A ``.mat`` file of version 7 or older, or an ``.npz`` file.
+        A ``.mat`` file of version 7 or older, or an ``.npz`` file of numpy or of
+        ``scipy.sparse.save_npz``. The fields of a MATLAB struct count as variables named
+        "struct.field".
     features_key : str, default=None
         The variable that holds the features. By default the one named X, fts, feas, fea,
         features or data, in any case, or else the only matrix.
@@ -44,13 +47,18 @@ def load_features(
     matrices = [key for key, value in arrays.items() if value.ndim == 2 and min(value.shape) > 1]
     features_key = _choose(path, arrays, "features_key", features_key, _FEATURE_KEYS)
     labels_key = _choose(path, arrays, "labels_key", labels_key, _LABEL_KEYS)
+    for key in [features_key] if features_key else [] if matrices else arrays:
+        _refuse_records(arrays[key], f"{key!r} in {path}")
     if features_key is None and len(matrices) != 1:
         raise ValueError(f"{path}: which of {list(arrays)} holds the features? Pass features_key.")
     features_key = features_key or matrices[0]
     X = check_rows(arrays.pop(features_key), f"{features_key!r} in {path}")
 
     if labels_key is None:
-        if candidates := [key for key, value in arrays.items() if value.size == X.shape[0]]:
+        vectors = [
+            key for key, value in arrays.items() if value.size == max(value.shape, default=0)
+        ]
+        if candidates := [key for key in vectors if arrays[key].size in X.shape]:
             raise ValueError(f"{path}: {candidates} could hold the labels. Pass labels_key.")
         return X, None
     y = _labels(arrays[labels_key], f"{labels_key!r} in {path}")
@@ -75,7 +83,28 @@ def _read(path: Path) -> dict[str, Any]:
         except Exception as error:  # The two readers raise many types for a damaged file.
             hint = " Save text labels with .astype(str)." if "Object arrays" in str(error) else ""
             raise ValueError(f"{path} is not a readable {suffix} file: {error}.{hint}") from error
-    return {k: v for k, v in arrays.items() if not k.startswith("__") and hasattr(v, "shape")}
+    if suffix == ".npz" and {"format", "shape", "data"} <= set(arrays):
+        with naming(f"sparse matrix in {path}"):
+            return {"X": sparse.load_npz(path)}
+    return dict(_variables({k: v for k, v in arrays.items() if not k.startswith("__")}))
+
+
+def _variables(arrays: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The arrays, with each single struct replaced by its fields."""
+    for name, value in arrays.items():
+        fields = value.dtype.names if isinstance(value, np.ndarray) else None
+        if fields and value.size == 1:
+            yield from _variables({f"{name}.{key}": value[key].item() for key in fields})
+        elif hasattr(value, "shape"):
+            yield name, value
+
+
+def _refuse_records(value: Any, where: str) -> None:
+    if value.dtype.names:
+        raise ValueError(
+            f"{where} is an array of {value.size} structs with the fields {value.dtype.names}. "
+            "Save the features as one matrix and the labels as one vector."
+        )
 
 
 def _choose(
@@ -83,7 +112,7 @@ def _choose(
 ) -> str | None:
     if key is not None and key not in arrays:
         raise ValueError(f"{argument}={key!r} is not in {path}, which has {list(arrays)}.")
-    found = [key] if key else [name for name in arrays if name.lower() in usual]
+    found = [key] if key else [name for name in arrays if name.split(".")[-1].lower() in usual]
     if len(found) > 1:
         raise ValueError(f"{path} has both {found[0]!r} and {found[1]!r}. Pass {argument}.")
     return found[0] if found else None
@@ -98,8 +127,11 @@ def _labels(values: Any, where: str) -> Array:
         if any(np.size(cell) != 1 for cell in y):
             raise ValueError(f"{where} has cells that are empty or hold several values.")
         y = np.array([cell.item() for cell in y])
-    if y.dtype.kind in "SU":
-        return np.char.rstrip(y.astype(str))  # MATLAB pads a char matrix with blanks.
+    if y.dtype.kind == "S":
+        with naming(f"{where}, whose byte labels must be UTF-8"):
+            y = np.char.decode(y, "utf-8")
+    if y.dtype.kind == "U":
+        return np.char.rstrip(y)  # MATLAB pads a char matrix with blanks.
     if y.dtype.kind not in "biuf" or not np.isfinite(y).all():
         raise ValueError(f"{where} has labels that are missing, or neither numbers nor text.")
     return y.astype(np.int64) if y.dtype.kind != "b" and np.all(y == np.round(y)) else y

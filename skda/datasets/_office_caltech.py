@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._params import one_of
-from .._typing import Array
+from .._core.params import one_of
+from .._core.typing import Array
 from ._cache import PathLike, cached_file
 from ._files import load_features
 from ._task import task

@@ -4,8 +4,8 @@ from typing import Any
 
 from sklearn.datasets import load_svmlight_file
 
-from .._params import one_of
-from .._typing import Array, Matrix
+from .._core.params import one_of
+from .._core.typing import Array, Matrix
 from ._cache import PathLike, cached_file
 from ._task import task
 

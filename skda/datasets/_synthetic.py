@@ -7,8 +7,8 @@ from scipy import ndimage
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits, make_moons
 
-from .._params import NON_NEGATIVE, NONE, draw_seed, integer, make_rng, one_of
-from .._typing import Array
+from .._core.params import NON_NEGATIVE, NONE, draw_seed, integer, make_rng, one_of
+from .._core.typing import Array
 from ._task import task
 
 

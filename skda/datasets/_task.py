@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.utils import Bunch
 
-from .._typing import Array, Matrix
+from .._core.typing import Array, Matrix
 
 
 def task(

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ._batches import Batch
-from ._objective import Objective, Outputs, PenalizedObjective, Problem
-from ._penalized import BasePenalizedClassifier
+from ._modules import initialize
+from ._objective import Batch, Objective, Outputs, Problem
+from ._penalized import BasePenalizedClassifier, PenalizedObjective
+from .losses import reverse_gradient
 
 _DISCRIMINATOR_UNITS = 128
 #: Beyond this, CDAN's outer product is replaced by a random sketch of it, as in its paper.
@@ -14,28 +15,26 @@ _MAX_OUTER_WIDTH = 4096
 _SKETCH_WIDTH = 1024
 
 
-def reverse_gradient(X: Tensor) -> Tensor:
-    """``X`` going forward, with the sign of the gradient flipped going back."""
-    return 2 * X.detach() - X
-
-
 class DANNObjective(PenalizedObjective):
     """A discriminator learns to tell the domains apart; the features learn to stop it."""
 
-    terms = ("cross_entropy", "domain_loss")
+    term = "domain_loss"
 
-    def __init__(self, lam: float, layers: list[str], width: int) -> None:
-        super().__init__(lam, layers)
+    def setup(self, problem: Problem) -> None:
+        self._build_discriminator(sum(problem.layer_widths), problem)
+
+    def _build_discriminator(self, width: int, problem: Problem) -> None:
         self.discriminator = nn.Sequential(
             nn.Linear(width, _DISCRIMINATOR_UNITS), nn.ReLU(), nn.Linear(_DISCRIMINATOR_UNITS, 1)
         )
+        initialize(self.discriminator.float(), problem.generator)
 
     def evidence(self, features: Tensor, logits: Tensor) -> Tensor:
         return features
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
         features = torch.cat([layer.flatten(1) for layer in out.layers], dim=1)
-        guesses = self.discriminator(self.evidence(reverse_gradient(features), out.logits))[:, 0]
+        guesses = self.discriminator(self.evidence(reverse_gradient(features), out.scores))[:, 0]
         is_target = torch.arange(len(guesses), device=guesses.device) >= batch.n_source
         loss = F.binary_cross_entropy_with_logits(guesses.float(), is_target.float())
         return loss, loss
@@ -47,14 +46,15 @@ class CDANObjective(DANNObjective):
     feature_sketch: Tensor
     class_sketch: Tensor
 
-    def __init__(self, lam: float, layers: list[str], width: int, problem: Problem) -> None:
-        outer_width = width * problem.n_classes
+    def setup(self, problem: Problem) -> None:
+        width = sum(problem.layer_widths)
+        outer_width = width * problem.n_outputs
         sketched = outer_width > _MAX_OUTER_WIDTH
-        super().__init__(lam, layers, _SKETCH_WIDTH if sketched else outer_width)
         self.sketched = sketched
-        for name, size in ("feature_sketch", width), ("class_sketch", problem.n_classes):
+        for name, size in ("feature_sketch", width), ("class_sketch", problem.n_outputs):
             sketch = torch.randn(size, _SKETCH_WIDTH * sketched, generator=problem.generator)
             self.register_buffer(name, sketch)
+        self._build_discriminator(_SKETCH_WIDTH if sketched else outer_width, problem)
 
     def evidence(self, features: Tensor, logits: Tensor) -> Tensor:
         p = logits.detach().softmax(1)
@@ -95,8 +95,8 @@ class DANNClassifier(BasePenalizedClassifier):
     True
     """
 
-    def _objective(self, problem: Problem) -> Objective:
-        return DANNObjective(self.lam, self._layers, problem.width_of(self._layers))
+    def _objective(self) -> Objective:
+        return DANNObjective(self.lam, self._layers)
 
 
 class CDANClassifier(BasePenalizedClassifier):
@@ -130,5 +130,5 @@ class CDANClassifier(BasePenalizedClassifier):
     True
     """
 
-    def _objective(self, problem: Problem) -> Objective:
-        return CDANObjective(self.lam, self._layers, problem.width_of(self._layers), problem)
+    def _objective(self) -> Objective:
+        return CDANObjective(self.lam, self._layers)

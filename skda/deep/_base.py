@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import joblib
@@ -14,9 +13,17 @@ from skorch.history import History
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from .._hardware import DEVICE, has_bfloat16, prediction_device, resolve_device, seeded, to_device
-from .._numeric.blocks import spaced_rows
-from .._params import (
+from .._core.hardware import (
+    DEVICE,
+    has_bfloat16,
+    prediction_device,
+    resolve_device,
+    seeded,
+    to_device,
+)
+from .._core.mixins import AdapterTransformerMixin, atomic_fit
+from .._core.numeric.blocks import spaced_rows
+from .._core.params import (
     AUTO,
     FLAG,
     FRACTION,
@@ -30,15 +37,15 @@ from .._params import (
     make_rng,
     one_of,
 )
-from .._typing import Array, Data, Matrix
-from ..base import _AdapterTransformerMixin, _atomic_fit, _BaseAdapter, _Domains
-from ..image._backbone import PretrainedBackbone
+from .._core.typing import Array, Data, Matrix
+from ..base import BaseAdapter, Domains
+from ..image import PretrainedBackbone
 from . import _docs
 from ._batches import TrainingRows
 from ._inputs import choose_reader, read_blocks
 from ._modules import ACTIVATIONS, Network, initialize, lenet, mlp, probe
 from ._net import AdaptationNet, Recipe
-from ._objective import Objective, Problem
+from ._objective import Batch, Objective, Outputs, Problem
 from ._settings import Settings, optimizer_and_schedule, resolve_settings
 from ._sources import check_source, labels_of
 
@@ -48,8 +55,20 @@ _SIZES = Rule(
 )
 
 
+class SourceOnlyObjective(Objective):
+    def needs_target(self, round_index: int) -> bool:
+        return False
+
+    def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
+        loss = self.supervised_loss(out, batch)
+        return {"loss": loss, "cross_entropy": loss}
+
+
 class BaseDeepClassifier(
-    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, _AdapterTransformerMixin, _BaseAdapter
+    ClassNamePrefixFeaturesOutMixin,
+    ClassifierMixin,
+    AdapterTransformerMixin,
+    BaseAdapter,
 ):
     """A classifier that has a skorch net. Subclasses supply the objective."""
 
@@ -97,6 +116,7 @@ class BaseDeepClassifier(
         precision: str = "auto",
         device: str | torch.device = "auto",
         callbacks: list[Any] | None = None,
+        class_weight: Any = None,
         random_state: Any = None,
         verbose: bool | int = False,
     ) -> None:
@@ -114,6 +134,7 @@ class BaseDeepClassifier(
         self.precision = precision
         self.device = device
         self.callbacks = callbacks
+        self.class_weight = class_weight
         self.random_state = random_state
         self.verbose = verbose
 
@@ -122,19 +143,20 @@ class BaseDeepClassifier(
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _objective(self, problem: Problem) -> Objective:
-        return Objective()
+    def _objective(self) -> Objective:
+        return SourceOnlyObjective()
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_source(X, name, self.module)
 
-    @_atomic_fit
+    @atomic_fit
     def fit(
         self,
         X: Data,
         y: Data,
         X_target: Data = None,
         *,
+        sample_weight: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
     ) -> Self:
@@ -149,6 +171,8 @@ class BaseDeepClassifier(
             Their labels. None takes them from a ``Dataset`` of (input, label) pairs.
         X_target : array-like, default=None
             Unlabelled target rows. Any labels in a ``Dataset`` are ignored.
+        sample_weight : array-like of shape (n_source,), default=None
+            Source rows are drawn in proportion to it.
         X_target_labeled, y_target_labeled : array-like, default=None
             Any labelled target rows. They take up to an eighth of each batch.
         """
@@ -157,10 +181,17 @@ class BaseDeepClassifier(
         # A user's module or Dataset may draw from torch's global generators at any point.
         with seeded(seed, device):
             y = labels_of(X) if y is None and isinstance(X, Dataset) else y
-            data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
+            data = self.validate_domains(
+                X,
+                y,
+                X_target,
+                sample_weight=sample_weight,
+                X_target_labeled=X_target_labeled,
+                y_target_labeled=y_target_labeled,
+            )
             self._row_shape_ = data.X.shape[1:]
             settings = resolve_settings(self, self._row_shape_, sum(p.shape[0] for p in data.parts))
-            self._reader_ = choose_reader(data.parts, settings.standardize, self.module)
+            self._reader_ = choose_reader(data, settings.standardize, self.module)
             rows = TrainingRows(data, self._reader_, device)
             self.net_ = self._build_net(data, rows, settings, seed)
             self.net_.fit(rows)
@@ -188,16 +219,23 @@ class BaseDeepClassifier(
         return Network(extractor, head)
 
     def _build_net(
-        self, data: _Domains, rows: TrainingRows, settings: Settings, seed: int
+        self, data: Domains, rows: TrainingRows, settings: Settings, seed: int
     ) -> AdaptationNet:
         generator = torch.Generator().manual_seed(seed)
         sample = to_device(rows.reader(data.X[:2]), rows.device)
         network = self._build_network(sample, settings, generator)
-        width_of = partial(network.width_of, sample)
-        problem = Problem(rows, width_of, len(self.classes_), settings.input_dropout, generator)
-        objective = self._objective(problem) if rows.n_unlabeled else Objective()
-        network.check_layers(objective.layers)
-        initialize(objective.float(), generator)
+        objective = self._objective() if rows.n_unlabeled else SourceOnlyObjective()
+        problem = Problem(
+            n_features=network.head.in_features,
+            layer_widths=network.widths_of(sample, objective.layers),
+            n_outputs=network.head.out_features,
+            n_labeled=rows.n_labeled,
+            n_unlabeled=rows.n_unlabeled,
+            input_dropout=settings.input_dropout,
+            generator=generator,
+        )
+        objective.setup(problem)
+        objective.float()
 
         groups = []
         if isinstance(self.module, PretrainedBackbone):
@@ -229,7 +267,7 @@ class BaseDeepClassifier(
             verbose=self.verbose,
         )
 
-    def _fingerprint(self, data: _Domains) -> str:
+    def _fingerprint(self, data: Domains) -> str:
         free = ("device", "precision", "verbose")
         params = {
             name: value
@@ -237,7 +275,8 @@ class BaseDeepClassifier(
             if name not in free and isinstance(value, str | int | float | tuple)
         }
         samples = [(X.shape, X[spaced_rows(X.shape[0], 8)]) for X in data.parts]
-        return str(joblib.hash((type(self).__name__, params, samples, data.labels)))
+        weights = [] if (each := data.weights(with_costs=True)) is None else [each]
+        return str(joblib.hash((type(self).__name__, params, samples, data.labels, *weights)))
 
     @property
     def _n_features_out(self) -> int:
@@ -245,7 +284,7 @@ class BaseDeepClassifier(
 
     def _infer(self, X: Data, output: Callable[[Network, Tensor], Tensor]) -> Array:
         """Apply ``output`` to the network and each block of rows."""
-        X = self._check_new_rows(X)
+        X = self.validate_rows(X)
         if X.shape[1:] != self._row_shape_:
             raise ValueError(f"X has rows of shape {X.shape[1:]}; fit had {self._row_shape_}.")
         network, device = self.net_.module_, prediction_device(self.device)

@@ -2,50 +2,47 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._hardware import to_device
-from .._typing import Array, Matrix
-from ..base import _Domains
-from ._inputs import Reader, inference_blocks, map_reader, read_blocks
+from .._core.hardware import to_device
+from .._core.numeric.blocks import draw_by_weight
+from .._core.typing import Array, Matrix
+from ..base import Domains
+from ._inputs import Reader, inference_blocks, read_blocks
+from ._objective import Batch
 
 #: Standardised rows are held whole up to 512 MB on a CPU, or a quarter of a GPU's free memory.
 _MAX_RESIDENT_BYTES = 2**29
 
 
-class Batch(NamedTuple):
-    """Source rows, then any labelled target rows, then unlabelled target rows."""
-
-    X: Tensor
-    #: The class of each row; -1 where it is unknown.
-    y: Tensor
-    #: The position of each row in the training data.
-    rows: Tensor
-    n_source: int
-    n_labeled: int
-
-
-def _draw(n_rows: int, n_steps: int, size: int, rng: np.random.Generator) -> Array:
-    """Positions for each step. No row comes again before all have come."""
+def _draw(
+    n_rows: int, weight: Array | None, n_steps: int, size: int, rng: np.random.Generator
+) -> Array:
+    """Positions for each step. No row comes again before all have come, or as weights say."""
+    if weight is not None:
+        return rng.permutation(draw_by_weight(n_steps * size, weight, rng)).reshape(n_steps, size)
     passes, rest = divmod(n_steps * size, n_rows)
     whole = rng.permuted(np.tile(np.arange(n_rows), (passes, 1)), axis=1).ravel()
     return np.concatenate([whole, rng.choice(n_rows, rest, replace=False)]).reshape(n_steps, size)
 
 
 class TrainingRows(torch.utils.data.Dataset):
-    """The rows of both domains, numbered in the order of ``_Domains.parts``."""
+    """The rows of both domains, numbered in the order of ``Domains.parts``."""
 
-    def __init__(self, data: _Domains, reader: Reader, device: torch.device) -> None:
+    def __init__(self, data: Domains, reader: Reader, device: torch.device) -> None:
         self.parts, self.reader, self.device = data.parts, reader, device
         self.starts = np.cumsum([0, *(part.shape[0] for part in self.parts)])
         self.n_labeled = len(data.labels)
         self.n_unlabeled = len(self) - self.n_labeled
-        labels = np.concatenate([data.labels, np.full(self.n_unlabeled, -1)])
-        self.labels = torch.as_tensor(labels, dtype=torch.long, device=device)
+        self.labels = torch.as_tensor(data.labels, dtype=torch.long, device=device)
+        costs = np.ones(self.n_labeled) if data.costs is None else data.costs[data.labels]
+        costs = costs / np.average(costs[: len(data.source)], weights=data.source.weight)
+        self.costs = torch.as_tensor(costs, dtype=torch.float32, device=device)
+        # Drawing rows by their weight reaches every term of every objective.
+        self.weights = [data.source.weight, None, None]
         self.shape = tuple(reader(data.X[:1]).shape[1:])
 
         self.resident: Tensor | None = None
@@ -83,20 +80,26 @@ class TrainingRows(torch.utils.data.Dataset):
         counts = np.diff(self.starts)
         # Each part has its own stream, so a baseline sees the same source rows as its method.
         streams = rng.spawn(4)
-        local = [_draw(counts[i], n_steps, size, streams[i]) for i, size in enumerate(sizes)]
+        local = [
+            _draw(counts[i], self.weights[i], n_steps, size, streams[i])
+            for i, size in enumerate(sizes)
+        ]
         stacked = np.hstack([rows + start for rows, start in zip(local, self.starts, strict=False)])
         index = to_device(torch.from_numpy(stacked), self.device)
         if self.resident is None:
             inputs = self._stream(local, streams[3])
         else:
             inputs = (self.resident.index_select(0, rows) for rows in index)
-        for X, y, rows in zip(inputs, self.labels[index], index, strict=True):
-            yield Batch(X, y, rows, sizes[0], n_labeled)
+        known = index[:, :n_labeled]
+        for X, y, cost, rows in zip(
+            inputs, self.labels[known], self.costs[known], index, strict=True
+        ):
+            yield Batch(X, y, cost, rows, sizes[0], n_labeled, 0.0)
 
     def _stream(self, local: list[Array], rng: np.random.Generator) -> Iterator[Tensor]:
         def read(step: int) -> Tensor:
             pairs: Iterator[tuple[Matrix, Array]] = zip(self.parts, local, strict=False)
             return torch.cat([self.reader(part[rows[step]], rng) for part, rows in pairs])
 
-        for batch in map_reader(self.reader)(read, range(len(local[0]))):
+        for batch in self.reader.map(read, range(len(local[0]))):
             yield to_device(batch, self.device)

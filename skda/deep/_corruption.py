@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .._hardware import to_device
-from .._typing import Array
+from .._core.hardware import to_device
+from .._core.typing import Array
 
 
 class Corruption:

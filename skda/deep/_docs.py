@@ -41,6 +41,8 @@ PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto"
         "auto" is the GPU if there is one. A fitted model predicts on the CPU if there is none.
     callbacks : list of skorch callbacks, default=None
         One skorch epoch is one round. There is no validation split.
+    class_weight : dict or "balanced", default=None
+        What an error on a row of each class costs. "balanced" makes each class count the same.
     random_state : int, RandomState or None, default=None
         An int makes a CPU fit repeatable.
     verbose : bool or int, default=False

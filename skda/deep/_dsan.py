@@ -1,29 +1,25 @@
 """The Deep Subdomain Adaptation Network."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ._batches import Batch
-from ._objective import Objective, Outputs, PenalizedObjective, Problem
-from ._penalized import BasePenalizedClassifier
+from ._objective import Batch, Objective, Outputs, Problem
+from ._penalized import BasePenalizedClassifier, PenalizedObjective
 from .losses import _class_weights, _gaussian_form
 
 
 class DSANObjective(PenalizedObjective):
     """Cross-entropy plus the LMMD of each adapted layer."""
 
-    terms = ("cross_entropy", "lmmd")
+    term = "lmmd"
 
     votes: Tensor
 
-    def __init__(self, lam: float, layers: Sequence[str], problem: Problem) -> None:
-        super().__init__(lam, layers)
-        self.n_labeled, self.dropout = problem.rows.n_labeled, problem.input_dropout
-        n_rows = problem.rows.n_unlabeled if self.dropout else 0
-        self.register_buffer("votes", torch.zeros(n_rows, problem.n_classes))
+    def setup(self, problem: Problem) -> None:
+        self.n_labeled, self.dropout = problem.n_labeled, problem.input_dropout
+        n_rows = problem.n_unlabeled if self.dropout else 0
+        self.register_buffer("votes", torch.zeros(n_rows, problem.n_outputs))
 
     def _target_probabilities(self, logits: Tensor, batch: Batch) -> Tensor:
         probabilities = logits[batch.n_labeled :].softmax(1)
@@ -39,7 +35,7 @@ class DSANObjective(PenalizedObjective):
         return torch.cat([(known == classes).float(), probabilities])
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
-        probabilities = self._target_probabilities(out.logits.detach(), batch)
+        probabilities = self._target_probabilities(out.scores.detach(), batch)
         V = _class_weights(batch.y[: batch.n_source], probabilities)
         # While the guesses are flat, LMMD draws every class to the whole target, and a network
         # that has learned nothing yet never recovers. So it counts as far as they beat chance.
@@ -86,5 +82,5 @@ class DSANClassifier(BasePenalizedClassifier):
     True
     """
 
-    def _objective(self, problem: Problem) -> Objective:
-        return DSANObjective(self.lam, self._layers, problem)
+    def _objective(self) -> Objective:
+        return DSANObjective(self.lam, self._layers)

@@ -1,16 +1,15 @@
 """The Deep Transfer Network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .._numeric.classes import admit_confident
-from .._params import NON_NEGATIVE, integer, one_of
+from .._core.numeric.classes import admit_confident
+from .._core.params import NON_NEGATIVE, integer, one_of
 from ._base import BaseDeepClassifier
-from ._batches import Batch, TrainingRows
-from ._objective import Objective, Outputs, Problem, split_evenly
+from ._objective import Batch, Objective, Outputs, Problem, split_evenly
 from .losses import _dtn_terms
 
 _WARMUP_SHARE = 0.2
@@ -19,20 +18,18 @@ _WARMUP_SHARE = 0.2
 class DTNObjective(Objective):
     """A source-only round, then rounds on the DTN loss with refreshed pseudo-labels."""
 
-    terms = ("likelihood", "marginal", "conditional")
-
     predicted: Tensor
     labels: Tensor
 
-    def __init__(
-        self, rows: TrainingRows, lam: float, mu: float, n_rounds: int, gradual: bool
-    ) -> None:
+    def __init__(self, lam: float, mu: float, n_rounds: int, gradual: bool) -> None:
         super().__init__()
         self.lam, self.mu, self.n_rounds, self.gradual = lam, mu, n_rounds, gradual
-        self.n_labeled = rows.n_labeled
-        # Buffers, so that checkpoints hold them.
-        self.register_buffer("labels", rows.labels.clone())
-        self.register_buffer("predicted", rows.labels[rows.n_labeled :].clone())
+
+    def setup(self, problem: Problem) -> None:
+        self.n_labeled = problem.n_labeled
+        # Buffers, so that checkpoints hold them. ``labels`` is indexed by ``Batch.rows``.
+        self.register_buffer("labels", torch.full((self.n_labeled + problem.n_unlabeled,), -1))
+        self.register_buffer("predicted", torch.full((problem.n_unlabeled,), -1))
 
     def plan(self, n_steps: int) -> list[int]:
         warmup = max(1, round(_WARMUP_SHARE * n_steps))
@@ -43,23 +40,30 @@ class DTNObjective(Objective):
     def needs_target(self, round_index: int) -> bool:
         return round_index > 0
 
-    def forward(self, out: Outputs, batch: Batch, progress: float) -> Sequence[Tensor]:
-        if batch.n_labeled == len(batch.y):
-            likelihood = self.cross_entropy(out, batch) * batch.n_labeled
-            marginal = conditional = likelihood.new_zeros(())
-        else:
-            labels = self.labels[batch.rows]
-            likelihood, marginal, conditional = _dtn_terms(
-                out.features, out.logits, labels, batch.n_source
+    def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
+        likelihood = self.supervised_loss(out, batch) * batch.n_labeled
+        marginal = conditional = likelihood.new_zeros(())
+        if batch.n_labeled < len(batch.rows):
+            # Pseudo-labels carry no cost: it has moved them once, and would do so in each round.
+            labels = self.labels[batch.rows].masked_fill(batch.rows < self.n_labeled, -1)
+            guessed, marginal, conditional = _dtn_terms(
+                out.features, out.scores, labels, batch.n_source
             )
+            likelihood = likelihood + guessed
         loss = likelihood.add(marginal, alpha=self.lam).add(conditional, alpha=self.mu)
-        # Dividing all of it keeps the balance of the terms, and lr keeps its usual meaning.
-        return loss / batch.n_source, likelihood, marginal, conditional
+        return {
+            # Dividing all of it keeps the balance of the terms, and lr keeps its usual meaning.
+            "loss": loss / batch.n_source,
+            "likelihood": likelihood,
+            "marginal": marginal,
+            "conditional": conditional,
+        }
 
-    def end_round(
-        self, round_index: int, predict_target: Callable[[], tuple[Tensor, Tensor]]
-    ) -> dict[str, int | bool]:
-        predicted, confidence = predict_target()
+    def end_round(self, round_index: int, target_scores: Callable[[], Tensor]) -> dict[str, float]:
+        scores = target_scores()
+        best, predicted = scores.max(1)
+        # Log-odds still rank rows whose probabilities all round to one.
+        confidence = best - scores.scatter(1, predicted[:, None], -torch.inf).logsumexp(1)
         pseudo_labels = self.labels[self.n_labeled :]
         n_admitted = int((pseudo_labels >= 0).sum())
         n_changed = int((predicted != self.predicted).sum())
@@ -143,6 +147,7 @@ class DTNClassifier(BaseDeepClassifier):
         precision: str = "auto",
         device: str | torch.device = "auto",
         callbacks: list[Any] | None = None,
+        class_weight: Any = None,
         random_state: Any = None,
         verbose: bool | int = False,
     ) -> None:
@@ -161,6 +166,7 @@ class DTNClassifier(BaseDeepClassifier):
             precision=precision,
             device=device,
             callbacks=callbacks,
+            class_weight=class_weight,
             random_state=random_state,
             verbose=verbose,
         )
@@ -169,6 +175,6 @@ class DTNClassifier(BaseDeepClassifier):
         self.max_rounds = max_rounds
         self.pseudo_labels = pseudo_labels
 
-    def _objective(self, problem: Problem) -> Objective:
+    def _objective(self) -> Objective:
         gradual = self.pseudo_labels == "gradual"
-        return DTNObjective(problem.rows, self.lam, self.mu, self.max_rounds, gradual)
+        return DTNObjective(self.lam, self.mu, self.max_rounds, gradual)

@@ -1,24 +1,27 @@
 """Turning validated rows into the float32 tensors that a network takes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import torch
-from scipy import sparse
 from sklearn.utils import gen_batches
 
-from .._numeric.blocks import column_moments, spaced_rows
-from .._typing import Array, Matrix
-from ..image._reader import PictureReader, one_ahead
+from .._core.domains import Domains
+from .._core.numeric.blocks import spaced_rows
+from .._core.scaling import Standardize
+from .._core.typing import Array, Matrix
 
 _MAX_IMAGES_MEASURED = 1000
 
 
 class Reader(Protocol):
     """Converts a block of rows. Given ``rng``, it is for training and may augment them."""
+
+    #: ``map``, or one that reads ahead.
+    map: Any
 
     def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor: ...
 
@@ -27,53 +30,49 @@ class Reader(Protocol):
 class Standardizer:
     """One mean and scale for both domains: for each feature, or each channel of images."""
 
-    mean: Array
-    scale: Array
+    scaler: Standardize
+
+    #: A ``Dataset`` is not read ahead: in a thread, its draws from torch's generator would race
+    #: with the network's.
+    map = staticmethod(map)
 
     @classmethod
     def identity(cls, shape: tuple[int, ...]) -> "Standardizer":
         broadcast = shape[:1] + (1,) * (len(shape) - 1)
-        return cls(np.zeros(broadcast), np.ones(broadcast))
+        return cls(Standardize.by(np.zeros(broadcast), np.ones(broadcast)))
 
     @classmethod
-    def fit(cls, parts: Sequence[Matrix]) -> "Standardizer":
+    def fit(cls, parts: Sequence[Matrix], weights: Array | None) -> "Standardizer":
         n_axes = len(parts[0].shape)
-        if n_axes > 2:
-            samples = (part[spaced_rows(part.shape[0], _MAX_IMAGES_MEASURED)] for part in parts)
-            parts = [np.moveaxis(X, 1, -1).reshape(-1, X.shape[1]) for X in samples]
-        mean, variance = column_moments(parts)
-        # A column that never varied says nothing, whatever later rows hold in it.
-        scale = np.where(variance > 0, np.sqrt(variance), np.inf)
+        if n_axes == 2:
+            return cls(Standardize.pooling(parts, weights))
+        samples = (part[spaced_rows(part.shape[0], _MAX_IMAGES_MEASURED)] for part in parts)
+        scaler = Standardize.pooling(
+            [np.moveaxis(X, 1, -1).reshape(-1, X.shape[1]) for X in samples]
+        )
         shape = (-1,) + (1,) * (n_axes - 2)
-        return cls(mean.reshape(shape), scale.reshape(shape))
+        scaler.mean_, scaler.factor_ = (
+            np.asarray(scaler.mean_).reshape(shape),
+            scaler.factor_.reshape(shape),
+        )
+        return cls(scaler)
 
     def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor:
-        # Centring comes before the cast: float32 would lose features that are far from zero.
-        if not sparse.issparse(rows):
-            centered = rows - self.mean
-            centered /= self.scale
-            return torch.from_numpy(np.ascontiguousarray(centered)).float()
-        entries = rows.tocoo()
-        entries.sum_duplicates()
-        i, j = entries.row, entries.col
-        result = torch.from_numpy(-self.mean / self.scale).float().repeat(rows.shape[0], 1)
-        result[i, j] = torch.from_numpy((entries.data - self.mean[j]) / self.scale[j]).float()
-        return result
+        return torch.from_numpy(self.scaler.apply(rows, np.float32))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Format 1 held the two arrays.
+        self.scaler = state.get("scaler") or Standardize.by(state["mean"], state["scale"])
 
 
-def choose_reader(parts: Sequence[Matrix], standardize: bool, module: Any) -> Reader:
-    if len(parts[0].shape) == 1:
+def choose_reader(data: Domains, standardize: bool, module: Any) -> Reader:
+    if len(data.X.shape) == 1:
         return module._reader
-    return Standardizer.fit(parts) if standardize else Standardizer.identity(parts[0].shape[1:])
-
-
-def map_reader(reader: Reader) -> Callable[..., Iterator[Any]]:
-    """``map``, or for pictures one that reads ahead.
-
-    A ``Dataset`` is not read ahead: in a thread, its draws from torch's generator would race
-    with the network's.
-    """
-    return one_ahead if isinstance(reader, PictureReader) else map
+    return (
+        Standardizer.fit(data.parts, data.weights())
+        if standardize
+        else Standardizer.identity(data.X.shape[1:])
+    )
 
 
 def inference_blocks(n_rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
@@ -85,4 +84,4 @@ def inference_blocks(n_rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
 
 def read_blocks(reader: Reader, X: Matrix) -> Iterator[tuple[slice, torch.Tensor]]:
     blocks = inference_blocks(X.shape[0], X.shape[1:])
-    return map_reader(reader)(lambda rows: (rows, reader(X[rows])), blocks)
+    return reader.map(lambda rows: (rows, reader(X[rows])), blocks)

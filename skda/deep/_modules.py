@@ -92,11 +92,11 @@ class Network(nn.Module):
             raise ValueError(f"adapt_layers names {unused}, which the module never calls.")
         return features, [seen[name] for name in names] or [features]
 
-    def width_of(self, sample: Tensor, names: Sequence[str]) -> int:
-        """The total number of outputs that ``trace`` gives for one row."""
+    def widths_of(self, sample: Tensor, names: Sequence[str]) -> list[int]:
+        """The number of outputs that ``trace`` gives for one row, in each layer."""
         self.check_layers(names)
         with torch.no_grad():
-            return sum(layer[0].numel() for layer in self.trace(sample, names)[1])
+            return [layer[0].numel() for layer in self.trace(sample, names)[1]]
 
     def check_layers(self, names: Sequence[str]) -> None:
         known = [name for name, _ in self.features.named_modules()]

@@ -3,29 +3,24 @@
 import torch
 from torch import Tensor
 
-from ._batches import Batch
-from ._objective import Objective, Outputs, PenalizedObjective, Problem
-from ._penalized import BasePenalizedClassifier
+from ._objective import Batch, Objective, Outputs
+from ._penalized import BasePenalizedClassifier, PenalizedObjective
 from .losses import _covariance_terms, mmd_loss
 
 
-def _domains(layer: Tensor, batch: Batch) -> tuple[Tensor, ...]:
-    return layer.split([batch.n_source, len(layer) - batch.n_source])
-
-
 class DANObjective(PenalizedObjective):
-    terms = ("cross_entropy", "mmd")
+    term = "mmd"
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
-        mmd = torch.stack([mmd_loss(*_domains(layer, batch)) for layer in out.layers]).sum()
+        mmd = torch.stack([mmd_loss(*batch.split(layer)) for layer in out.layers]).sum()
         return mmd, mmd
 
 
 class CORALObjective(PenalizedObjective):
-    terms = ("cross_entropy", "coral")
+    term = "coral"
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
-        terms = [torch.stack(_covariance_terms(*_domains(layer, batch))) for layer in out.layers]
+        terms = [torch.stack(_covariance_terms(*batch.split(layer))) for layer in out.layers]
         gaps, sizes = torch.stack(terms).unbind(1)
         return (gaps / sizes.clamp_min(1e-20)).sum(), gaps.sum()
 
@@ -60,7 +55,7 @@ class DANClassifier(BasePenalizedClassifier):
     True
     """
 
-    def _objective(self, problem: Problem) -> Objective:
+    def _objective(self) -> Objective:
         return DANObjective(self.lam, self._layers)
 
 
@@ -98,5 +93,5 @@ class DeepCORALClassifier(BasePenalizedClassifier):
     True
     """
 
-    def _objective(self, problem: Problem) -> Objective:
+    def _objective(self) -> Objective:
         return CORALObjective(self.lam, self._layers)

@@ -1,7 +1,7 @@
 """The skorch net that trains every deep method. One skorch epoch is one round."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,11 @@ from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from .._hardware import seeded
-from .._params import draw_seed
-from ._batches import Batch, TrainingRows
+from .._core.hardware import seeded
+from .._core.params import draw_seed
+from ._batches import TrainingRows
 from ._corruption import Corruption
-from ._objective import Outputs
+from ._objective import Batch, Outputs
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,18 @@ class _Finished(Exception):
 
 def _own_iterator(dataset: TrainingRows, batch_size: int) -> TrainingRows:
     return dataset
+
+
+def _named_terms(result: Any) -> dict[str, Tensor]:
+    """What an objective returned, under the history's keys, with the loss first."""
+    terms = dict(result) if isinstance(result, Mapping) else {"loss": result}
+    if "loss" not in terms or not all(isinstance(v, Tensor) and not v.ndim for v in terms.values()):
+        found = {k: tuple(v.shape) if isinstance(v, Tensor) else type(v) for k, v in terms.items()}
+        raise ValueError(
+            'objective must return a scalar tensor, or a dict of them with the key "loss"; '
+            f"got {found}."
+        )
+    return {"train_loss": terms.pop("loss"), **terms}
 
 
 class AdaptationNet(NeuralNet):
@@ -110,7 +122,7 @@ class AdaptationNet(NeuralNet):
         with seeded(draw_seed(rng), iterator.device), torch.enable_grad():
             values = torch.stack(list(self._steps(iterator, index, rng)))
         self._record_losses(values.cpu().numpy(), sum(self.recipe.rounds[:index]))
-        extras = self.criterion_.end_round(index, partial(self._predict_target, iterator))
+        extras = self.criterion_.end_round(index, partial(self._target_scores, iterator))
         self.history[-1].update(extras, fingerprint=self.recipe.fingerprint)
 
     def _steps(self, rows: TrainingRows, index: int, rng: np.random.Generator) -> Iterator[Tensor]:
@@ -135,8 +147,8 @@ class AdaptationNet(NeuralNet):
                 group["lr"] = base * recipe.schedule(step / total)
             if self.callbacks:
                 self.notify("on_batch_begin", batch=batch, training=True)
-            batch = batch._replace(X=corrupt_input(batch.X))
-            values = self.train_step(batch, progress=step / total, corrupt=corrupt_hidden)
+            batch = replace(batch, X=corrupt_input(batch.X), progress=step / total)
+            values = self.train_step(batch, corrupt=corrupt_hidden)
             if self.callbacks:
                 self.notify("on_batch_end", batch=batch, training=True, loss=values[0])
             self._progress_bar.update()
@@ -149,14 +161,15 @@ class AdaptationNet(NeuralNet):
             logits = network.head(fit_params["corrupt"](features))
             # The losses compute in float32; autocast reaches only an objective's own layers.
             outputs = Outputs(features, layers, logits.float())
-            values = objective(outputs, batch, fit_params["progress"])
+            terms = _named_terms(objective(outputs, batch))
+        self._terms, values = list(terms), list(terms.values())
         self.optimizer_.zero_grad()
         values[0].backward()
         if self.callbacks:
             parameters = list(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
         self.optimizer_.step()
-        return torch.stack([value.detach() for value in values])
+        return torch.stack([value.detach().float() for value in values])
 
     def _autocast(self, device: torch.device) -> torch.autocast:
         return torch.autocast(device.type, torch.bfloat16, enabled=self.recipe.bfloat16)
@@ -170,22 +183,15 @@ class AdaptationNet(NeuralNet):
                 f"The loss or the weights became NaN or infinite at step {step}, with "
                 f"lr={self.lr:g}. Lower lr, and keep standardize on if the features are large."
             )
-        names = ["train_loss", *self.criterion_.terms]
+        names = self._terms
         row = dict(zip(names, values.mean(axis=0, dtype=float).tolist(), strict=True))
         best = all(row["train_loss"] < earlier["train_loss"] for earlier in self.history[:-1])
         self.history[-1].update(row, train_loss_best=best, step=steps_before + len(values))
 
-    def _predict_target(self, rows: TrainingRows) -> tuple[Tensor, Tensor]:
+    def _target_scores(self, rows: TrainingRows) -> Tensor:
         self.module_.eval()
-        labels, log_odds = [], []
         with torch.no_grad(), self._autocast(rows.device):
-            for X in rows.unlabeled_blocks():
-                logits = self.module_(X).float()
-                best, label = logits.max(1)
-                # Log-odds still rank rows whose probabilities all round to one.
-                log_odds.append(best - logits.scatter(1, label[:, None], -torch.inf).logsumexp(1))
-                labels.append(label)
-        return torch.cat(labels), torch.cat(log_odds)
+            return torch.cat([self.module_(X).float() for X in rows.unlabeled_blocks()])
 
     def finish(self) -> None:
         """Keep what prediction needs and nothing else, on the CPU."""

@@ -1,36 +1,97 @@
-"""What a deep method gives the shared loop: a loss, and how to divide the steps into rounds."""
+"""What a deep method gives the shared loop, and what the loop hands to it."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ._batches import Batch, TrainingRows
-
 _ROUNDS = 20
 
 
-class Problem(NamedTuple):
-    """What an objective may need to know to set itself up."""
+@dataclass(frozen=True)
+class Problem:
+    """What ``Objective.setup`` is told. The training rows are numbered, labelled ones first.
 
-    rows: TrainingRows
-    #: The total number of outputs of the named layers; of the features, if none is named.
-    width_of: Callable[[Sequence[str]], int]
-    n_classes: int
+    Attributes
+    ----------
+    n_features : int
+        The width of ``Outputs.features``.
+    layer_widths : list of int
+        The entries that one row has in each of ``Outputs.layers``.
+    n_outputs : int
+        The width of ``Outputs.scores``: the number of classes.
+    n_labeled, n_unlabeled : int
+        The rows with a label, of either domain, and the rows of ``X_target``.
+    input_dropout : float
+        The share of the inputs that training drops.
+    generator : torch.Generator
+        A seeded CPU generator that no other thread draws from.
+    """
+
+    n_features: int
+    layer_widths: list[int]
+    n_outputs: int
+    n_labeled: int
+    n_unlabeled: int
     input_dropout: float
     generator: torch.Generator
 
 
-class Outputs(NamedTuple):
-    """One forward pass over both domains."""
+@dataclass(frozen=True)
+class Batch:
+    """The rows of one step: source rows, then any labelled target rows, then unlabelled ones.
+
+    Attributes
+    ----------
+    X : Tensor of shape (n_rows, ...)
+        The input, standardised and with its training noise.
+    y : Tensor of shape (n_labeled,)
+        The labels of the leading rows, as positions in ``classes_``.
+    cost : Tensor of shape (n_labeled,)
+        Their ``class_weight``, scaled to a mean of about one. ``sample_weight`` is not in it:
+        source rows are drawn in proportion to that.
+    rows : Tensor of shape (n_rows,)
+        Each row's number in the training data, for objectives that remember rows.
+    n_source, n_labeled : int
+        The source rows, and those together with the labelled target rows.
+    progress : float
+        The share of the fit's steps that is done, from 0 to 1.
+    """
+
+    X: Tensor
+    y: Tensor
+    cost: Tensor
+    rows: Tensor
+    n_source: int
+    n_labeled: int
+    progress: float
+
+    def split(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The source's and the target's rows of anything that has a row for each of the batch."""
+        source, target = values.split([self.n_source, len(values) - self.n_source])
+        return source, target
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """One pass of the network over a ``Batch``.
+
+    Attributes
+    ----------
+    features : Tensor of shape (n_rows, n_features)
+        The extractor's output. Like ``layers``, it is bfloat16 if training is.
+    layers : list of Tensor
+        The outputs of the layers that ``Objective.layers`` names; if none, just ``features``.
+    scores : float32 Tensor of shape (n_rows, n_outputs)
+        The last layer's output: a classifier's logits.
+    """
 
     features: Tensor
-    #: The outputs of ``adapt_layers``, or just the features.
     layers: list[Tensor]
-    logits: Tensor
+    scores: Tensor
 
 
 def split_evenly(n_steps: int, n_rounds: int) -> list[int]:
@@ -40,53 +101,44 @@ def split_evenly(n_steps: int, n_rounds: int) -> list[int]:
 
 
 class Objective(nn.Module):
-    """Cross-entropy on the labelled rows. Adapting methods extend it."""
+    """The loss of a deep method. Subclass it, and pass an instance to ``DeepAdaptClassifier``.
 
-    #: Names of the entries that ``forward`` returns after the loss; they become history keys.
-    terms: tuple[str, ...] = ("cross_entropy",)
+    Only ``forward`` has to be written. An objective's own parameters are trained with the
+    network's, its buffers go into checkpoints, and both are dropped after the fit.
+
+    Attributes
+    ----------
+    layers : sequence of str
+        Inner layers whose outputs it needs, as the extractor's ``named_modules()`` names them.
+    """
+
     layers: Sequence[str] = ()
 
+    def setup(self, problem: Problem) -> None:
+        """Build the layers and buffers whose sizes depend on the data. Called once, seeded."""
+
+    def forward(self, out: Outputs, batch: Batch) -> Tensor | Mapping[str, Tensor]:
+        """The scalar to minimise; or a dict with it under "loss", and terms for ``history_``."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward(out, batch).")
+
+    def supervised_loss(self, out: Outputs, batch: Batch) -> Tensor:
+        """The mean cross-entropy of the labelled rows, each times its cost."""
+        each = F.cross_entropy(out.scores[: batch.n_labeled], batch.y, reduction="none")
+        return (batch.cost * each).mean()
+
     def plan(self, n_steps: int) -> list[int]:
+        """The steps of each round. By default there are 20 equal rounds."""
         return split_evenly(n_steps, _ROUNDS)
 
     def needs_target(self, round_index: int) -> bool:
-        return False
-
-    def forward(self, out: Outputs, batch: Batch, progress: float) -> Sequence[Tensor]:
-        loss = self.cross_entropy(out, batch)
-        return loss, loss
-
-    def cross_entropy(self, out: Outputs, batch: Batch) -> Tensor:
-        return F.cross_entropy(out.logits, batch.y, ignore_index=-1)
-
-    def end_round(
-        self, round_index: int, predict_target: Callable[[], tuple[Tensor, Tensor]]
-    ) -> dict[str, int | bool]:
-        """Further history entries. ``"converged": True`` ends the fit.
-
-        ``predict_target`` gives each unlabelled row's most probable class and its log-odds.
-        """
-        return {}
-
-
-class PenalizedObjective(Objective):
-    """Cross-entropy plus ``lam`` times a distance between the domains, phased in."""
-
-    def __init__(self, lam: float, layers: Sequence[str] = ()) -> None:
-        super().__init__()
-        self.lam, self.layers = lam, layers
-
-    def needs_target(self, round_index: int) -> bool:
+        """Whether this round's batches have unlabelled rows. By default all do."""
         return True
 
-    def weight(self, progress: float) -> float:
-        """``lam * (2 / (1 + exp(-10 p)) - 1)``: early features are not yet worth matching."""
-        return self.lam * float(np.tanh(5 * progress))
+    def end_round(
+        self, round_index: int, target_scores: Callable[[], Tensor]
+    ) -> Mapping[str, float]:
+        """Further entries for ``history_``. ``"converged": True`` ends the fit.
 
-    def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The term to minimise, and the figure to record for it."""
-        raise NotImplementedError
-
-    def forward(self, out: Outputs, batch: Batch, progress: float) -> Sequence[Tensor]:
-        cross_entropy, (term, figure) = self.cross_entropy(out, batch), self.distance(out, batch)
-        return cross_entropy.add(term, alpha=self.weight(progress)), cross_entropy, figure
+        ``target_scores()`` runs the network on every unlabelled row, without noise.
+        """
+        return {}

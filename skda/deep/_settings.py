@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..image._backbone import PretrainedBackbone
+from ..image import PretrainedBackbone
 
 #: Vectors with fewer features get a smaller network, and noise in place of dropout.
 _NARROW = 16

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import assert_all_finite
 from torch import nn
-from torch.utils.data import Dataset, IterableDataset
+from torch.utils.data import Dataset, IterableDataset, Subset
 
-from .._typing import Array, Data, Matrix
-from .._validation import check_rows, from_tensor, naming
-from ..image._backbone import PretrainedBackbone
-from ..image._folder import check_paths, holds_paths
+from .._core.inputs import check_rows, from_tensor, naming, refuse_streams
+from .._core.paths import check_paths, holds_paths
+from .._core.typing import Array, Data, Matrix
+from ..image import PretrainedBackbone
 
 
 class DatasetRows:
@@ -27,6 +27,10 @@ class DatasetRows:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def subset(self, index: Array) -> "DatasetRows":
+        """These rows, still unread."""
+        return DatasetRows(Subset(self.dataset, index.tolist()), self.name)
 
     def _input(self, position: int) -> Array:
         item = self.dataset[position]
@@ -55,6 +59,8 @@ def labels_of(dataset: Any) -> Array:
 
 def check_source(X: Data, name: str, module: nn.Module | None) -> Matrix:
     """Validate rows of any kind that a network with this extractor takes."""
+    with naming(name):
+        refuse_streams(X)
     if isinstance(X, Dataset):
         X = DatasetRows(X, name)
     elif holds_paths(X) or (

@@ -9,7 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-__all__ = ["coral_loss", "dtn_loss", "lmmd_loss", "mean_discrepancy", "mmd_loss"]
+__all__ = [
+    "coral_loss",
+    "dtn_loss",
+    "lmmd_loss",
+    "mean_discrepancy",
+    "mmd_loss",
+    "reverse_gradient",
+]
 
 
 def _rows(X: Tensor) -> Tensor:
@@ -163,3 +170,8 @@ def _covariance_terms(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 def coral_loss(source: Tensor, target: Tensor) -> Tensor:
     """``|Cs - Ct|^2 / (4 d^2)`` for the covariances of two batches of ``d`` features."""
     return _covariance_terms(source, target)[0]
+
+
+def reverse_gradient(X: Tensor) -> Tensor:
+    """``X`` going forward, with the sign of the gradient flipped going back."""
+    return 2 * X.detach() - X

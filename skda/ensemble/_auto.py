@@ -2,26 +2,28 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
-from .._numeric.blocks import map_rows, sample_rows, stored_width
-from .._params import FLAG, NONE, SEED, Rule, draw_seed, integer, make_rng, one_of
-from .._typing import Array, Data
-from ..base import _atomic_fit, _BaseAdapter, _Domains
-from ..preprocessing._views import views_for
-from ..reweighting._shares import (
+from .._core.calibration import logarithm
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import map_rows, sample_rows, stored_width
+from .._core.params import FLAG, NONE, SEED, Rule, draw_seed, integer, make_rng, one_of
+from .._core.shares import (
     SHARES,
     check_shares,
-    logarithm,
     offsets_for_shares,
     resample,
     shares_of,
 )
-from ..reweighting._shares_under_shift import shares_under_shift
+from .._core.shares_under_shift import shares_under_shift
+from .._core.typing import Array, Data
+from .._core.views import views_for
+from ..base import BaseAdapter, Domains
 from ._diagnosis import Unadapted, sample, with_every_class
 from ._members import built_in_members, own_members
 from ._report import share_gap
@@ -38,23 +40,21 @@ _DISTANCES, _UNADAPTED = (0.2, 0.6), (0.4, 0.07)
 _SHARPNESS = 1.5
 
 
-def _limit_rows(data: _Domains, rng: np.random.Generator) -> list[str]:
+def _limit_rows(data: Domains, rng: np.random.Generator) -> tuple[Domains, list[str]]:
     """Sample down the domains that are too large, and say which."""
     notes = []
-    for name in ("X", "X_target"):
-        rows = getattr(data, name)
-        limit = np.inf if rows is None else min(_MAX_ROWS, _MAX_ENTRIES // stored_width(rows))
-        if rows is not None and rows.shape[0] > limit:
-            kept = sample_rows(rows.shape[0], int(limit), rng)
-            if name == "X":
-                kept = with_every_class(kept, data.y)
-                data.y = data.y[kept]
-            setattr(data, name, rows[kept])
+    for field, name in ("source", "X"), ("target", "X_target"):
+        domain = getattr(data, field)
+        limit = np.inf if domain is None else min(_MAX_ROWS, _MAX_ENTRIES // stored_width(domain.X))
+        if domain is not None and len(domain) > limit:
+            kept = sample_rows(len(domain), int(limit), rng)
+            kept = kept if domain.y is None else with_every_class(kept, domain.y)
+            data = replace(data, **{field: domain.take(kept)})
             notes.append(f"The members learned from {len(kept):,} random rows of {name}.")
-    return notes
+    return data, notes
 
 
-class AutoAdaptClassifier(ClassifierMixin, _BaseAdapter):
+class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
     """An average of adapting methods over several scalings of raw features, with a report.
 
     Any one method sometimes does far worse than no adaptation, and without target labels there
@@ -127,16 +127,17 @@ class AutoAdaptClassifier(ClassifierMixin, _BaseAdapter):
         self.random_state = random_state
         self.verbose = verbose
 
-    @_atomic_fit
+    @atomic_fit
     def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
         """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
         if self.preset is None and not self.estimators:
             raise ValueError("With preset=None, estimators must hold at least one classifier.")
-        data, rng = self._check_domains(X, y, X_target), make_rng(self.random_state)
+        data, rng = self.validate_domains(X, y, X_target), make_rng(self.random_state)
         known = self.target_shares
         known = None if known is None else check_shares(known, self.classes_)
         n_target = 0 if data.X_target is None else data.X_target.shape[0]
-        notes = _limit_rows(data, rng) + self._fit_members(data, known, rng)
+        data, notes = _limit_rows(data, rng)
+        notes += self._fit_members(data, known, rng)
 
         # With no target, the source stands in for it, and the report says so.
         target = data.parts[-1][sample(data.parts[-1], rng)]
@@ -157,7 +158,7 @@ class AutoAdaptClassifier(ClassifierMixin, _BaseAdapter):
         return self
 
     def _fit_members(
-        self, data: _Domains, shares: Array | None, rng: np.random.Generator
+        self, data: Domains, shares: Array | None, rng: np.random.Generator
     ) -> list[str]:
         X, y, X_target = data.X, data.y, data.X_target
         seed, views, rows = draw_seed(rng) // 2, views_for(X.shape[1]), np.arange(len(y))
@@ -177,7 +178,7 @@ class AutoAdaptClassifier(ClassifierMixin, _BaseAdapter):
         return softmax(_SHARPNESS * logarithm(mean) + self._offsets_, axis=1)
 
     def _map(self, X: Data, finish: Callable[[Array], Array]) -> Array:
-        X, vote = self._check_new_rows(X), self._vote_
+        X, vote = self.validate_rows(X), self._vote_
         width = 4 * max(vote.working_width(X), len(self.classes_))
         return map_rows(lambda rows: finish(self._follow_shares(vote.mean(rows))), X, width)
 

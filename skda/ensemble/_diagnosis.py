@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._held_out import held_out_probabilities
-from .._numeric.blocks import sample_rows, stored_width
-from .._params import draw_seed
-from .._typing import Array, Matrix
+from .._core.domains import Domain
+from .._core.held_out import held_out_probabilities
+from .._core.numeric.blocks import sample_rows, stored_width
+from .._core.params import draw_seed
+from .._core.shares import shares_of
+from .._core.typing import Array, Matrix
+from .._core.views import View
 from ..metrics import proxy_a_distance
-from ..preprocessing._views import View
-from ..reweighting._shares import shares_of
-from ._members import Member, logistic
+from ._members import Member, unadapted
 from ._report import AdaptationReport
 
 _MAX_ROWS = 5000
@@ -42,10 +43,11 @@ class Unadapted:
         shares, seed = shares_of(y, y.max() + 1), draw_seed(rng)
         distance = proxy_a_distance(X, target, random_state=seed) if target.shape[0] > 1 else 0.0
         rows = with_every_class(sample(X, rng), y)
-        X, y, model = X[rows], y[rows], logistic(X.shape[1])
+        X, y, model = X[rows], y[rows], unadapted(X.shape[1])
         view = View(root=False, per_domain=False).fit(X, target)
         X = view(X, is_source=True)
-        P, truth = held_out_probabilities(model, X, y, np.unique(y), None, 3, rng)
+        P, held = held_out_probabilities(model, Domain(X, y), np.unique(y), None, 3, rng)
+        truth = y[held]
         accuracy = float(np.mean(P.argmax(axis=1) == truth)) if len(truth) else np.nan
         predicted = model.fit(X, y).predict(view(target, is_source=False))
         return cls(distance, shares, accuracy, predicted)

@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
 
-from .._numeric.maps import wants_unit_rows
-from .._routing import target_arguments
-from .._typing import Matrix
-from ..kernel import MEDAClassifier
-from ..model_selection._committee import cheap_members
-from ..preprocessing._views import View
+from .._core.logistic import logistic
+from .._core.numeric.maps import wants_unit_rows
+from .._core.routing import target_arguments
+from .._core.typing import Matrix
+from .._core.views import ARRLS_ON_VIEWS, View
+from ..kernel import ARRLSClassifier, MEDAClassifier
+from ..subspace import SPLClassifier
 
 BASELINE = "logistic"
 _PRESETS = {"fast": ("SPL", "ARRLS", "MEDA"), "best": ("SPL", "ARRLS", "MEDA", "DTN")}
@@ -48,10 +46,9 @@ class Member:
         return "X_target" in target_arguments(self.estimator)
 
 
-def logistic(width: int) -> Any:
+def unadapted(width: int) -> Any:
     """The model without adaptation. It takes standardised rows, of unit length unless narrow."""
-    classifier = LogisticRegression(C=10, max_iter=1000)
-    return make_pipeline(Normalizer(), classifier) if wants_unit_rows("auto", width) else classifier
+    return logistic(C=10, standardize=False, unit=wants_unit_rows("auto", width))
 
 
 def _network(view: View, n_rows: int, width: int, seed: int) -> Any:
@@ -98,13 +95,16 @@ def built_in_members(
     root_weight = 2.0 if X.min() >= 0 else 1.0
     members = []
     for i, view in enumerate(views):
-        shallow: dict[str, Any] = dict(cheap_members(seed + i))
-        shallow["MEDA"] = MEDAClassifier(**shallow["ARRLS"].get_params())
+        shallow = {
+            "SPL": SPLClassifier(),
+            "ARRLS": ARRLSClassifier(**ARRLS_ON_VIEWS, random_state=seed + i),
+            "MEDA": MEDAClassifier(**ARRLS_ON_VIEWS, random_state=seed + i),
+        }
         for method in methods if view.per_domain else [BASELINE, *methods]:
             if method == "DTN":
                 estimator = _network(view, n_source + n_target, width, seed + i)
             else:
-                estimator = logistic(width) if method == BASELINE else shallow[method]
+                estimator = unadapted(width) if method == BASELINE else shallow[method]
             name, weight = f"{method} ({view.name})", root_weight if view.root else 1.0
             members.append(Member(name, method, estimator, i, method in shallow, weight))
     return members, [f"Left out {', '.join(group)}: {why}." for group, why in unsuited.items()]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 
 if TYPE_CHECKING:
     import pandas as pd

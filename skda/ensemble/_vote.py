@@ -11,12 +11,12 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from .._numeric.blocks import stored_width
-from .._predictions import class_probabilities
-from .._routing import fit_with_target
-from .._typing import Array, Matrix
-from ..model_selection._committee import ARRLS_SHARPNESS
-from ..preprocessing._views import Reduction, View
+from .._core.numeric.blocks import stored_width
+from .._core.predictions import class_probabilities
+from .._core.routing import fit_any
+from .._core.screening import already_screened
+from .._core.typing import Array, Matrix
+from .._core.views import ARRLS_SHARPNESS, Reduction, View
 from ._members import Member
 
 
@@ -35,7 +35,8 @@ def _fit(member: Member, X: Matrix, labels: Array, X_target: Matrix, rows: Array
     try:
         if member.adapts and not np.array_equal(rows, np.arange(len(labels))):
             X, labels = X[rows], labels[rows]
-        fitted = fit_with_target(member.estimator, X, labels, X_target)
+        with already_screened():
+            fitted = fit_any(member.estimator, X, labels, X_target)
         probe = X if X_target is None else X_target
         if not np.isfinite(class_probabilities(fitted, probe[:100], np.unique(labels))).all():
             raise ValueError("its probabilities are not finite.")
@@ -77,7 +78,7 @@ class Vote:
                 view.fit(data.X[data.resampled] if view.per_domain else data.X, target)
                 plain = view(data.X, is_source=True), view(target, is_source=False)
                 if any(member.reduced for member in members):
-                    reduction = self.reductions[i] = Reduction(plain, seed)
+                    reduction = self.reductions[i] = Reduction(plain)
                     reduced = reduction(plain[0]), reduction(plain[1])
             for member in members:
                 X, X_target = reduced if member.reduced else plain

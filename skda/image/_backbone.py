@@ -7,8 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from .._hardware import seeded
-from .._params import FLAG, NON_NEGATIVE, NONE, integer
+from .._core.hardware import seeded
+from .._core.params import FLAG, NON_NEGATIVE, NONE, integer
 from ._pretrained import feature_width, load_pretrained
 from ._reader import PictureReader
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
+from .._core.extras import require
 
 MAX_PIXELS = 80_000_000
 #: Scaling a thin strip up to a network's size would take gigabytes, so its ends are cut off.

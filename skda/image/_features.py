@@ -10,16 +10,17 @@ from typing import Any, Self
 import numpy as np
 import pooch
 import torch
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from .._hardware import DEVICE, prediction_device, resolve_device, to_device
-from .._params import FLAG, NONE, Rule, integer
-from .._typing import Array, Data
-from ..base import _atomic_fit
-from ._folder import check_paths
+from .._core.hardware import DEVICE, prediction_device, resolve_device, to_device
+from .._core.mixins import atomic_fit
+from .._core.params import FLAG, NONE, Rule, integer
+from .._core.paths import check_paths
+from .._core.saving import Versioned
+from .._core.typing import Array, Data
 from ._pretrained import Encoder, feature_width, load_pretrained
 from ._reader import PictureReader, one_ahead
 from ._store import FeatureStore, open_store, picture_key
@@ -34,7 +35,7 @@ def _fingerprint(encoder: Encoder, processor: Any) -> str:
     return digest.hexdigest()[:32]
 
 
-class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned):
     """Turn paths of pictures into the features of a frozen, pretrained network.
 
     Parameters
@@ -94,7 +95,7 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    @_atomic_fit
+    @atomic_fit
     def fit(self, X: Data, y: Data = None) -> Self:
         """Load the model. Nothing is learned from the paths ``X``."""
         resolve_device(self.device)

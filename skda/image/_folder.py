@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array, Data
-
 # HEIC is listed although Pillow needs a plugin for it: an error beats losing a phone's photos.
 _SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".tif", ".tiff"}
 _SUFFIXES |= {".webp", ".avif", ".heic", ".heif", ".pbm", ".pgm", ".ppm"}
@@ -62,29 +60,3 @@ def load_image_folder(path: str | os.PathLike[str], *, labeled: bool = True) -> 
         )
     # macOS spells accented names differently from other systems.
     return X, np.array([unicodedata.normalize("NFC", f.relative_to(root).parts[0]) for f in files])
-
-
-def holds_paths(X: Data) -> bool:
-    if getattr(X, "ndim", 1) != 1 or not hasattr(X, "__len__"):
-        return False
-    return isinstance(next(iter(X), None), str | os.PathLike)
-
-
-def check_paths(X: Data, name: str) -> Array:
-    """``X`` as a vector of the absolute paths of existing files."""
-    paths = np.asarray(X, dtype=object)
-    paths = paths[:, 0] if paths.shape[1:] == (1,) else paths
-    if (
-        paths.ndim != 1
-        or not len(paths)
-        or not all(isinstance(p, str | os.PathLike) for p in paths)
-    ):
-        raise ValueError(
-            f"{name} must be a non-empty list of paths of pictures, such as load_image_folder "
-            "returns. For a folder without classes, call it with labeled=False."
-        )
-    if missing := [path for path in paths if not os.path.isfile(path)]:
-        raise FileNotFoundError(
-            f"{name} names {len(missing)} missing file(s), such as {missing[0]}."
-        )
-    return np.array([os.path.abspath(path) for path in paths], dtype=object)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._extras import require
-from .._hardware import seeded
+from .._core.extras import require
+from .._core.hardware import seeded
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from .._typing import Array
+from .._core.typing import Array
 from ._decode import crop_and_flip, open_picture
 
 _Item = TypeVar("_Item")
@@ -32,6 +32,9 @@ class PictureReader:
 
     processor: Any
     augment: bool = False
+
+    #: Decoding is slow, and draws from no generator that the network uses.
+    map = staticmethod(one_ahead)
 
     def __call__(self, rows: Array, rng: np.random.Generator | None = None) -> torch.Tensor:
         def read(path: str, own_rng: np.random.Generator | None) -> Array:

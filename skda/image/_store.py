@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._typing import Array
+from .._core.typing import Array
 
 
 def picture_key(path: str) -> bytes:

@@ -7,15 +7,15 @@ import sklearn.pipeline
 from scipy import sparse
 from sklearn.manifold import TSNE
 
-from .._encoding import numeric_rows
-from .._extras import require
-from .._indexing import indexable, n_rows, take
-from .._numeric.blocks import sample_rows, stack_rows
-from .._numeric.maps import FeatureMap, Scaling
-from .._numeric.pca import principal_axes
-from .._params import draw_seed, integer, make_rng, one_of
-from .._typing import Array, Data, Matrix
-from .._validation import check_labels
+from .._core.encoding import numeric_rows, steps_of
+from .._core.extras import require
+from .._core.inputs import indexable, n_rows, take
+from .._core.numeric.blocks import sample_rows, stack_rows
+from .._core.numeric.maps import FeatureMap, Scaling
+from .._core.numeric.pca import principal_axes
+from .._core.params import draw_seed, integer, make_rng, one_of
+from .._core.task import check_labels
+from .._core.typing import Array, Data, Matrix
 from ..base import as_source
 from ._axes import as_text, make_axes
 
@@ -122,7 +122,7 @@ class DomainDisplay:
         X, X_target = take(indexable(X), i), take(indexable(X_target), j)
         seed = draw_seed(rng)
         adapted = _representation(source_view, X), _representation(estimator, X_target)
-        before = _embed(*numeric_rows(estimator, X, X_target), method, seed)
+        before = _embed(*numeric_rows(steps_of(estimator), X, X_target), method, seed)
         return cls(before=before, after=_embed(*adapted, method, seed), y=y).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:

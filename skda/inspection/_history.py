@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from .._encoding import steps_of
+from .._core.encoding import steps_of
 from ._axes import as_text, make_axes
 
 _BOOKKEEPING = ("epoch", "step", "dur")

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.model_selection import GridSearchCV
 
-from .._routing import fit_with_target
-from .._typing import Array, Data
+from .._core.routing import fit_any
+from .._core.typing import Array, Data
 from ..model_selection import make_target_scorer
 from ._axes import as_text, make_axes
 
@@ -68,7 +68,7 @@ class ParameterScoreDisplay:
         """Search one parameter with ``make_target_scorer(X_target, method)``, and draw it."""
         scorer, grid = make_target_scorer(X_target, method), {param_name: list(param_range)}
         search = GridSearchCV(estimator, grid, scoring=scorer, cv=cv, n_jobs=n_jobs, refit=False)
-        fit_with_target(search, X, y, X_target)
+        fit_any(search, X, y, X_target)
         return cls.from_search(search, param_name, score_name=f"label-free score ({method})", ax=ax)
 
     @classmethod

@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._numeric.classes import mmd_factor
-from .._params import NON_NEGATIVE, integer
-from .._typing import Array, Data, Matrix
-from ..base import _atomic_fit, _Domains
+from .._core.mixins import atomic_fit
+from .._core.numeric.classes import mmd_factor
+from .._core.params import NON_NEGATIVE, integer
+from .._core.typing import Array, Data, Matrix
+from ..base import Domains
 from ._base import BaseLeastSquares
 from ._solve import arrls
 
@@ -30,10 +31,12 @@ class RLSClassifier(BaseLeastSquares):
         Scale the centred rows to unit length. "auto" does so from 16 features on.
     solver : {"auto", "exact", "scalable"}, default="auto"
         "scalable" iterates for the linear kernel and uses landmarks for RBF. "auto" is exact up
-        to 4,000 rows, and for the linear kernel also up to 2,048 features. RLS counts labelled
+        to 1,800 rows, and for the linear kernel also up to 2,048 features. RLS counts labelled
         rows only.
     n_landmarks : int, default=1500
         The number of Nystroem landmarks of the scalable solver.
+    class_weight : dict or "balanced", default=None
+        What an error on a row of each class costs. "balanced" makes each class count the same.
     random_state : int, RandomState or None, default=0
         Picks the landmarks.
 
@@ -60,6 +63,7 @@ class RLSClassifier(BaseLeastSquares):
         normalize: bool | str = "auto",
         solver: str = "auto",
         n_landmarks: int = 1500,
+        class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.sigma = sigma
@@ -68,23 +72,34 @@ class RLSClassifier(BaseLeastSquares):
         self.normalize = normalize
         self.solver = solver
         self.n_landmarks = n_landmarks
+        self.class_weight = class_weight
         self.random_state = random_state
 
-    @_atomic_fit
+    @atomic_fit
     def fit(
         self,
         X: Data,
         y: Data,
         X_target: Data = None,
         *,
+        sample_weight: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
     ) -> Self:
         """Fit on the source ``X, y`` and on any labelled target rows."""
-        data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
+        data = self.validate_domains(
+            X,
+            y,
+            X_target,
+            sample_weight=sample_weight,
+            X_target_labeled=X_target_labeled,
+            y_target_labeled=y_target_labeled,
+        )
         # The solution lies in the span of the labelled rows, so only they make good landmarks.
-        features = self._features(data.labeled_parts, scale_by=data.parts)
-        W, intercept, _ = arrls(features, data.labels, sigma=self.sigma)
+        weights = data.weights(with_costs=True)
+        labeled = data.parts if data.target is None else data.parts[:-1]
+        features = self._features(labeled, data.parts, weights)
+        W, intercept, _ = arrls(features, data.labels, weights, sigma=self.sigma)
         self._set_solution(features, W, intercept)
         return self
 
@@ -112,6 +127,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         normalize: bool | str = "auto",
         solver: str = "auto",
         n_landmarks: int = 1500,
+        class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.lam = lam
@@ -124,37 +140,49 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         self.normalize = normalize
         self.solver = solver
         self.n_landmarks = n_landmarks
+        self.class_weight = class_weight
         self.random_state = random_state
 
-    def _represent(self, data: _Domains) -> Sequence[Matrix]:
+    def _represent(self, data: Domains) -> Sequence[Matrix]:
         return data.parts
 
-    def _mmd_factor(self, parts: Sequence[Matrix], source: Array, target: Array) -> Matrix:
-        return mmd_factor(source, target, len(self.classes_), marginal=len(self.classes_))
+    def _mmd_factor(self, parts: Sequence[Matrix], data: Domains, target: Array) -> Matrix:
+        n_classes = len(self.classes_)
+        return mmd_factor(data.y, target, n_classes, n_classes, weights=data.source.weight)
 
-    @_atomic_fit
+    @atomic_fit
     def fit(
         self,
         X: Data,
         y: Data,
         X_target: Data = None,
         *,
+        sample_weight: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
     ) -> Self:
         """Fit on the source ``X, y``, the unlabelled ``X_target`` and any labelled target rows."""
-        data = self._check_domains(X, y, X_target, X_target_labeled, y_target_labeled)
+        data = self.validate_domains(
+            X,
+            y,
+            X_target,
+            sample_weight=sample_weight,
+            X_target_labeled=X_target_labeled,
+            y_target_labeled=y_target_labeled,
+        )
         parts, known = self._represent(data), data.labels[len(data.y) :]
-        features = self._features(parts, scale_by=parts)
+        weights = data.weights(with_costs=True)
+        features = self._features(parts, parts, weights)
         W, intercept, self.n_rounds_ = arrls(
             features,
             data.labels,
+            weights,
             sigma=self.sigma,
             gamma=0.0 if data.X_target is None else self.gamma,
             n_neighbors=self.n_neighbors,
             exact_graph=self.solver == "exact",
             lam=self.lam,
-            mmd=lambda guessed: self._mmd_factor(parts, data.y, np.concatenate([known, guessed])),
+            mmd=lambda guessed: self._mmd_factor(parts, data, np.concatenate([known, guessed])),
             max_rounds=self.max_rounds,
         )
         self._set_solution(features, W, intercept)
@@ -177,7 +205,7 @@ class ARRLSClassifier(BaseAdaptationRegularized):
         Neighbours of each row in the graph. With unit rows they are the cosine neighbours.
     max_rounds : int, default=10
         The most times to refresh the target's pseudo-labels.
-    sigma, kernel, bandwidth, normalize, solver, n_landmarks, random_state
+    sigma, kernel, bandwidth, normalize, solver, n_landmarks, class_weight, random_state
         As in ``RLSClassifier``. Unless ``solver="exact"``, neighbours are sought within cells
         of at most 4,000 nearby rows.
 

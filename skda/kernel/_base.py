@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from .._numeric.features import Features
-from .._numeric.maps import Scaling, wants_unit_rows
-from .._numeric.solver import (
+from .._core.numeric.features import Features
+from .._core.numeric.maps import Scaling, wants_unit_rows
+from .._core.numeric.solver import (
     KERNEL,
     MAX_EXACT_ROWS,
     MAX_EXACT_WIDTH,
@@ -16,12 +16,12 @@ from .._numeric.solver import (
     kernel_features,
     linear_features,
 )
-from .._params import AUTO, FLAG, POSITIVE, SEED, integer, make_rng
-from .._typing import Array, Data, Matrix
-from ..base import _BaseAdapter
+from .._core.params import AUTO, FLAG, POSITIVE, SEED, integer, make_rng
+from .._core.typing import Array, Data, Matrix
+from ..base import BaseAdapter
 
 
-class BaseLeastSquares(ClassifierMixin, _BaseAdapter):
+class BaseLeastSquares(ClassifierMixin, BaseAdapter):
     """A linear or kernel function of the rows, fitted to one-hot labels."""
 
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
@@ -43,10 +43,12 @@ class BaseLeastSquares(ClassifierMixin, _BaseAdapter):
     n_landmarks: int
     random_state: Any
 
-    def _features(self, parts: Sequence[Matrix], scale_by: Sequence[Matrix]) -> Features:
+    def _features(
+        self, parts: Sequence[Matrix], scale_by: Sequence[Matrix], weights: Array | None
+    ) -> Features:
         """The features of ``parts``, with the scaling fitted on the rows of ``scale_by``."""
         n_rows, width = sum(part.shape[0] for part in parts), parts[0].shape[1]
-        scaling = Scaling.fit(scale_by, wants_unit_rows(self.normalize, width))
+        scaling = Scaling.fit(scale_by, wants_unit_rows(self.normalize, width), weights)
         gamma = 0.5 / self.bandwidth**2 if self.kernel == "rbf" else None
         dual_is_smaller = width > max(n_rows, MAX_EXACT_WIDTH) and (
             self.solver == "exact" or (self.solver == "auto" and n_rows <= MAX_EXACT_ROWS)
@@ -66,10 +68,10 @@ class BaseLeastSquares(ClassifierMixin, _BaseAdapter):
 
     def decision_function(self, X: Data) -> Array:
         """Fitted one-hot values of target rows; with two classes, the second minus the first."""
-        scores = self._scores(self._check_new_rows(X))
+        scores = self._scores(self.validate_rows(X))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Data) -> Array:
         """The class of each target row."""
-        best = np.argmax(self._scores(self._check_new_rows(X)), axis=1)
+        best = np.argmax(self._scores(self.validate_rows(X)), axis=1)
         return self.classes_[best]

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import linalg, sparse
 
-from .._numeric.blocks import map_rows, row_blocks, spaced_rows, take_rows
-from .._numeric.features import Features
-from .._numeric.linalg import Symmetric, symmetric_operator
-from .._numeric.maps import (
+from .._core.numeric.blocks import map_rows, row_blocks, spaced_rows, take_rows
+from .._core.numeric.classes import one_hot
+from .._core.numeric.features import Features
+from .._core.numeric.linalg import Symmetric, symmetric_operator
+from .._core.numeric.maps import (
     Block,
     FeatureMap,
     Scaling,
@@ -16,15 +17,27 @@ from .._numeric.maps import (
     squared_norms,
     to_array,
 )
-from .._numeric.pca import principal_axes
-from .._numeric.solver import MAX_EXACT_ROWS
-from .._typing import Array, Matrix
+from .._core.numeric.pca import principal_axes
+from .._core.typing import Array, Matrix
 
+_CELL_ROWS = 4000
 _SKETCH_WIDTH = 16
 
 
 def laplacian(rows: Block, n_neighbors: int) -> Matrix:
-    """The normalised Laplacian of the graph that joins each row to its nearest rows."""
+    """The normalised Laplacian of the graph that joins each row to its nearest rows.
+
+    Copies of a row are one node: they would crowd out its true neighbours.
+    """
+    marks = (rows @ np.random.default_rng(0).standard_normal((rows.shape[1], 2))).astype(np.float32)
+    distinct = np.sort(np.unique(marks, axis=0, return_index=True)[1])
+    if len(distinct) < 2:
+        return sparse.csr_matrix((len(marks), len(marks)))
+    nodes = one_hot(distinct, len(marks))
+    return (nodes.T @ _laplacian_of_distinct(rows[distinct], n_neighbors) @ nodes).tocsr()
+
+
+def _laplacian_of_distinct(rows: Block, n_neighbors: int) -> Matrix:
     n = rows.shape[0]
     p = min(n_neighbors, n - 1)
     half_norms, nearest = squared_norms(rows) / 2, np.empty((n, p), dtype=np.int64)
@@ -54,12 +67,12 @@ def _split(sketch: Array, index: Array, n_cells: int) -> Iterator[Array]:
 def neighborhoods(parts: Sequence[Matrix], scaling: Scaling, exact: bool) -> list[Array]:
     """Groups of nearby rows. Searching for neighbours within each takes time linear in n."""
     index = np.arange(sum(part.shape[0] for part in parts))
-    if exact or len(index) <= MAX_EXACT_ROWS:
+    if exact or len(index) <= _CELL_ROWS:
         return [index]
-    sample = [part[spaced_rows(part.shape[0], MAX_EXACT_ROWS)] for part in parts]
+    sample = [part[spaced_rows(part.shape[0], _CELL_ROWS)] for part in parts]
     pca = FeatureMap(scaling, weights=principal_axes(sample, scaling, _SKETCH_WIDTH, "auto")[1])
     sketch = np.concatenate([map_rows(pca, X, pca.working_width(X), np.float32) for X in parts])
-    return list(_split(sketch, index, -(-len(index) // MAX_EXACT_ROWS)))
+    return list(_split(sketch, index, -(-len(index) // _CELL_ROWS)))
 
 
 def smoothness(features: Features, n_neighbors: int, exact: bool) -> Symmetric:

@@ -4,37 +4,45 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._numeric.blocks import map_rows, spaced_rows
-from .._numeric.classes import mmd_factor
-from .._numeric.linalg import ridge_solver
-from .._numeric.maps import FeatureMap, Scaling
-from .._typing import Array, Matrix
-from ..base import _Domains
-from ..subspace._gfk import gfk
+from .._core.numeric.blocks import map_rows, spaced_rows
+from .._core.numeric.classes import mmd_factor
+from .._core.numeric.geodesic import gfk
+from .._core.numeric.linalg import ridge_solver
+from .._core.numeric.maps import FeatureMap, Scaling
+from .._core.typing import Array, Matrix
+from ..base import Domains
 from ._arrls import BaseAdaptationRegularized
 
 _SUBSPACE_DIMENSION = 20
 _MAX_DISTANCE_ROWS = 2000
 
 
-def _linear_a_distance(source: Array, target: Array) -> float:
+def _linear_a_distance(source: Array, weights: Array, target: Array) -> float:
     """``2 (1 - 2 e)`` for the balanced training error ``e`` of a linear discriminant.
 
     It is needed for each class in each round, on groups too small to hold rows out of.
     """
-    source, target = (X[spaced_rows(len(X), _MAX_DISTANCE_ROWS)] for X in (source, target))
-    middle = (source.mean(axis=0) + target.mean(axis=0)) / 2
+    source, weights, target = (
+        A[spaced_rows(len(A), _MAX_DISTANCE_ROWS)] for A in (source, weights, target)
+    )
+    shares = weights / weights.sum()
+    middle = (shares @ source + target.mean(axis=0)) / 2
     source, target = source - middle, target - middle
-    spread = source.T @ source / len(source) + target.T @ target / len(target)
-    direction = ridge_solver(spread, np.trace(spread) / len(spread) or 1.0)(source.mean(axis=0))
-    error = (np.mean(source @ direction <= 0) + np.mean(target @ direction > 0)) / 2
+    spread = (source.T * shares) @ source + target.T @ target / len(target)
+    direction = ridge_solver(spread, np.trace(spread) / len(spread) or 1.0)(shares @ source)
+    error = (shares @ (source @ direction <= 0) + np.mean(target @ direction > 0)) / 2
     return max(0.0, float(2 * (1 - 2 * error)))
 
 
-def conditional_share(Xs: Array, ys: Array, Xt: Array, yt: Array) -> float:
+def conditional_share(
+    Xs: Array, ys: Array, Xt: Array, yt: Array, weights: Array | None = None
+) -> float:
     """How much of the distance between the domains lies within the classes."""
-    within = np.mean([_linear_a_distance(Xs[ys == c], Xt[yt == c]) for c in np.unique(yt)])
-    total = within + _linear_a_distance(Xs, Xt)
+    w = np.ones(len(ys)) if weights is None else weights
+    within = np.mean(
+        [_linear_a_distance(Xs[ys == c], w[ys == c], Xt[yt == c]) for c in np.unique(yt)]
+    )
+    total = within + _linear_a_distance(Xs, w, Xt)
     return float(within / total) if total else 0.5
 
 
@@ -47,7 +55,7 @@ class MEDAClassifier(BaseAdaptationRegularized):
     Parameters
     ----------
     lam, gamma, sigma, n_neighbors, max_rounds, kernel, bandwidth, normalize, solver, \
-n_landmarks, random_state
+n_landmarks, class_weight, random_state
         As in ``ARRLSClassifier``.
 
     Attributes
@@ -71,18 +79,19 @@ n_landmarks, random_state
     True
     """
 
-    def _represent(self, data: _Domains) -> Sequence[Matrix]:
-        root = gfk(data.parts, _SUBSPACE_DIMENSION, False, self.solver)
-        self._flow_ = FeatureMap(Scaling.fit(data.parts), weights=root)
+    def _represent(self, data: Domains) -> Sequence[Matrix]:
+        root = gfk(data.parts, _SUBSPACE_DIMENSION, False, self.solver, data.source.weight)
+        self._flow_ = FeatureMap(Scaling.fit(data.parts, weights=data.weights()), weights=root)
         return [self._embed(part) for part in data.parts]
 
     def _embed(self, X: Matrix) -> Array:
         return map_rows(self._flow_, X, self._flow_.working_width(X))
 
-    def _mmd_factor(self, parts: Sequence[Matrix], source: Array, target: Array) -> Matrix:
-        mu = conditional_share(parts[0], source, np.concatenate(parts[1:]), target)
+    def _mmd_factor(self, parts: Sequence[Matrix], data: Domains, target: Array) -> Matrix:
+        weights = data.source.weight
+        mu = conditional_share(parts[0], data.y, np.concatenate(parts[1:]), target, weights)
         n_classes = len(self.classes_)
-        return mmd_factor(source, target, n_classes, (1 - mu) * n_classes, mu)
+        return mmd_factor(data.y, target, n_classes, (1 - mu) * n_classes, mu, weights)
 
     def _scores(self, X: Matrix) -> Array:
         return super()._scores(self._embed(X))

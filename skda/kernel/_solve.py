@@ -5,16 +5,17 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from .._numeric.classes import one_hot
-from .._numeric.features import Features
-from .._numeric.linalg import ridge_solver
-from .._typing import Array, Matrix
+from .._core.numeric.classes import one_hot
+from .._core.numeric.features import Features
+from .._core.numeric.linalg import ridge_solver
+from .._core.typing import Array, Matrix
 from ._graph import smoothness
 
 
 def arrls(
     features: Features,
     y: Array,
+    weights: Array | None,
     *,
     sigma: float,
     gamma: float = 0.0,
@@ -27,16 +28,18 @@ def arrls(
     """Solve ``(Phi' (D + lam M + gamma L) Phi + sigma I) W = Phi' D (Y - b)``, relabelling.
 
     With ``K = Phi Phi'`` this is the paper's dual solution. The first ``len(y)`` rows are
-    labelled, and ``b`` holds their class shares. ``mmd`` turns pseudo-labels of the other rows
-    into the factor of ``M``. Returns ``W``, ``b`` and the number of relabelling rounds.
+    labelled; ``D`` holds their ``weights``, and ``b`` their class shares. ``mmd`` turns
+    pseudo-labels of the other rows into the factor of ``M``. Returns ``W``, ``b`` and the number
+    of relabelling rounds.
     """
-    n_labeled, intercept = len(y), np.bincount(y) / len(y)
-    is_labeled = 1.0 * (np.arange(features.n_rows) < n_labeled)
-    Y = one_hot(np.concatenate([y, np.full(features.n_rows - n_labeled, -1)]), len(intercept))
+    n_labeled, D = len(y), np.zeros(features.n_rows)
+    D[:n_labeled] = 1.0 if weights is None else weights[:n_labeled]
+    intercept = np.bincount(y, D[:n_labeled]) / D.sum()
+    Y = one_hot(np.concatenate([y, np.full(features.n_rows - n_labeled, -1)]), len(intercept), D)
     moments = features.sums(Y)
     moments -= np.outer(moments.sum(axis=1), intercept)
 
-    system = features.gram(is_labeled)
+    system = features.gram(D)
     if gamma:
         system = system + gamma * smoothness(features, n_neighbors, exact_graph)
     solve = ridge_solver(system, sigma)

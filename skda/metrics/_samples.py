@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._numeric.blocks import sample_rows
-from .._params import NONE, integer, make_rng
-from .._typing import Array, Data, Matrix
-from .._validation import check_labels, check_pair, encode_known_labels
+from .._core.inputs import check_pair
+from .._core.numeric.blocks import sample_rows
+from .._core.params import NONE, integer, make_rng
+from .._core.task import check_labels, encode_known_labels
+from .._core.typing import Array, Data, Matrix
 
 
 def sample_pair(

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from joblib import ParallelBackendBase, parallel_config
 
-from .._extras import require
+from .._core.extras import require
 
 _MIN_SHARED_BYTES = 2**16
 _MIN_SHARED_ITEMS = 1000

@@ -2,21 +2,20 @@
 
 import time
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.model_selection import check_cv
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._encoding import as_numbers, stock_prefix
-from .._indexing import indexable, n_rows, take
-from .._routing import fit_with_target
-from .._typing import Array, Data, Matrix
-from .._validation import check_labels, check_rows, check_same_columns, encode_labels
+from .._core.encoding import as_numbers, stock_prefix
+from .._core.inputs import check_like_source, indexable, n_rows, take
+from .._core.logistic import logistic
+from .._core.routing import fit_any
+from .._core.table import TableEncoder
+from .._core.task import check_labels, encode_labels
+from .._core.typing import Array, Data, Matrix
 from ..base import as_source
 from ..pipeline import make_pipeline
 from ._scorers import make_target_scorer
@@ -27,24 +26,29 @@ if TYPE_CHECKING:
 _BASELINE = "no adaptation"
 
 
-def _vectors(X: Data) -> Matrix:
-    X = check_rows(X, "X", allow_nd=True)
-    return X if sparse.issparse(X) else X.reshape(len(X), -1)
+class _Numbers(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Whatever is left after the encoding steps, as vectors."""
+
+    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
+        plain = as_numbers(X) is not None and as_numbers(X_target) is not None
+        self.table_ = None if plain else TableEncoder().fit(X)
+        return self
+
+    def transform(self, X: Data) -> Matrix:
+        return as_numbers(X) if self.table_ is None else self.table_.transform(X)
 
 
 def _baseline(estimators: Mapping[str, Any], X: Data, X_target: Data) -> Any:
     """Logistic regression, behind a candidate's own encoding steps if the input needs them."""
     numeric = as_numbers(X) is not None and as_numbers(X_target) is not None
     encoders = [] if numeric else max(map(stock_prefix, estimators.values()), key=len, default=[])
-    scaler = StandardScaler(with_mean=numeric and not any(map(sparse.issparse, (X, X_target))))
-    classifier = LogisticRegression(max_iter=1000)
-    return make_pipeline(*encoders, FunctionTransformer(_vectors), scaler, classifier)
+    return make_pipeline(*encoders, _Numbers(), logistic())
 
 
 def _on_fold(
     estimator: Any, X: Data, y: Array, X_target: Data, train: Array, test: Array, scorer: Any
 ) -> dict[str, Any]:
-    fitted = fit_with_target(clone(estimator), take(X, train), y[train], X_target)
+    fitted = fit_any(clone(estimator), take(X, train), y[train], X_target)
     held_out = take(X, test)
     accuracy = np.mean(as_source(fitted).predict(held_out) == y[test])
     return {"score": scorer(fitted, held_out, y[test]), "source_accuracy": accuracy}
@@ -52,7 +56,7 @@ def _on_fold(
 
 def _on_everything(estimator: Any, X: Data, y: Array, X_target: Data, predict: bool) -> dict:
     start = time.perf_counter()
-    fitted = fit_with_target(clone(estimator), X, y, X_target)
+    fitted = fit_any(clone(estimator), X, y, X_target)
     seconds = time.perf_counter() - start
     return {"fit_time": seconds, "predicted": fitted.predict(X_target) if predict else None}
 
@@ -125,7 +129,7 @@ def compare(
     if not isinstance(estimators, Mapping):
         raise TypeError(f"estimators must be a dict of names to estimators; got {estimators!r}.")
     scorer = make_target_scorer(X_target, method)
-    check_same_columns(X, X_target, "X_target")
+    check_like_source(X, X_target, "X_target")
     X, X_target = indexable(X), indexable(X_target)
     classes, codes = encode_labels(y, n_rows(X))
     y = classes[codes]

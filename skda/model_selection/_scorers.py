@@ -1,22 +1,26 @@
 """Scorers that estimate how a model does on the target, from no target labels."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.stats import entropy
 from sklearn.base import clone
+from sklearn.metrics import accuracy_score
+from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._encoding import numeric_rows
-from .._indexing import indexable, n_rows, take
-from .._numeric.blocks import sample_rows
-from .._params import draw_seed, integer, make_rng, one_of
-from .._predictions import soft_predictions
-from .._routing import fit_with_target
-from .._typing import Array, Data
-from .._validation import check_labels, naming
+from .._core.density_ratio import density_ratio
+from .._core.domains import Domain, check_weights
+from .._core.encoding import numeric_rows, steps_of
+from .._core.inputs import indexable, n_rows, naming, take
+from .._core.numeric.blocks import sample_rows
+from .._core.params import draw_seed, integer, make_rng, one_of
+from .._core.predictions import soft_predictions
+from .._core.routing import fit_any
+from .._core.task import check_labels
+from .._core.typing import Array, Data
 from ..base import as_source
-from ..reweighting._density_ratio import density_ratio
 from ._committee import committee_probabilities
 
 #: Below every real score, all of which lie between 0 and 1.
@@ -32,38 +36,51 @@ class TargetScorer:
     def __repr__(self) -> str:
         return f"make_target_scorer(<{n_rows(self.X_target)} rows>, method={self.method!r})"
 
-    def __call__(self, estimator: Any, X: Data, y: Data) -> float:
-        X, y = indexable(X), check_labels(y, "y", n_rows(X), "X")
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def __call__(self, estimator: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
+        n = n_rows(X)
+        held = Domain(indexable(X), check_labels(y, "y", n, "X"), check_weights(sample_weight, n))
+        if held.weight is not None:
+            held = held.take(np.flatnonzero(held.weight))
         with naming("X_target"):
             predicted = np.asarray(estimator.predict(self.X_target))
         if len(np.unique(predicted)) < 2:
             return _COLLAPSED
-        return float(_METHODS[self.method](self, estimator, X, y, predicted))
+        return float(_METHODS[self.method](self, estimator, held, predicted))
 
-    def _source(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
-        return float(np.mean(as_source(estimator).predict(X) == y))
+    def _source(self, estimator: Any, held: Domain, predicted: Array) -> float:
+        return accuracy_score(
+            held.y, as_source(estimator).predict(held.X), sample_weight=held.weight
+        )
 
-    def _importance(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
-        weights = density_ratio(*numeric_rows(estimator, X, self.X_target), make_rng(self.seed))
-        return float(np.average(as_source(estimator).predict(X) == y, weights=weights))
+    def _importance(self, estimator: Any, held: Domain, predicted: Array) -> float:
+        rows = numeric_rows(steps_of(estimator), held.X, self.X_target)
+        ratio = density_ratio(*rows, make_rng(self.seed), weight=held.weight)
+        weight = ratio if held.weight is None else ratio * held.weight
+        return self._source(estimator, replace(held, weight=weight), predicted)
 
-    def _information(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
+    def _information(self, estimator: Any, held: Domain, predicted: Array) -> float:
         P = soft_predictions(estimator, self.X_target)
         return float((entropy(P.mean(axis=0)) - entropy(P, axis=1).mean()) / np.log(P.shape[1]))
 
-    def _reverse(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
-        backward = fit_with_target(clone(estimator), self.X_target, predicted, X)
-        return float(np.mean(backward.predict(X) == y))
+    def _reverse(self, estimator: Any, held: Domain, predicted: Array) -> float:
+        backward = fit_any(clone(estimator), self.X_target, predicted, held.X)
+        return accuracy_score(held.y, backward.predict(held.X), sample_weight=held.weight)
 
-    def _committee(self, estimator: Any, X: Data, y: Array, predicted: Array) -> float:
-        classes, codes = np.unique(y, return_inverse=True)
+    def _committee(self, estimator: Any, held: Domain, predicted: Array) -> float:
+        classes, codes = np.unique(held.y, return_inverse=True)
         if len(classes) < 2:
             raise ValueError("The held-out rows have one class. Use stratified or shuffled folds.")
-        source, target = numeric_rows(estimator, X, self.X_target)
-        P = committee_probabilities(source, codes, target, self.seed)
+        source, target = numeric_rows(steps_of(estimator), held.X, self.X_target)
+        P = committee_probabilities(Domain(source, codes, held.weight), target, self.seed)
         agreement = np.sum(P * (predicted[:, None] == classes)) / len(P)
         # Favouring the committee's commonest classes is an easy way to agree with it.
-        spread = entropy(np.unique(predicted, return_counts=True)[1]) / entropy(np.bincount(codes))
+        counts = np.unique(predicted, return_counts=True)[1]
+        spread = entropy(counts) / entropy(np.bincount(codes, held.weight))
         return float(agreement * min(1.0, spread))
 
 
@@ -107,7 +124,8 @@ def make_target_scorer(
     Returns
     -------
     scorer : callable
-        A picklable ``scorer(fitted, X, y)``, where ``X, y`` are held-out source rows.
+        A picklable ``scorer(fitted, X, y)``, where ``X, y`` are held-out source rows. A search
+        that is given ``sample_weight`` passes it on.
 
     Examples
     --------

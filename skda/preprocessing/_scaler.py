@@ -2,17 +2,18 @@
 
 from typing import Self
 
-import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 
-from .._numeric.blocks import dense, map_rows, result_dtype
-from .._params import AUTO, FLAG
-from .._typing import Array, Data
-from ..base import _atomic_fit, _TwoSidedTransformer
+from .._core.mixins import TwoSidedMixin, atomic_fit
+from .._core.numeric.blocks import result_dtype
+from .._core.params import AUTO, FLAG
+from .._core.scaling import Standardize, deviations
+from .._core.typing import Data
+from ..base import BaseAdapter
 
 
-class DomainScaler(OneToOneFeatureMixin, _TwoSidedTransformer):
+class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     """Standardise the source and the target, each by its own mean and deviation.
 
     This removes any shift and rescaling of single features, such as a sensor's offset and gain.
@@ -48,31 +49,33 @@ class DomainScaler(OneToOneFeatureMixin, _TwoSidedTransformer):
         self.with_mean = with_mean
         self.with_std = with_std
 
-    @_atomic_fit
-    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
+    @atomic_fit
+    def fit(
+        self, X: Data, y: Data = None, X_target: Data = None, *, sample_weight: Data = None
+    ) -> Self:
         """Measure the source ``X`` and the target ``X_target``. ``y`` is ignored."""
-        data = self._check_domains(X, y, X_target)
+        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
         self._fit_moments(data)
         all_dense = not any(map(sparse.issparse, data.parts))
         self._centers_ = all_dense if self.with_mean == "auto" else self.with_mean
-        self.source_scale_ = self._scale(self._source_variance_, self._target_variance_)
-        self.target_scale_ = self._scale(self._target_variance_, self._source_variance_)
+        source, target = (
+            self.with_std * v for v in (self._source_variance_, self._target_variance_)
+        )
+        self.source_scale_, self.target_scale_ = (
+            deviations(source, target),
+            deviations(target, source),
+        )
         return self
 
-    def _scale(self, variance: Array, fallback: Array) -> Array:
-        if not self.with_std:
-            return np.ones_like(variance)
-        return np.sqrt(np.select([variance > 0, fallback > 0], [variance, fallback], 1.0))
+    def _side(self, is_source: bool) -> Standardize:
+        mean, scale = (
+            (self.source_mean_, self.source_scale_)
+            if is_source
+            else (self.target_mean_, self.target_scale_)
+        )
+        return Standardize.by(mean if self._centers_ else None, scale)
 
     def transform(self, X: Data) -> Data:
         """Standardise target rows. For source rows use ``skda.as_source``."""
-        X = self._check_new_rows(X)
-        mean, scale = (
-            (self.source_mean_, self.source_scale_)
-            if self._maps_source
-            else (self.target_mean_, self.target_scale_)
-        )
-        if sparse.issparse(X) and not self._centers_:
-            return (X @ sparse.diags(1 / scale)).astype(result_dtype(X))
-        offset = mean if self._centers_ else 0.0
-        return map_rows(lambda rows: (dense(rows) - offset) / scale, X, X.shape[1], result_dtype(X))
+        X = self.validate_rows(X)
+        return self._side(self._maps_source).apply(X, result_dtype(X))

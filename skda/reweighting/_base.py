@@ -6,16 +6,13 @@ from typing import Any
 import numpy as np
 import sklearn.pipeline
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
-from sklearn.linear_model import LogisticRegression
 from sklearn.utils import Tags, get_tags
 
-from .._indexing import indexable
-from .._numeric.blocks import map_rows, stored_width
-from .._params import NONE, SEED, Rule
-from .._typing import Array, Data, Matrix
-from .._validation import check_rows, holds_vectors
-from ..base import _BaseAdapter
-from ..preprocessing._standardize import Standardize
+from .._core.inputs import check_rows, holds_vectors, indexable, naming
+from .._core.numeric.blocks import map_rows, stored_width
+from .._core.params import NONE, SEED, Rule
+from .._core.typing import Array, Data, Matrix
+from ..base import BaseAdapter
 
 CLASSIFIER = Rule(
     "a classifier instance",
@@ -23,7 +20,7 @@ CLASSIFIER = Rule(
 )
 
 
-class BaseWrapper(MetaEstimatorMixin, ClassifierMixin, _BaseAdapter):
+class BaseWrapper(MetaEstimatorMixin, ClassifierMixin, BaseAdapter):
     """Input is checked as everywhere, unless the wrapped estimator takes more than numbers."""
 
     _rules = {"estimator": CLASSIFIER | NONE, "random_state": SEED}
@@ -44,7 +41,8 @@ class BaseWrapper(MetaEstimatorMixin, ClassifierMixin, _BaseAdapter):
         encodes = any(isinstance(part, sklearn.pipeline.Pipeline) for part in parts)
         if not (encodes or get_tags(self).input_tags.allow_nan):
             return check_rows(X, name, allow_nd=True)
-        X = indexable(X)
+        with naming(name):
+            X = indexable(X)
         if not hasattr(X, "shape"):
             X = np.asarray(X, dtype=object if any(isinstance(x, str) for x in X) else None)
         if not X.shape[0]:
@@ -56,8 +54,3 @@ class BaseWrapper(MetaEstimatorMixin, ClassifierMixin, _BaseAdapter):
         if not holds_vectors(X):
             return function(X)
         return map_rows(function, X, 4 * max(stored_width(X), len(self.classes_)))
-
-
-def default_classifier() -> sklearn.pipeline.Pipeline:
-    """Logistic regression on standardised features."""
-    return sklearn.pipeline.make_pipeline(Standardize(), LogisticRegression(max_iter=1000))

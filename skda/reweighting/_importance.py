@@ -3,49 +3,20 @@
 from typing import Any, Self
 
 import numpy as np
-import sklearn.pipeline
 from sklearn.base import clone
-from sklearn.impute import SimpleImputer
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import has_fit_parameter
 
-from .._encoding import as_numbers
-from .._params import NONE, Rule, make_rng
-from .._routing import target_arguments
-from .._typing import Array, Data, Matrix
-from ..base import _atomic_fit
-from ._base import CLASSIFIER, BaseWrapper, default_classifier
-from ._density_ratio import density_ratio
+from .._core.density_ratio import density_ratio
+from .._core.encoding import fitted_encoders, numeric_rows
+from .._core.inputs import n_rows
+from .._core.logistic import logistic
+from .._core.mixins import atomic_fit
+from .._core.params import NONE, Rule, make_rng
+from .._core.routing import fit_any, target_arguments
+from .._core.typing import Array, Data
+from ._base import CLASSIFIER, BaseWrapper
 
 _UNIT = Rule("a number in [0, 1]", lambda v: isinstance(v, int | float) and 0 <= v <= 1)
-
-
-def _fit_weighted(model: Any, X: Data, y: Array, weights: Array) -> Any:
-    """Weigh the rows in the last step, which works with metadata routing on or off."""
-    last = model
-    while isinstance(last, sklearn.pipeline.Pipeline):
-        X = last[:-1].fit_transform(X, y) if len(last) > 1 else X
-        last = last[-1]
-    if not has_fit_parameter(last, "sample_weight"):
-        raise ValueError(f"estimator must take sample_weight; {type(last).__name__}.fit does not.")
-    last.fit(X, y, sample_weight=weights)
-    return model
-
-
-def _as_numbers(model: Any, X: Data, y: Array, X_target: Data) -> tuple[Matrix, Matrix]:
-    """Both domains as the finite numbers that a domain classifier needs."""
-    source, target = as_numbers(X), as_numbers(X_target)
-    if source is not None and target is not None:
-        return source, target
-    if isinstance(model, sklearn.pipeline.Pipeline) and len(model) > 1:
-        encoder = clone(model[:-1])
-        return _as_numbers(model[-1], encoder.fit_transform(X, y), y, encoder.transform(X_target))
-    import pandas as pd
-
-    # Gradient boosting takes categories and missing values as they are.
-    rows = pd.get_dummies(pd.concat(map(pd.DataFrame, (X, X_target))), dtype=float)
-    rows = SimpleImputer(add_indicator=True).fit_transform(rows.to_numpy(float, na_value=np.nan))
-    return rows[: len(y)], rows[len(y) :]
 
 
 def _estimator_has(method: str) -> Any:
@@ -69,6 +40,8 @@ class ImportanceWeightedClassifier(BaseWrapper):
         overconfident. By default, logistic regression, with squared terms up to 100 features.
     power : float, default=1.0
         The weights are the ratio to this power, from 0 to 1. Less gives steadier weights.
+    class_weight : dict or "balanced", default=None
+        What an error on a row of each class costs. "balanced" makes each class count the same.
     random_state : int, RandomState or None, default=0
 
     Attributes
@@ -78,7 +51,8 @@ class ImportanceWeightedClassifier(BaseWrapper):
     estimator_ : classifier
         The fitted copy.
     sample_weight_ : ndarray of shape (n_source,)
-        The weights, of mean one. The ratio is cut at ``sqrt(n_source)`` times its mean.
+        The ratio, cut at ``sqrt(n_source)`` times its mean and scaled to mean one, times any
+        ``sample_weight`` and ``class_weight``.
     effective_rows_ : float
         How many unweighted rows the weighted source is worth. If few, lower ``power``.
 
@@ -106,31 +80,40 @@ class ImportanceWeightedClassifier(BaseWrapper):
         *,
         domain_classifier: Any = None,
         power: float = 1.0,
+        class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
         self.domain_classifier = domain_classifier
         self.power = power
+        self.class_weight = class_weight
         self.random_state = random_state
 
-    @_atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
+    @atomic_fit
+    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
         """Weigh the source ``X, y`` by the unlabelled ``X_target``, and fit the estimator."""
-        data = self._check_domains(X, y, X_target)
-        model = default_classifier() if self.estimator is None else clone(self.estimator)
+        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        model = logistic() if self.estimator is None else clone(self.estimator)
         if target_arguments(model):
             raise ValueError(
                 "estimator must not take X_target. Put adapting steps ahead of "
                 "ImportanceWeightedClassifier in an skda.Pipeline."
             )
-        labels, weights = self.classes_[data.y], np.ones(len(data.y))
+        labels, given = self.classes_[data.y], data.source.weight
+        ratio = np.ones(len(labels))
         if data.X_target is not None:
-            rows = _as_numbers(model, data.X, labels, data.X_target)
-            ratio = density_ratio(*rows, make_rng(self.random_state), self.domain_classifier)
-            weights = ratio**self.power
-        self.sample_weight_ = weights / weights.mean()
+            rows = numeric_rows(
+                fitted_encoders(model, data.X, labels, data.X_target), data.X, data.X_target
+            )
+            rng = make_rng(self.random_state)
+            ratio = density_ratio(*rows, rng, self.domain_classifier, given) ** self.power
+        weights = ratio / np.average(ratio, weights=given)
+        if (own := data.weights(with_costs=True)) is not None:
+            weights *= own[: len(labels)]
+        self.estimator_ = fit_any(model, data.X, labels, weight=weights)
         self.effective_rows_ = float(weights.sum() ** 2 / (weights @ weights))
-        self.estimator_ = _fit_weighted(model, data.X, labels, self.sample_weight_)
+        self.sample_weight_ = np.zeros(n_rows(X))
+        self.sample_weight_[slice(None) if data.source.rows is None else data.source.rows] = weights
         return self
 
     def predict(self, X: Data) -> Array:
@@ -148,5 +131,5 @@ class ImportanceWeightedClassifier(BaseWrapper):
         return self._by_blocks("decision_function", X)
 
     def _by_blocks(self, method: str, X: Data) -> Array:
-        X = self._check_new_rows(X)
+        X = self.validate_rows(X)
         return self._map_rows(getattr(self.estimator_, method), X)

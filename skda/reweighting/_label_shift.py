@@ -6,27 +6,28 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 
-from .._encoding import as_numbers
-from .._held_out import held_out_probabilities
-from .._indexing import take
-from .._numeric.blocks import sample_rows
-from .._params import integer, make_rng
-from .._predictions import class_probabilities
-from .._routing import fit_with_target, target_arguments
-from .._typing import Array, Data
-from ..base import _atomic_fit, _Domains
-from ._base import BaseWrapper, default_classifier
-from ._shares import (
+from .._core.calibration import calibrate, logarithm
+from .._core.encoding import as_numbers, steps_of
+from .._core.held_out import held_out_probabilities
+from .._core.inputs import take
+from .._core.logistic import logistic
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import sample_rows
+from .._core.params import integer, make_rng
+from .._core.predictions import class_probabilities
+from .._core.routing import fit_any, target_arguments
+from .._core.shares import (
     SHARES,
-    calibrate,
     check_shares,
     likeliest_shares,
-    logarithm,
     offsets_for_shares,
     resample,
     shares_of,
 )
-from ._shares_under_shift import shares_under_shift
+from .._core.shares_under_shift import shares_under_shift
+from .._core.typing import Array, Data
+from ..base import Domains
+from ._base import BaseWrapper
 
 _MAX_TARGET_ROWS = 100_000
 
@@ -52,6 +53,9 @@ class LabelShiftClassifier(BaseWrapper):
         ``X_target``.
     cv : int, default=3
         The folds for calibration. Each costs one more fit.
+    class_weight : dict or "balanced", default=None
+        What an error on a row of each class costs. "balanced" makes each class count the same.
+        The costs multiply the corrected probabilities. By default they are the estimator's own.
     random_state : int, RandomState or None, default=0
 
     Attributes
@@ -88,46 +92,62 @@ class LabelShiftClassifier(BaseWrapper):
         *,
         target_shares: Any = None,
         cv: int = 3,
+        class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
         self.target_shares = target_shares
         self.cv = cv
+        self.class_weight = class_weight
         self.random_state = random_state
 
     @property
     def _adapts(self) -> bool:  # type: ignore[override]
         return self.target_shares is None
 
-    @_atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
+    @atomic_fit
+    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
         """Fit on the source ``X, y``, and correct for the unlabelled ``X_target``."""
-        data, rng = self._check_domains(X, y, X_target), make_rng(self.random_state)
-        model = default_classifier() if self.estimator is None else clone(self.estimator)
+        data, rng = (
+            self.validate_domains(X, y, X_target, sample_weight=sample_weight),
+            make_rng(self.random_state),
+        )
+        model = logistic() if self.estimator is None else clone(self.estimator)
         if not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
             raise ValueError(
                 f"estimator must have predict_proba or decision_function; {model!r} has neither."
             )
         classes, target = self.classes_, data.X_target
-        self.source_shares_ = shares_of(data.y, len(classes))
+        weight = data.source.weight
+        self.source_shares_ = shares_of(data.y, len(classes), weight)
         known = None if self.target_shares is None else check_shares(self.target_shares, classes)
         rows = np.arange(len(data.y))
         if target is not None and "X_target" in target_arguments(model):
-            rows = resample(data.y, self._first_guess(data, rng) if known is None else known, rng)
+            shares = self._first_guess(data, rng) if known is None else known
+            rows = resample(data.y, shares, rng, weight)
 
-        held_out = held_out_probabilities(
-            model, data.X, data.y, classes, target, self.cv, rng, rows
+        P, held = held_out_probabilities(model, data.source, classes, target, self.cv, rng, rows)
+        self._factor_, self._offsets_ = calibrate(
+            logarithm(P), data.y[held], None if weight is None else weight[held]
         )
-        self._factor_, self._offsets_ = calibrate(logarithm(held_out[0]), held_out[1])
-        self.estimator_ = fit_with_target(model, take(data.X, rows), classes[data.y[rows]], target)
+        train = data.source.take(rows)
+        self.estimator_ = fit_any(model, train.X, classes[train.y], target, train.weight)
         self._correct(target, known, rng)
+        if data.costs is not None:
+            self._offsets_ += np.log(data.costs)
         return self
 
-    def _first_guess(self, data: _Domains, rng: np.random.Generator) -> Array:
+    def _class_weight(self) -> Data:
+        """Calibration undoes the wrapped estimator's ``class_weight``, so it is applied again."""
+        inner = getattr((steps_of(self.estimator) or [None])[-1], "class_weight", None)
+        inner = "balanced" if inner == "balanced_subsample" else inner
+        return inner if super()._class_weight() is None else self.class_weight
+
+    def _first_guess(self, data: Domains, rng: np.random.Generator) -> Array:
         X, X_target = as_numbers(data.X), as_numbers(data.X_target)
         if X is None or X_target is None:
             return self.source_shares_
-        return shares_under_shift(X, data.y, X_target, rng)
+        return shares_under_shift(X, data.y, X_target, rng, data.source.weight)
 
     def _correct(self, target: Data, known: Array | None, rng: np.random.Generator) -> None:
         """Set ``target_shares_``, and add what leads to them to the calibration's offsets."""
@@ -145,7 +165,7 @@ class LabelShiftClassifier(BaseWrapper):
 
     def predict_proba(self, X: Data) -> Array:
         """Corrected class probabilities of target rows."""
-        X = self._check_new_rows(X)
+        X = self.validate_rows(X)
         return self._map_rows(lambda rows: softmax(self._logits(rows), axis=1), X)
 
     def predict(self, X: Data) -> Array:

@@ -2,11 +2,12 @@
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from .._numeric.maps import FeatureMap, wants_unit_rows
-from .._numeric.solver import SOLVER
-from .._params import AUTO, FLAG
-from .._typing import Array, Data
-from ..base import _AdapterTransformerMixin, _BaseAdapter
+from .._core.mixins import AdapterTransformerMixin
+from .._core.numeric.maps import FeatureMap, wants_unit_rows
+from .._core.numeric.solver import SOLVER
+from .._core.params import AUTO, FLAG
+from .._core.typing import Array, Data
+from ..base import BaseAdapter
 
 
 def resolve_components(requested: int | str, default: int, limit: int) -> int:
@@ -21,7 +22,7 @@ def resolve_components(requested: int | str, default: int, limit: int) -> int:
     return requested
 
 
-class BaseProjection(ClassNamePrefixFeaturesOutMixin, _AdapterTransformerMixin, _BaseAdapter):
+class BaseProjection(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAdapter):
     """A transformer that sends both domains through one linear or kernel projection."""
 
     _rules = {"normalize": FLAG | AUTO, "solver": SOLVER}
@@ -38,5 +39,5 @@ class BaseProjection(ClassNamePrefixFeaturesOutMixin, _AdapterTransformerMixin, 
 
     def transform(self, X: Data) -> Data:
         """Project rows of either domain."""
-        X = self._check_new_rows(X)
+        X = self.validate_rows(X)
         return self._projection_.apply(X, unit=self._unit_output_)

@@ -5,27 +5,29 @@ from typing import Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from .._numeric.blocks import dense, map_rows, result_dtype
-from .._numeric.linalg import spectral_update
-from .._numeric.maps import Scaling
-from .._numeric.pca import principal_axes
-from .._numeric.solver import MAX_EXACT_WIDTH, SOLVER, is_exact
-from .._params import POSITIVE
-from .._typing import Array, Data, Matrix
-from ..base import _atomic_fit, _TwoSidedTransformer
+from .._core.mixins import TwoSidedMixin, atomic_fit
+from .._core.numeric.blocks import dense, map_rows, result_dtype
+from .._core.numeric.linalg import spectral_update
+from .._core.numeric.maps import Scaling
+from .._core.numeric.pca import principal_axes
+from .._core.numeric.solver import MAX_EXACT_WIDTH, SOLVER, is_exact
+from .._core.params import POSITIVE
+from .._core.typing import Array, Data, Matrix
+from ..base import BaseAdapter, Domain
 
 _SCALABLE_RANK = 128
 
 
-def covariance_root(X: Matrix, mean: Array, ridge: float, solver: str) -> tuple[Array, Array]:
+def covariance_root(domain: Domain, mean: Array, ridge: float, solver: str) -> tuple[Array, Array]:
     """Axes and factors of ``(Cov / ridge + I)^(1/2)``, for ``spectral_update``."""
+    X = domain.X
     exact = is_exact(solver, X.shape[1], MAX_EXACT_WIDTH)
     rank = X.shape[1] if exact else _SCALABLE_RANK
-    variances, axes = principal_axes([X], Scaling(mean), rank, solver)
+    variances, axes = principal_axes([X], Scaling(mean), rank, solver, domain.weight)
     return axes, np.sqrt(1 + variances / ridge)
 
 
-class CORAL(OneToOneFeatureMixin, _TwoSidedTransformer):
+class CORAL(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     """Correlation alignment: give the source the target's mean and covariance.
 
     Source rows are whitened and recoloured. Target rows pass unchanged, so ``transform`` only
@@ -61,20 +63,23 @@ class CORAL(OneToOneFeatureMixin, _TwoSidedTransformer):
         self.lam = lam
         self.solver = solver
 
-    @_atomic_fit
-    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
+    @atomic_fit
+    def fit(
+        self, X: Data, y: Data = None, X_target: Data = None, *, sample_weight: Data = None
+    ) -> Self:
         """Measure the source ``X`` and the target ``X_target``. ``y`` is ignored."""
-        data = self._check_domains(X, y, X_target)
+        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
         self._fit_moments(data)
         ridge = self.lam * (np.mean(self._source_variance_ + self._target_variance_) / 2 or 1.0)
-        axes, factors = covariance_root(data.X, self.source_mean_, ridge, self.solver)
+        axes, factors = covariance_root(data.source, self.source_mean_, ridge, self.solver)
         self._whitening_ = axes, 1 / factors
-        self._coloring_ = covariance_root(data.parts[-1], self.target_mean_, ridge, self.solver)
+        target = self._measurable_target(data)
+        self._coloring_ = covariance_root(target, self.target_mean_, ridge, self.solver)
         return self
 
     def transform(self, X: Data) -> Data:
         """Return target rows as a dense array. For source rows use ``skda.as_source``."""
-        X = self._check_new_rows(X)
+        X = self.validate_rows(X)
         return map_rows(self._align if self._maps_source else dense, X, X.shape[1], result_dtype(X))
 
     def _align(self, X: Matrix) -> Array:

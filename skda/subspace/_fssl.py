@@ -6,14 +6,14 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils import Tags
 
-from .._numeric.classes import one_hot
-from .._numeric.features import Features
-from .._numeric.linalg import ridge_solver
-from .._numeric.maps import Scaling, wants_unit_rows
-from .._numeric.solver import linear_features
-from .._params import POSITIVE, integer
-from .._typing import Array, Data
-from ..base import _atomic_fit
+from .._core.mixins import atomic_fit
+from .._core.numeric.classes import one_hot
+from .._core.numeric.features import Features
+from .._core.numeric.linalg import ridge_solver
+from .._core.numeric.maps import Scaling, wants_unit_rows
+from .._core.numeric.solver import linear_features
+from .._core.params import POSITIVE, integer
+from .._core.typing import Array, Data
 from ._base import BaseProjection
 
 
@@ -91,10 +91,10 @@ class FSSL(BaseProjection):
         tags.target_tags.required = True
         return tags
 
-    @_atomic_fit
+    @atomic_fit
     def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
         """Learn the projection from the labelled source ``X, y``."""
-        data = self._check_domains(X, y, X_target)
+        data = self.validate_domains(X, y, X_target)
         scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, data.X.shape[1]))
         features = linear_features([data.X], scaling, self.solver)
         weights = fssl(features, data.y, self.lam, self.max_rounds)

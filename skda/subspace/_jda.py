@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from .._numeric.blocks import unit_rows
-from .._numeric.classes import mmd_factor, one_hot
-from .._numeric.features import Features
-from .._numeric.linalg import ridge_solver
-from .._numeric.maps import wants_unit_rows
-from .._params import integer
-from .._typing import Array, Data
-from ..base import _atomic_fit
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import unit_rows
+from .._core.numeric.classes import mmd_factor, one_hot
+from .._core.numeric.features import Features
+from .._core.numeric.linalg import ridge_solver
+from .._core.numeric.maps import wants_unit_rows
+from .._core.params import integer
+from .._core.typing import Array, Data
 from ._tca import BaseTransferComponents, gram_root, mean_gap, transfer_components
 
 
@@ -111,10 +111,10 @@ class JDA(BaseIteratedComponents):
         tags.target_tags.required = True
         return tags
 
-    @_atomic_fit
+    @atomic_fit
     def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
         """Learn the projection from the labelled source ``X, y`` and ``X_target``."""
-        data = self._check_domains(X, y, X_target)
+        data = self.validate_domains(X, y, X_target)
         kernelized = self.kernel != "linear"
         features = self._features(data, kernelized)
         k = self.n_components_

@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
-from .._numeric.blocks import map_rows, row_blocks, unit_rows
-from .._numeric.classes import admit_confident, one_hot
-from .._numeric.maps import FeatureMap, Scaling, to_array, wants_unit_rows
-from .._numeric.pca import principal_axes
-from .._numeric.solver import SOLVER
-from .._params import AUTO, FLAG, integer
-from .._typing import Array, Data, Matrix
-from ..base import _atomic_fit, _BaseAdapter
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import map_rows, row_blocks, unit_rows
+from .._core.numeric.classes import admit_confident, class_totals, one_hot
+from .._core.numeric.maps import FeatureMap, Scaling, to_array, wants_unit_rows
+from .._core.numeric.pca import principal_axes
+from .._core.numeric.solver import SOLVER
+from .._core.params import AUTO, FLAG, integer
+from .._core.typing import Array, Data, Matrix
+from ..base import BaseAdapter
 from ._base import resolve_components
 
 _DEFAULT_COMPONENTS = 128
@@ -26,15 +27,17 @@ _SHRINKAGE = 0.3
 _SHARPNESS = 10.0
 
 
-def locality_preserving_projection(Z: Array, labels: Array, n_classes: int) -> Array:
+def locality_preserving_projection(
+    Z: Array, labels: Array, n_classes: int, weights: Array | None = None
+) -> Array:
     """All vectors of ``Z' D Z p = phi (Z' L Z + r I) p`` for the same-class graph, of length one.
 
     Rows labelled -1 take no part. The graph has one block a class, so class sums stand for it.
     The paper's r = 1 fades as rows are added, and then the directions in which the source hardly
     varies take over, though the target may lie far off along them. So r grows with ``Z' L Z``.
     """
-    Y = one_hot(labels, n_classes)
-    degrees = Y @ np.bincount(labels[labels >= 0], minlength=n_classes)
+    Y = one_hot(labels, n_classes, weights)
+    degrees = Y @ class_totals(labels, n_classes, weights)
     spread = sum((Z[b].T * degrees[b]) @ Z[b] for b in row_blocks(*Z.shape))
     sums = Y.T @ Z
     within = spread - sums.T @ sums
@@ -48,9 +51,10 @@ def _distances(Z: Array, centers: Array) -> Array:
     return np.sqrt(np.maximum(squared, 0))
 
 
-def _class_means(Z: Array, labels: Array, fallback: Array) -> Array:
-    counts = np.bincount(labels, minlength=len(fallback))[:, None]
-    return np.where(counts > 0, one_hot(labels, len(fallback)).T @ Z / counts.clip(1), fallback)
+def _class_means(Z: Array, labels: Array, fallback: Array, weights: Array | None = None) -> Array:
+    counts = class_totals(labels, len(fallback), weights)[:, None]
+    sums = one_hot(labels, len(fallback), weights).T @ Z
+    return np.divide(sums, counts, out=fallback.copy(), where=counts > 0)
 
 
 def _k_means(Z: Array, centers: Array) -> Array:
@@ -82,15 +86,18 @@ class Prototypes:
         return np.max(each, axis=0)
 
 
-def spl(Z: Array, y: Array, n_rounds: int, unit: bool) -> Prototypes:
+def spl(Z: Array, y: Array, weights: Array | None, n_rounds: int, unit: bool) -> Prototypes:
     """Learn from ``Z``, whose first ``len(y)`` rows are the source and the rest the target."""
-    n_classes, mean = y.max() + 1, Z.mean(axis=0)
+    n_classes, mean = y.max() + 1, np.average(Z, axis=0, weights=weights)
+    source_weights = None if weights is None else weights[: len(y)]
     admitted = np.full(len(Z) - len(y), -1)
     for done in range(n_rounds + 1):
-        projection = locality_preserving_projection(Z, np.concatenate([y, admitted]), n_classes)
+        projection = locality_preserving_projection(
+            Z, np.concatenate([y, admitted]), n_classes, weights
+        )
         model = Prototypes(projection, mean, unit)
         source, target = np.split(map_rows(model.embed, Z, Z.shape[1]), [len(y)])
-        means = _class_means(source, y, np.zeros((n_classes, Z.shape[1])))
+        means = _class_means(source, y, np.zeros((n_classes, Z.shape[1])), source_weights)
         model.centers = (unit_rows(means) if unit else means,)
         if not len(target):
             break
@@ -101,7 +108,7 @@ def spl(Z: Array, y: Array, n_rounds: int, unit: bool) -> Prototypes:
     return model
 
 
-class SPLClassifier(ClassifierMixin, _BaseAdapter):
+class SPLClassifier(ClassifierMixin, BaseAdapter):
     """Selective pseudo-labelling: learn a subspace from more and more of the target.
 
     Each round learns a projection that draws each class together, labels the target by its
@@ -117,6 +124,9 @@ class SPLClassifier(ClassifierMixin, _BaseAdapter):
         The number of rounds over which the target is admitted.
     normalize, solver
         As in ``TCA`` with the linear kernel.
+    class_weight : dict or "balanced", default=None
+        What an error on a row of each class costs. "balanced" makes each class count the same.
+        The costs multiply the probabilities, since prototypes do not depend on a class's size.
 
     Attributes
     ----------
@@ -153,26 +163,34 @@ class SPLClassifier(ClassifierMixin, _BaseAdapter):
         max_rounds: int = 10,
         normalize: bool | str = "auto",
         solver: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.n_components = n_components
         self.max_rounds = max_rounds
         self.normalize = normalize
         self.solver = solver
+        self.class_weight = class_weight
 
-    @_atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
+    @atomic_fit
+    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
         """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
-        data = self._check_domains(X, y, X_target)
+        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        weights = data.weights()
         n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
         k = resolve_components(self.n_components, _DEFAULT_COMPONENTS, min(n_rows - 1, width))
-        scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, width))
-        axes = principal_axes(data.parts, scaling, k, self.solver)[1]
+        scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, width), weights)
+        axes = principal_axes(data.parts, scaling, k, self.solver, weights)[1]
         self.n_components_ = axes.shape[1]
         self._pca_ = FeatureMap(scaling, weights=axes)
         unit = wants_unit_rows(self.normalize, self.n_components_)
         Z = np.concatenate([self._by_blocks(lambda Z: Z, part, unit) for part in data.parts])
-        self._prototypes_ = spl(Z, data.y, self.max_rounds, unit)
+        self._prototypes_ = spl(Z, data.y, weights, self.max_rounds, unit)
+        self._sharpness_, self._costs_ = _SHARPNESS, 1.0 if data.costs is None else data.costs
         return self
+
+    def _upgrade(self, saved: int) -> None:
+        if hasattr(self, "_prototypes_"):
+            self._sharpness_, self._costs_ = 10.0, 1.0
 
     def _by_blocks(self, function: Callable[[Array], Array], X: Matrix, unit: bool) -> Array:
         def one_block(rows: Matrix) -> Array:
@@ -183,11 +201,11 @@ class SPLClassifier(ClassifierMixin, _BaseAdapter):
 
     def predict_proba(self, X: Data) -> Array:
         """Soft assignments of target rows to the classes. They are not calibrated."""
-        X = self._check_new_rows(X)
+        X = self.validate_rows(X)
         model = self._prototypes_
 
         def probabilities(Z: Array) -> Array:
-            scores = model.scores(model.embed(Z)) ** _SHARPNESS
+            scores = self._costs_ * model.scores(model.embed(Z)) ** self._sharpness_
             return scores / scores.sum(axis=1, keepdims=True)
 
         return self._by_blocks(probabilities, X, model.unit)

@@ -6,20 +6,21 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator
 
-from .._numeric.classes import mmd_factor
-from .._numeric.features import Features
-from .._numeric.linalg import (
+from .._core.mixins import atomic_fit
+from .._core.numeric.classes import mmd_factor
+from .._core.numeric.features import Features
+from .._core.numeric.linalg import (
     Symmetric,
     is_significant,
     spectral_update,
     symmetric_operator,
     top_eigenpairs,
 )
-from .._numeric.maps import Scaling, wants_unit_rows
-from .._numeric.solver import KERNEL, kernel_features, linear_features
-from .._params import AUTO, POSITIVE, SEED, integer, make_rng
-from .._typing import Array, Data
-from ..base import _atomic_fit, _Domains
+from .._core.numeric.maps import Scaling, wants_unit_rows
+from .._core.numeric.solver import KERNEL, kernel_features, linear_features
+from .._core.params import AUTO, POSITIVE, SEED, integer, make_rng
+from .._core.typing import Array, Data
+from ..base import Domains
 from ._base import BaseProjection, resolve_components
 
 _DEFAULT_COMPONENTS = 30
@@ -90,7 +91,7 @@ class BaseTransferComponents(BaseProjection):
     n_landmarks: int
     random_state: Any
 
-    def _features(self, data: _Domains, kernelized: bool) -> Features:
+    def _features(self, data: Domains, kernelized: bool) -> Features:
         """Map the training rows, and set ``n_components_``."""
         n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
         limit = min(n_rows - 1, width) if self.kernel == "linear" else n_rows - 1
@@ -134,7 +135,7 @@ class TCA(BaseTransferComponents):
         where there are at least 16 columns.
     solver : {"auto", "exact", "scalable"}, default="auto"
         "scalable" iterates for the linear kernel and uses landmarks for RBF. "auto" is exact up
-        to 2,048 features (linear) or 4,000 rows (RBF).
+        to 2,048 features (linear) or 1,800 rows (RBF).
     n_landmarks : int, default=1500
         The number of Nystroem landmarks of the scalable solver.
     random_state : int, RandomState or None, default=0
@@ -179,10 +180,10 @@ class TCA(BaseTransferComponents):
         self.n_landmarks = n_landmarks
         self.random_state = random_state
 
-    @_atomic_fit
+    @atomic_fit
     def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
         """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored."""
-        data = self._check_domains(X, y, X_target)
+        data = self.validate_domains(X, y, X_target)
         kernelized = self.kernel != "linear"
         features = self._features(data, kernelized)
         weights = tca(features, data.X.shape[0], self.lam, self.n_components_, kernelized)

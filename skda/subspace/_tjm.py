@@ -5,10 +5,10 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from .._numeric.features import Features
-from .._numeric.solver import MAX_EXACT_WIDTH
-from .._typing import Array, Data
-from ..base import _atomic_fit
+from .._core.mixins import atomic_fit
+from .._core.numeric.features import Features
+from .._core.numeric.solver import MAX_EXACT_WIDTH
+from .._core.typing import Array, Data
 from ._jda import BaseIteratedComponents
 from ._tca import gram_root, mean_gap, transfer_components
 
@@ -44,7 +44,7 @@ class TJM(BaseIteratedComponents):
         The number of reweighting rounds.
     solver : {"auto", "exact", "scalable"}, default="auto"
         As in ``TCA``. The linear kernel is exact up to 2,048 features; wider data are treated
-        as for RBF, with landmarks beyond 4,000 rows.
+        as for RBF, with landmarks beyond 1,800 rows.
 
     Attributes
     ----------
@@ -64,10 +64,10 @@ class TJM(BaseIteratedComponents):
     (898, 10)
     """
 
-    @_atomic_fit
+    @atomic_fit
     def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
         """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored."""
-        data = self._check_domains(X, y, X_target)
+        data = self.validate_domains(X, y, X_target)
         primal = self.kernel == "linear" and data.X.shape[1] <= MAX_EXACT_WIDTH
         features = self._features(data, kernelized=not primal)
         # The reweighted penalty needs its Gram matrix as an array.

@@ -79,3 +79,33 @@ def test_unreadable_files_are_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         load_features(tmp_path / name)
+
+
+def test_unnamed_labels_beside_transposed_features_are_not_overlooked(tmp_path):
+    with pytest.raises(ValueError, match=r"\['classes'\] could hold the labels. Pass labels_key"):
+        load_features(save(tmp_path / "a.mat", {"F": X.T, "classes": y}), features_key="F")
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.coo_array, sparse.csc_array])
+def test_a_file_of_scipy_sparse(tmp_path, form):
+    sparse.save_npz(tmp_path / "a.npz", form(X))
+    features, labels = load_features(tmp_path / "a.npz")
+    assert np.array_equal(features.toarray(), X) and labels is None
+
+
+def test_matlab_structs(tmp_path):
+    path = save(tmp_path / "a.mat", {"data": {"X": sparse.csc_matrix(X), "meta": {"y": WORDS}}})
+    features, labels = load_features(path)
+    assert np.array_equal(features.toarray(), X) and labels.tolist() == WORDS
+    records = np.array([(row, 1) for row in X], dtype=[("fts", object), ("label", object)])
+    for name in "data", "anything":
+        with pytest.raises(ValueError, match="array of 4 structs.*one matrix"):
+            load_features(save(tmp_path / "b.mat", {name: records}))
+
+
+def test_byte_labels(tmp_path):
+    words = ["Größe", "猫"] * 2
+    path = save(tmp_path / "a.npz", {"X": X, "y": np.char.encode(words, "utf-8")})
+    assert load_features(path)[1].tolist() == words
+    with pytest.raises(ValueError, match="'y' in .*must be UTF-8"):
+        load_features(save(path, {"X": X, "y": np.char.encode(["Größe"] * 4, "latin-1")}))

@@ -3,8 +3,19 @@
 import numpy as np
 import pytest
 
-from skda import ARRLSClassifier, DSANClassifier, DTNClassifier, RLSClassifier, SourceOnlyClassifier
+from skda import (
+    ARRLSClassifier,
+    CDANClassifier,
+    DANClassifier,
+    DANNClassifier,
+    DeepCORALClassifier,
+    DSANClassifier,
+    DTNClassifier,
+    RLSClassifier,
+    SourceOnlyClassifier,
+)
 from skda.datasets import load_shifted_digits, make_shift
+from skda.metrics import mmd
 
 TASKS = {
     "digits": lambda seed: load_shifted_digits(return_X_y=True),
@@ -44,3 +55,19 @@ def test_each_dtn_weight_shrinks_its_own_term(weight, term):
     off = DTNClassifier(lam=0, mu=0, random_state=0).fit(Xs, ys, X_target=Xt)
     on = DTNClassifier(**{"lam": 0, "mu": 0, weight: 100}, random_state=0).fit(Xs, ys, X_target=Xt)
     assert on.history_[-1, term] < off.history_[-1, term] / 2
+
+
+@pytest.mark.parametrize(
+    "method", [DANClassifier, DeepCORALClassifier, DANNClassifier, CDANClassifier]
+)
+def test_each_baseline_brings_the_domains_together(method):
+    Xs, ys, Xt, _ = make_shift("scale" if method is DeepCORALClassifier else "mean", random_state=0)
+
+    def gap(lam):
+        model = method(lam=lam, max_steps=200, hidden_layer_sizes=32, lr=0.01, random_state=0)
+        source, target = model.fit_transform(Xs, ys, X_target=Xt), model.transform(Xt)
+        if method is DeepCORALClassifier:
+            return np.sum((np.cov(source.T) - np.cov(target.T)) ** 2)
+        return mmd(source, target)
+
+    assert gap(lam=1) < gap(lam=0) / 2

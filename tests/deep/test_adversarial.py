@@ -2,9 +2,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from skda.deep import Batch, Outputs, Problem
 from skda.deep._adversarial import CDANObjective, DANNObjective
-from skda.deep._batches import Batch
-from skda.deep._objective import Outputs, Problem
 
 generator = torch.Generator().manual_seed(0)
 
@@ -12,9 +11,14 @@ generator = torch.Generator().manual_seed(0)
 @pytest.mark.parametrize("conditional", [False, True])
 def test_features_climb_the_loss_that_the_discriminator_descends(conditional):
     features = torch.randn(7, 4, generator=generator, requires_grad=True)
-    logits, problem = torch.randn(7, 3, generator=generator), Problem(None, None, 3, 0, generator)
-    objective = CDANObjective(1, [], 4, problem) if conditional else DANNObjective(1, [], 4)
-    found = objective.distance(Outputs(features, [features], logits), Batch(*[None] * 3, 3, 3))[0]
+    logits, objective = (
+        torch.randn(7, 3, generator=generator),
+        (DANNObjective, CDANObjective)[conditional](1),
+    )
+    objective.setup(Problem(4, [4], 3, 3, 4, 0, generator))
+    found = objective.distance(Outputs(features, [features], logits), Batch(*[None] * 4, 3, 3, 0))[
+        0
+    ]
 
     outer = torch.stack(
         [torch.kron(p, h) for p, h in zip(logits.softmax(1), features, strict=True)]
@@ -29,7 +33,7 @@ def test_features_climb_the_loss_that_the_discriminator_descends(conditional):
 
 def test_the_sketch_keeps_the_outer_products_inner_products():
     features, logits = 1 + torch.rand(6, 500, generator=generator), torch.zeros(6, 10)
-    sketch = CDANObjective(1, [], 500, Problem(None, None, 10, 0, generator)).evidence(
-        features, logits
-    )
+    objective = CDANObjective(1)
+    objective.setup(Problem(500, [500], 10, 3, 3, 0, generator))
+    sketch = objective.evidence(features, logits)
     assert_close(sketch @ sketch.T, features @ features.T / 10, rtol=0.3, atol=0)

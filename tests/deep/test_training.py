@@ -19,7 +19,8 @@ from skorch.callbacks import (
 )
 from torch import nn
 
-from skda import DSANClassifier, DTNClassifier, NoTargetWarning, SourceOnlyClassifier, _hardware
+from skda import DSANClassifier, DTNClassifier, NoTargetWarning, SourceOnlyClassifier
+from skda._core import hardware
 from skda.datasets import load_shifted_digits
 from skda.deep import _batches
 from tests.support import DEEP, TINY, blobs, each
@@ -228,7 +229,7 @@ def test_no_step_reads_a_tensor_back(estimator):
 @pytest.mark.parametrize("native", [False, True])
 def test_bfloat16_is_chosen_only_where_it_is_native(native, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
-    assert _hardware.has_bfloat16(torch.device("cpu")) == native
+    assert hardware.has_bfloat16(torch.device("cpu")) == native
     auto, full, half = (
         DTNClassifier(**TINY | {"precision": p}, device="cpu").fit(Xs, ys, Xt).predict_proba(Xt)
         for p in ("auto", "float32", "bfloat16")

@@ -11,9 +11,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 import skda
 from skda import AutoAdaptClassifier
+from skda._core.views import View, views_for
 from skda.datasets import load_shifted_digits, make_shift
 from skda.ensemble._members import built_in_members
-from skda.preprocessing._views import View, views_for
 
 Xs, ys, Xt, yt = make_shift(n_features=8, strength=0.7, random_state=0)
 

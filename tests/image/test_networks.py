@@ -1,6 +1,5 @@
 import pickle
 import shutil
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from skorch.callbacks import Callback
 import skda
 from skda.image import ImageFeatures, PretrainedBackbone, _reader, load_image_folder
 from skda.model_selection import make_target_scorer
+from tests.memory import peak_of
 
 
 @pytest.fixture
@@ -109,11 +109,7 @@ def test_memory_does_not_follow_the_number_of_pictures(tiny_model, folders):
     model = skda.DTNClassifier(module=PretrainedBackbone(tiny_model), max_steps=1, batch_size=8)
 
     def peak(copies):
-        tracemalloc.start()
-        model.fit(Xs, ys, X_target=np.tile(Xt, copies))
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return size
+        return peak_of(lambda: model.fit(Xs, ys, X_target=np.tile(Xt, copies)))[1]
 
     # The 540 further pictures would take 6.6 MB decoded.
     assert -peak(3) + peak(33) < 1e6

@@ -16,10 +16,11 @@ from sklearn.svm import LinearSVC
 
 import skda
 from skda import LabelShiftClassifier
-from skda._held_out import folds
+from skda._core.calibration import calibrate
+from skda._core.held_out import folds
+from skda._core.shares import likeliest_shares, offsets_for_shares, resample
+from skda._core.shares_under_shift import shares_under_shift
 from skda.datasets import make_shift
-from skda.reweighting._shares import calibrate, likeliest_shares, offsets_for_shares, resample
-from skda.reweighting._shares_under_shift import shares_under_shift
 
 
 def gaussians(n, share, seed):

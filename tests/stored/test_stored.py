@@ -1,29 +1,79 @@
 """What users wrote and saved with an earlier release keeps working."""
 
 import json
+import os
 import pickle
+import sys
 from importlib.metadata import version
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from packaging.version import Version
+from sklearn.base import clone
+from sklearn.utils import estimator_html_repr
 
 import skda
+from skda._core.routing import fit_any
+from tests.pictures import save_tiny_model
 from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, inputs, public_signatures
 from tests.support import output
 
-MODELS = sorted(FOLDER.glob("*.pkl"))
+MODELS = sorted(FOLDER.rglob("*.pkl"))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
-def test_a_stored_model_predicts_as_it_did(path, tmp_path):
-    record = pickle.loads(path.read_bytes())
-    older = [k for k in LIBRARIES if Version(version(k)) < Version(record["versions"][k])]
-    if older:
-        pytest.skip(f"it was saved with a later version of {', '.join(older)}")
-    X_target = inputs(record["input"], tmp_path)[2]
-    assert_allclose(output(pickle.loads(record["model"]), X_target), record["expected"], atol=1e-4)
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+@pytest.fixture(params=MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def record(request):
+    record = pickle.loads(request.param.read_bytes())
+    # Only the release counts: 2.13.0 would sort below the same release's 2.13.0+cpu.
+    saved = {k: Version(v).release for k, v in record["versions"].items()}
+    if older := [k for k in LIBRARIES if Version(version(k)).release < saved[k]]:
+        stop = pytest.skip if os.environ.get("SKDA_LOWEST") else pytest.fail
+        stop(f"it was saved with a later {', '.join(older)}; upgrade, or set SKDA_LOWEST=1")
+    return record
+
+
+def test_a_stored_model_predicts_as_it_did_also_when_saved_again(record, tmp_path):
+    X_target, model = inputs(record["input"], tmp_path)[2], pickle.loads(record["model"])
+    for loaded in model, pickle.loads(pickle.dumps(model)):
+        assert_allclose(output(loaded, X_target), record["expected"], atol=1e-4)
+
+
+def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch):
+    model, (X, y, X_target) = pickle.loads(record["model"]), inputs(record["input"], tmp_path)
+    assert repr(model) == repr(clone(model)) and type(model).__name__ in estimator_html_repr(model)
+    assert len(output(skda.as_source(model), X)) == len(y)
+    assert "Class shares" in str(getattr(model, "report_", "Class shares"))
+    if isinstance(model, skda.ImageFeatures):
+        monkeypatch.chdir(tmp_path)
+        save_tiny_model(tmp_path / model.model)
+    fit_any(model, X, y, X_target)
+    assert np.shape(output(model, X_target)) == np.shape(record["expected"])
+
+
+def test_the_format_is_stamped_and_a_later_one_is_refused(monkeypatch):
+    monkeypatch.setattr("skda._core.saving.FORMAT", 99)
+    saved = [
+        pickle.dumps(model)
+        for model in (skda.TCA(), skda.make_pipeline(None), skda.ImageFeatures())
+    ]
+    monkeypatch.undo()
+    for model in saved:
+        with pytest.raises(ValueError, match="format 99 by a later release"):
+            pickle.loads(model)
+
+
+def test_no_constant_of_the_code_sways_a_fitted_model(monkeypatch):
+    X, y, X_target = inputs("dense", None)
+    models = skda.SPLClassifier(), skda.AutoAdaptClassifier(preset="fast", target_shares=[1, 2, 1])
+    before = [model.fit(X, y, X_target=X_target).predict_proba(X_target) for model in models]
+    for module in [module for name, module in sys.modules.items() if name.startswith("skda.")]:
+        for name in [k for k, v in vars(module).items() if k.isupper() and isinstance(v, float)]:
+            monkeypatch.setattr(module, name, 1.3 * getattr(module, name))
+    assert_allclose([model.predict_proba(X_target) for model in models], before)
 
 
 def test_every_estimator_has_a_stored_model():

@@ -10,6 +10,7 @@ from pathlib import Path
 from sklearn.base import clone
 
 import skda
+from skda._core.saving import FORMAT
 from tests.pictures import save_tiny_model
 from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, inputs, public_signatures
 from tests.support import ALL, label, output
@@ -36,7 +37,7 @@ def models(scratch):
 
 def write_models(scratch):
     for name, (model, kind) in models(scratch).items():
-        path = FOLDER / f"{name}.pkl"
+        path = FOLDER / f"format{FORMAT}" / f"{name}.pkl"
         if not path.exists():
             X, y, X_target = inputs(kind, scratch)
             model.fit(X, y, *([] if name == "ImageFeatures" else [X_target]))
@@ -46,6 +47,7 @@ def write_models(scratch):
                 "expected": output(model, X_target).tolist(),
                 "model": pickle.dumps(model),
             }
+            path.parent.mkdir(exist_ok=True)
             path.write_bytes(pickle.dumps(record))
 
 

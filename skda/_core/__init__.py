@@ -1,0 +1,1 @@
+"""What every family of methods shares. No other private code crosses subpackages."""

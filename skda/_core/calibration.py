@@ -1,0 +1,33 @@
+"""Making probabilities as confident as they are right."""
+
+import numpy as np
+from scipy import optimize
+from scipy.special import log_softmax
+
+from .typing import Array
+
+
+def logarithm(P: Array) -> Array:
+    """Finite log-probabilities, also of a model that says 0."""
+    return np.log(np.maximum(P, 1e-30))
+
+
+def calibrate(logits: Array, y: Array, weight: Array | None = None) -> tuple[float, Array]:
+    """The factor and offsets that make held-out logits likeliest (Alexandari et al. 2020).
+
+    A weak prior keeps them at 1 and 0 when the rows are few or all classified rightly.
+    """
+    w = np.ones(len(y)) if weight is None or not len(y) else weight / weight.mean()
+
+    def loss(theta: Array) -> tuple[float, Array]:
+        factor = np.exp(theta[0])
+        log_p = log_softmax(factor * logits + theta[1:], axis=1)
+        residual = np.exp(log_p)
+        residual[np.arange(len(y)), y] -= 1
+        residual *= w[:, None]
+        gradient = np.r_[factor * np.sum(residual * logits), residual.sum(axis=0)]
+        return theta @ theta / 2 - w @ log_p[np.arange(len(y)), y], theta + gradient
+
+    bounds = [(-8, 4)] + [(None, None)] * logits.shape[1]
+    theta = optimize.minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x
+    return float(np.exp(theta[0])), theta[1:]

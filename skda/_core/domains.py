@@ -1,0 +1,144 @@
+"""The rows of one fit, with all that is known about each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from .inputs import from_tensor, naming, take
+from .task import check_length
+from .typing import Array, Data, Matrix
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Validated rows from one place.
+
+    Attributes
+    ----------
+    X : ndarray or CSR matrix of shape (n_rows, n_features)
+    y : ndarray of shape (n_rows,), or None
+        For classes, positions in the estimator's ``classes_``.
+    weight : ndarray of shape (n_rows,), or None
+        The positive ``sample_weight`` of each row, if any was given.
+    site : ndarray of shape (n_rows,), or None
+        Each row's ``source_domain`` as a number from 0, if any was given.
+    rows : ndarray of shape (n_rows,), or None
+        The positions of these rows in what was passed to ``fit``; None if all were kept.
+    """
+
+    X: Matrix
+    y: Any = None
+    weight: Array | None = None
+    site: Array | None = None
+    rows: Array | None = None
+
+    def __len__(self) -> int:
+        return self.X.shape[0]
+
+    def take(self, index: Array) -> "Domain":
+        """The rows at these positions."""
+        y, weight, site = (a if a is None else a[index] for a in (self.y, self.weight, self.site))
+        rows = index if self.rows is None else self.rows[index]
+        return Domain(take(self.X, index), y, weight, site, rows)
+
+
+@dataclass(frozen=True)
+class Domains:
+    """The validated arguments of ``fit``.
+
+    Attributes
+    ----------
+    source : Domain
+    target : Domain or None
+        The unlabelled target rows.
+    labeled : Domain or None
+        The labelled target rows.
+    costs : ndarray of shape (n_classes,), or None
+        The estimator's ``class_weight`` for each class, if it has any.
+    """
+
+    source: Domain
+    target: Domain | None = None
+    labeled: Domain | None = None
+    costs: Array | None = None
+
+    @property
+    def X(self) -> Matrix:
+        """The source's rows."""
+        return self.source.X
+
+    @property
+    def y(self) -> Array:
+        """The source's labels."""
+        if self.source.y is None:
+            raise ValueError("This estimator's tags say that it does not need y.")
+        return self.source.y
+
+    @property
+    def X_target(self) -> Matrix | None:
+        """The unlabelled target rows."""
+        return None if self.target is None else self.target.X
+
+    @property
+    def parts(self) -> list[Matrix]:
+        """All rows in one order: source, labelled target, unlabelled target."""
+        return [part.X for part in (self.source, self.labeled, self.target) if part is not None]
+
+    @property
+    def labels(self) -> Array:
+        """The labels of the source and the labelled target, which lead ``parts``."""
+        extra = None if self.labeled is None else self.labeled.y
+        return self.y if extra is None else np.concatenate([self.y, extra])
+
+    def weights(self, with_costs: bool = False) -> Array | None:
+        """A weight for each row of ``parts``, or None if all are 1.
+
+        Costs say how much an error matters and not how common a row is. So they belong in a
+        loss, and not in a comparison of the domains.
+        """
+        costs = self.costs if with_costs else None
+        if self.source.weight is None and costs is None:
+            return None
+        weights = np.ones(sum(part.shape[0] for part in self.parts))
+        if self.source.weight is not None:
+            weights[: len(self.source)] = self.source.weight
+        if costs is not None:
+            weights[: len(self.labels)] *= costs[self.labels]
+        return weights
+
+
+def check_weights(sample_weight: Data, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    with naming("sample_weight"):
+        weight = from_tensor(sample_weight)
+        weight = np.full(n_rows, weight) if np.isscalar(weight) else weight
+        weight = check_array(weight, ensure_2d=False, dtype=np.float64)
+        if weight.ndim != 1:
+            raise ValueError(f"it must be one number for each row; got shape {weight.shape}.")
+        check_length(weight, "weights", n_rows, "X")
+        if weight.min() < 0 or not weight.any():
+            raise ValueError("weights must not be negative, and not all zero.")
+    return weight
+
+
+def check_sites(source_domain: Data, n_rows: int) -> Array | None:
+    """Each row's site as a number from 0."""
+    if source_domain is None:
+        return None
+    import pandas as pd
+
+    with naming("source_domain"):
+        names = np.asarray(from_tensor(source_domain), dtype=object)
+        names = names[:, 0] if names.shape[1:] == (1,) else names
+        if names.ndim != 1:
+            raise ValueError(
+                f"it must name each row's site, as frame[column] does; got shape {names.shape}."
+            )
+        check_length(names, "sites", n_rows, "X")
+        sites = pd.factorize(names)[0]
+        if sites.min() < 0:
+            raise ValueError(f"the site of row {sites.argmin()} is missing. Give it a name.")
+    return sites

@@ -1,0 +1,61 @@
+"""Device, precision and torch's random state. Only ``deep`` and ``image`` import this."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from .params import Rule
+
+DEVICE = Rule("a string or torch.device", lambda v: isinstance(v, str | torch.device))
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        resolved = torch.device(device)
+    except RuntimeError as error:
+        raise ValueError(f'device must be "auto", "cpu" or "cuda[:n]"; got {device!r}.') from error
+    if resolved.type not in ("cpu", "cuda"):
+        raise ValueError(f'device must be "auto", "cpu" or "cuda[:n]"; got {device!r}.')
+    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"device={device!r}, but torch finds {torch.cuda.device_count() or 'no'} CUDA GPU(s). "
+            'Use device="auto" or "cpu", or install a CUDA build of torch.'
+        )
+    return resolved
+
+
+def prediction_device(device: str | torch.device) -> torch.device:
+    """As ``resolve_device``, but a model that has moved away from its GPU uses the CPU."""
+    try:
+        return resolve_device(device)
+    except ValueError:
+        return torch.device("cpu")
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 products are native. Emulated, they are far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    # Before torch 2.13 there is no public way to ask, so those versions train in float32.
+    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a host tensor without making the host wait for the GPU."""
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the generators that a user's module draws from, and restore them afterwards."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
+        yield

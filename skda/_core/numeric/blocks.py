@@ -1,0 +1,124 @@
+"""Work on rows a block at a time, so that memory does not follow the number of rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import psutil
+from numpy.typing import DTypeLike
+from scipy import sparse
+from sklearn.utils import gen_batches
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from ..typing import Array, Matrix
+
+_BLOCK_ENTRIES = 2**22
+
+
+def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Slices of rows that take about 32 MB as float64 of this width."""
+    return gen_batches(n_rows, max(1, _BLOCK_ENTRIES // max(1, int(width))))
+
+
+def stored_width(X: Matrix) -> int:
+    """The number of entries that a row of ``X`` takes on average."""
+    return 1 + (X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1])
+
+
+def dense(X: Matrix) -> Array:
+    """``X`` as a float64 array, which may be ``X`` itself."""
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+
+
+def result_dtype(X: Matrix) -> DTypeLike:
+    return np.float32 if X.dtype == np.float32 else np.float64
+
+
+def map_rows(
+    function: Callable[[Matrix], Matrix], X: Matrix, width: int, dtype: DTypeLike | None = None
+) -> Array:
+    """Apply a row-wise function whose temporaries are ``width`` wide."""
+    out = np.empty(0)
+    for rows in row_blocks(X.shape[0], width):
+        block = function(X[rows])
+        if rows.start == 0:
+            out = np.empty((X.shape[0], *block.shape[1:]), dtype or block.dtype)
+        out[rows] = block
+    return out
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.vstack([sparse.csr_matrix(part) for part in parts], format="csr")
+    return np.concatenate(parts)
+
+
+def take_rows(parts: Sequence[Matrix], index: Array) -> Matrix:
+    """The rows at a sorted ``index`` of the stacked ``parts``, without stacking them."""
+    starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+    pieces = np.split(index, np.searchsorted(index, starts[1:-1]))
+    return stack_rows([p[i - s] for p, i, s in zip(parts, pieces, starts, strict=False)])
+
+
+def spaced_rows(n_rows: int, limit: int) -> slice:
+    """At most ``limit`` evenly spaced rows."""
+    return slice(None, None, -(-n_rows // limit))
+
+
+def sample_rows(n_rows: int, limit: int, rng: np.random.Generator) -> Array:
+    """The sorted positions of at most ``limit`` random rows."""
+    return np.sort(rng.choice(n_rows, min(n_rows, limit), replace=False))
+
+
+def _block_moments(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
+    if sparse.issparse(X):
+        return mean_variance_axis(X.astype(np.float64), axis=0, weights=weights)
+    # Measured from the first row, a constant column has a variance of exactly zero.
+    first = dense(X[0])
+    offsets = X - first
+    if weights is None:
+        mean = offsets.mean(axis=0)
+        return first + mean, np.einsum("ij,ij->j", offsets, offsets) / len(X) - mean**2
+    shares = weights / weights.sum()
+    mean = shares @ offsets
+    return first + mean, shares @ offsets**2 - mean**2
+
+
+def column_moments(parts: Sequence[Matrix], weights: Array | None = None) -> tuple[Array, Array]:
+    """The mean and variance of each column over all ``parts``; zero variance if constant.
+
+    ``weights`` has one positive entry for each row of the stacked ``parts``.
+    """
+    total, mean, variance = 0.0, np.zeros(parts[0].shape[1]), np.zeros(parts[0].shape[1])
+    for part in parts:
+        for rows in row_blocks(part.shape[0], stored_width(part)):
+            own = None if weights is None else weights[rows]
+            block_mean, block_variance = _block_moments(part[rows], own)
+            size = rows.stop - rows.start if own is None else own.sum()
+            total += size
+            share, gap = size / total, block_mean - mean
+            mean = mean + share * gap
+            variance = (1 - share) * (variance + share * gap**2) + share * block_variance
+        weights = None if weights is None else weights[part.shape[0] :]
+    return mean, np.where(variance > (1e-14 * mean) ** 2, variance, 0.0)
+
+
+def unit_rows(X: Array) -> Array:
+    """Rows scaled to length one. Zero rows stay zero."""
+    length = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
+    return X / np.where(length > 0, length, 1)
+
+
+def require_memory(size: int, copies: int, advice: str = 'Use solver="scalable".') -> None:
+    """Refuse a dense solve that needs ``copies`` square matrices which cannot fit."""
+    needed, available = 8.0 * copies * size * size, psutil.virtual_memory().available
+    if needed > available:
+        raise MemoryError(
+            f"The dense solver needs about {needed / 1e9:,.1f} GB for its {size:,} x {size:,} "
+            f"matrices, and {available / 1e9:,.1f} GB are available. {advice}"
+        )
+
+
+def draw_by_weight(n_draws: int, weights: Array, rng: np.random.Generator) -> Array:
+    """``n_draws`` sorted positions, each within one of as often as its weight says."""
+    points = (np.arange(n_draws) + rng.random()) * weights.sum() / n_draws
+    return np.searchsorted(np.cumsum(weights), points).clip(max=len(weights) - 1)

@@ -1,0 +1,95 @@
+"""The mapped training rows of a shallow method, which need not fit in memory."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
+
+from ..typing import Array, Matrix
+from .blocks import row_blocks, take_rows
+from .linalg import Symmetric, symmetric_operator
+from .maps import Block, FeatureMap, to_array, weighted_sums
+
+#: Mapped rows are kept up to this size (800 MB), and computed again on each pass beyond it.
+_MAX_KEPT_ENTRIES = 10**8
+
+
+class Features:
+    """The matrix ``Phi`` of all ``parts``, stacked and sent through ``feature_map``.
+
+    With ``implicit``, products of the form ``Phi.T @ A @ Phi`` are operators, not arrays.
+    """
+
+    def __init__(
+        self, feature_map: FeatureMap, parts: Sequence[Matrix], implicit: bool = False
+    ) -> None:
+        self.map, self.parts, self.implicit = feature_map, parts, implicit
+        self.n_rows, self.width = sum(part.shape[0] for part in parts), feature_map.width
+        self._kept: list[tuple[slice, Block]] | None = None
+        stays_sparse = feature_map.weights is None and all(map(sparse.issparse, parts))
+        if stays_sparse or self.n_rows * self.width <= _MAX_KEPT_ENTRIES:
+            self._kept = list(self._blocks(feature_map))
+
+    def _blocks(self, feature_map: FeatureMap) -> Iterator[tuple[slice, Block]]:
+        start = 0
+        for part in self.parts:
+            width = max(feature_map.working_width(part), 0 if self.implicit else feature_map.width)
+            for rows in row_blocks(part.shape[0], width):
+                yield slice(start + rows.start, start + rows.stop), feature_map(part[rows])
+            start += part.shape[0]
+
+    def __iter__(self) -> Iterator[tuple[slice, Block]]:
+        return self._blocks(self.map) if self._kept is None else iter(self._kept)
+
+    def take(self, index: Array) -> Block:
+        """The rows at a sorted index."""
+        if self._kept is None or self.map.weights is None:
+            return self.map(take_rows(self.parts, index))
+        return take_rows([block for _, block in self._kept], index)
+
+    def dot(self, W: Array) -> Array:
+        """``Phi @ W``."""
+        out = np.empty((self.n_rows, W.shape[1]))
+        if self._kept is None:
+            for rows, block in self._blocks(self.map.then(W)):
+                out[rows] = block
+        else:
+            for rows, block in self._kept:
+                out[rows] = block @ W
+        return out
+
+    def sums(self, E: Matrix) -> Array:
+        """``Phi.T @ E``, for a dense or CSR matrix ``E``."""
+        weights = self.map.weights
+        if self._kept is None and weights is not None:
+            # Summing first spares the product of every row with the weights.
+            bare = FeatureMap(self.map.scaling, self.map.landmarks, self.map.gamma)
+            return weights.T @ sum(weighted_sums(b, E[rows]) for rows, b in self._blocks(bare))
+        return np.asarray(sum(weighted_sums(block, E[rows]) for rows, block in self))
+
+    def gram(self, weights: Array | None = None) -> Symmetric:
+        """``Phi.T @ diag(weights) @ Phi``, for weights >= 0."""
+        if self.implicit:
+            factor = 1.0 if weights is None else weights[:, None]
+            return symmetric_operator(self.width, lambda W: self.sums(factor * self.dot(W)))
+        total = np.zeros((self.width, self.width))
+        for rows, block in self:
+            if weights is None:
+                array = to_array(block)
+            elif weights[rows].any():
+                array = to_array(block) * np.sqrt(weights[rows, None])
+            else:
+                continue
+            total += array.T @ array
+        return total
+
+    def scatter(self, weights: Array | None = None) -> Symmetric:
+        """``Phi.T @ H @ Phi``, where ``H`` subtracts the mean row and weighs the rows."""
+        mass = np.ones(self.n_rows) if weights is None else weights
+        total = self.sums(mass[:, None]) / np.sqrt(mass.sum())
+        gram = self.gram(weights)
+        if isinstance(gram, LinearOperator):
+            return symmetric_operator(self.width, lambda W: gram @ W - total @ (total.T @ W))
+        gram -= total * total.T
+        return gram

@@ -1,0 +1,92 @@
+"""Finding out which of skda's arguments an arbitrary estimator takes, and handing them over."""
+
+import inspect
+from collections.abc import Collection
+from typing import Any
+
+import sklearn.pipeline
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from .typing import Array, Data
+
+TARGET_ARGUMENTS = ("X_target", "X_target_labeled", "y_target_labeled")
+#: These have one entry for each source row.
+SOURCE_ARGUMENTS = ("sample_weight", "source_domain")
+_WEIGHT = SOURCE_ARGUMENTS[:1]
+
+
+def _routing(estimator: Any) -> Any:
+    try:
+        return get_routing_for_object(estimator)
+    except NotImplementedError:  # AdaBoost routes nothing, and says so this way.
+        return MetadataRequest(owner=estimator)
+
+
+def requested(estimator: Any, names: Collection[str]) -> set[str]:
+    """Those of ``names`` that are requested as metadata of ``fit``, here or further in."""
+    return set(_routing(estimator).consumes("fit", names))
+
+
+def declined(estimator: Any, names: Collection[str]) -> set[str]:
+    """Those of ``names`` that ``set_fit_request`` turned down, or gave another name."""
+    routing = _routing(estimator)
+    requests = routing.fit.requests if isinstance(routing, MetadataRequest) else {}
+    return {name for name in names if requests.get(name) not in (None, True, name)}
+
+
+def named(estimator: Any, names: Collection[str]) -> set[str]:
+    """Those of ``names`` that are parameters of ``fit``, and were not declined."""
+    return {name for name in names if has_fit_parameter(estimator, name)} - declined(
+        estimator, names
+    )
+
+
+def fit_arguments(estimator: Any, names: Collection[str]) -> set[str]:
+    """Those of ``names`` that ``fit`` takes, itself or for an estimator nested in it."""
+    if not hasattr(estimator, "fit") or isinstance(estimator, type):
+        return set()
+    found = named(estimator, names)
+    parameters = inspect.signature(estimator.fit).parameters.values()
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        found |= requested(estimator, names)
+        nested = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+        found = found.union(*(named(p, names) for p in nested if not isinstance(p, type)))
+    return found
+
+
+def target_arguments(estimator: Any) -> set[str]:
+    return fit_arguments(estimator, TARGET_ARGUMENTS)
+
+
+def fit_any(
+    estimator: Any, X: Data, y: Data, X_target: Data = None, weight: Array | None = None
+) -> Any:
+    """Fit any estimator: with the target if it takes one, and with weights if there are any."""
+    params = {"X_target": X_target} if "X_target" in target_arguments(estimator) else {}
+    if weight is None:
+        return estimator.fit(X, y, **params)
+    stock = isinstance(estimator, sklearn.pipeline.Pipeline) and not named(estimator, _WEIGHT)
+    if stock and not params:
+        return _fit_steps(estimator, X, y, weight)
+    if not fit_arguments(estimator, _WEIGHT):
+        raise ValueError(
+            f"estimator must take sample_weight; {type(estimator).__name__}.fit does not."
+        )
+    return estimator.fit(X, y, sample_weight=weight, **params)
+
+
+def _fit_steps(pipeline: Any, X: Data, y: Data, weight: Array) -> Any:
+    """A stock pipeline takes weights by other names with metadata routing on and off."""
+    for _, step in pipeline.steps[:-1]:
+        if hasattr(step, "fit"):
+            params = dict.fromkeys(named(step, _WEIGHT), weight)
+            X = fit_transform(step, X, y, params)
+    fit_any(pipeline[-1], X, y, weight=weight)
+    return pipeline
+
+
+def fit_transform(step: Any, X: Data, y: Data, params: dict[str, Any]) -> Data:
+    if hasattr(step, "fit_transform"):
+        return step.fit_transform(X, y, **params)
+    return step.fit(X, y, **params).transform(X)

@@ -1,0 +1,170 @@
+"""Finding the rows and columns that would spoil a fit, and saying so."""
+
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.extmath import row_norms
+
+from .domains import Domain, Domains
+from .inputs import PIPELINE_HINT, holds_vectors
+from .numeric.blocks import column_moments, dense, map_rows, sample_rows, spaced_rows, stack_rows
+from .typing import Array, Matrix
+
+#: A row is wild if it is this many times as far from its domain's middle as 95% of the rows are
+#: at most. One row in a hundred just inside that limit would add a quarter to a deviation.
+_WILD = 5.0
+_ORDINARY = 0.95
+_MIN_ROWS = 20
+_SAMPLE_ROWS = 400
+_MAX_COLUMNS = 4096
+
+_state = threading.local()
+
+
+@contextmanager
+def already_screened() -> Iterator[None]:
+    """For fits on rows that the caller has screened, which would repeat its work and warnings."""
+    before, _state.skip = getattr(_state, "skip", False), True
+    try:
+        yield
+    finally:
+        _state.skip = before
+
+
+def _sample(X: Matrix) -> Matrix:
+    # Evenly spaced rows could be just those that a periodic fault has hit.
+    return X[sample_rows(X.shape[0], _SAMPLE_ROWS, np.random.default_rng(0))]
+
+
+def _distances(X: Matrix) -> Array:
+    """Each row's squared distance from the columns' medians, in units of their usual spread."""
+    if sparse.issparse(X) and X.shape[1] > _MAX_COLUMNS // 4:
+        return row_norms(X.astype(np.float64), squared=True)
+    width = int(np.prod(X.shape[1:]))
+
+    def flat(rows: Matrix) -> Array:
+        return dense(rows.reshape(rows.shape[0], width)[:, spaced_rows(width, _MAX_COLUMNS)])
+
+    sample = np.sort(flat(_sample(X)).T)
+    n = sample.shape[1]
+    middle = sample[:, n // 2]
+    gaps = np.sort(np.abs(sample - middle[:, None]))
+    # A column that seldom moves is measured by its typical move, so that rare is not wild.
+    typical = np.minimum(n - 1, (n + (gaps == 0).sum(axis=1)) // 2)
+    spread = gaps[np.arange(len(gaps)), np.maximum(typical, int(_ORDINARY * (n - 1)))]
+    factor = 1 / np.where(spread > 0, spread, np.inf)
+    return map_rows(
+        lambda rows: row_norms(np.nan_to_num((flat(rows) - middle) * factor), squared=True),
+        X,
+        8 * width,
+    )
+
+
+def is_wild(X: Matrix, groups: Array | None = None) -> Array:
+    """Which rows lie so far out that means and deviations would describe them alone.
+
+    Rows that make up a good part of their group, such as a rare class, are meant to be there.
+    """
+    numbers = (isinstance(X, np.ndarray) or sparse.issparse(X)) and X.dtype.kind in "biuf"
+    if not numbers or X.ndim < 2 or X.shape[0] < _MIN_ROWS:
+        return np.zeros(X.shape[0], dtype=bool)
+    with np.errstate(over="ignore", invalid="ignore"):
+        distances = _distances(X)
+        wild = distances > (_WILD**2 * np.quantile(distances, _ORDINARY, method="lower") or np.inf)
+    if groups is not None:
+        wild &= (np.bincount(groups, wild) < np.bincount(groups) / 4)[groups]
+    return wild
+
+
+def tame(X: Matrix) -> Matrix:
+    """``X`` without its wild rows."""
+    wild = is_wild(X)
+    return X[~wild] if wild.any() else X
+
+
+def _wild_message(name: str, positions: Array) -> str:
+    return (
+        f"{len(positions)} row(s) of {name} lie far outside the others, as sentinels or wrong "
+        f"units do, and were left out of the fit. The first are at {positions[:5].tolist()}."
+    )
+
+
+def _without_wild_rows(domain: Domain, name: str, groups: Array | None) -> tuple[Domain, list[str]]:
+    wild = is_wild(domain.X, groups)
+    if not wild.any():
+        return domain, []
+    positions = np.flatnonzero(wild) if domain.rows is None else domain.rows[wild]
+    return domain.take(np.flatnonzero(~wild)), [_wild_message(name, positions)]
+
+
+def _missed_scaling(X: Matrix, X_target: Matrix) -> list[str]:
+    """The commonest missed step: a source standardised exactly beside a raw target."""
+    columns = spaced_rows(X.shape[1], 32)
+    mean, variance = column_moments([X[:, columns]])
+    varies = variance > 0
+    if not varies.any() or np.abs(mean).max() > 1e-4 or np.abs(variance[varies] - 1).max() > 1e-3:
+        return []
+    mean, variance = column_moments([_sample(X_target)[:, columns]])
+    if 1 / 16 < np.median((mean**2 + variance)[varies]) < 16:
+        return []
+    return [
+        "X is standardised, but X_target is on a very different scale. Did X_target miss a "
+        f"scaling step? {PIPELINE_HINT}"
+    ]
+
+
+def _stray_columns(X: Matrix, X_target: Matrix, names: Sequence[Any] | None) -> list[str]:
+    """A few columns that tell the domains apart by themselves, or that swamp all the others."""
+    if min(X.shape[0], X_target.shape[0]) < _MIN_ROWS or not 1 < X.shape[1] <= _MAX_COLUMNS:
+        return []
+    source, target = (np.sort(dense(_sample(rows)).T) for rows in (X, X_target))
+    (low, high), (target_low, target_high) = (
+        (A[:, A.shape[1] // 20], A[:, -1 - A.shape[1] // 20]) for A in (source, target)
+    )
+    apart = (target_low > high) | (target_high < low)
+    # Other class shares can part the bulks too, but the target then stays within the source.
+    middle = target[:, target.shape[1] // 2]
+    apart &= (middle < source[:, 0]) | (middle > source[:, -1])
+    variance = source.var(axis=1)
+    reach = target.var(axis=1) + (target.mean(axis=1) - source.mean(axis=1)) ** 2
+    stray = np.flatnonzero(apart | (reach > np.maximum(_WILD**2 * variance, variance.sum() / 4)))
+    if not 0 < len(stray) <= max(1, X.shape[1] // 4):
+        return []
+    listed = ", ".join(f"column {j if names is None else names[j]!r}" for j in stray[:5].tolist())
+    return [
+        f"X_target lies outside the range of X in {listed}. A timestamp, a counter or a column "
+        "that is constant in X says nothing about the target, and can swamp the other columns. "
+        "Drop it, or put skda.DomainScaler first."
+    ]
+
+
+def screen(
+    data: Domains, groups: Array | None, names: Sequence[Any] | None, compare_columns: bool
+) -> Domains:
+    """Leave out wild rows, and warn of those and of columns that no method should be given."""
+    if getattr(_state, "skip", False):
+        return data
+    source, found = _without_wild_rows(data.source, "X", groups)
+    target = data.target
+    if target is not None:
+        target, more = _without_wild_rows(target, "X_target", None)
+        found += more
+        if compare_columns and holds_vectors(data.X) and holds_vectors(target.X):
+            found += _missed_scaling(data.X, target.X) or _stray_columns(source.X, target.X, names)
+    labeled = data.labeled
+    if labeled is not None and holds_vectors(labeled.X) and holds_vectors(source.X):
+        # They are too few to show what is ordinary, so other rows of their domain join them.
+        others = _sample((source if target is None else target).X)
+        wild = is_wild(stack_rows([labeled.X, others]))[: len(labeled)]
+        if 0 < wild.sum() < len(labeled) / 4:
+            found.append(_wild_message("X_target_labeled", np.flatnonzero(wild)))
+            labeled = labeled.take(np.flatnonzero(~wild))
+    for message in found:
+        warnings.warn(message, UserWarning, stacklevel=6)
+    return replace(data, source=source, target=target, labeled=labeled)

@@ -1,0 +1,161 @@
+"""From a table of any columns to finite numbers."""
+
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from .columns import (
+    EMPTY,
+    IDENTIFIER,
+    Categories,
+    Column,
+    Dates,
+    Numbers,
+    is_identifier,
+    kind_of_objects,
+)
+from .inputs import check_rows, column_names, from_tensor, naming, refuse_streams, why_no_table
+from .numeric.blocks import spaced_rows
+from .typing import Array, Data, Matrix
+
+_MAX_MEASURED_ENTRIES = 4 * 10**6
+
+
+def check_table(X: Data, name: str) -> Any:
+    """A non-empty frame or 2-D array, whose cells may be anything; or a finite CSR matrix."""
+    if sparse.issparse(X):
+        return check_rows(X, name)
+    with naming(name):
+        refuse_streams(X)
+        if column_names(X) is not None:
+            if not min(X.shape):
+                raise ValueError(f"it has {X.shape[0]} samples and {X.shape[1]} columns.")
+            return X
+        if cause := why_no_table(X):
+            raise ValueError(cause)
+        X = from_tensor(X)
+        rows = check_array(X, dtype=None, ensure_all_finite=False)
+        # numpy turns the numbers of a list into strings if any cell is one.
+        return np.asarray(X, dtype=object) if rows.dtype.kind in "SU" else rows
+
+
+def column_values(X: Any, j: int) -> Array:
+    if isinstance(X, np.ndarray):
+        return X[:, j]
+    if nw.dependencies.is_pandas_dataframe(X):
+        series = X.iloc[:, j]
+        return (
+            series.to_numpy(float, na_value=np.nan)
+            if series.dtype.kind in "biuf"
+            else series.to_numpy()
+        )
+    series = nw.from_native(X, eager_only=True)[:, j]
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        return series.cast(nw.Float64).to_numpy()
+    return np.fromiter(series.to_list(), dtype=object, count=len(series))
+
+
+def _is_categorical(X: Any, j: int) -> bool:
+    return nw.dependencies.is_pandas_dataframe(X) and X.dtypes.iloc[j].name == "category"
+
+
+def _is_numeric_array(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
+
+
+class TableEncoder:
+    """Learns how to read each column of what ``check_table`` returns.
+
+    Attributes
+    ----------
+    columns : list
+        The kind of each column; empty for a sparse matrix, which passes as it is.
+    owner : ndarray
+        For each output of ``encode``, the column that it comes from.
+    fill : ndarray
+        For each output, what stands in for a missing value: a median, or a category's share.
+    """
+
+    def fit(self, X: Data) -> Self:
+        X = check_table(X, "X")
+        self.names = column_names(X) or list(range(X.shape[1]))
+        self.columns: list[Column] = []
+        self.owner, self.fill = np.arange(X.shape[1]), np.zeros(X.shape[1])
+        if sparse.issparse(X):
+            return self
+        self.columns = [self._kind(X, j) for j in range(X.shape[1])]
+        if not any(column.width for column in self.columns):
+            raise ValueError("Invalid X: each of its columns is empty or looks like an identifier.")
+        self.owner = np.repeat(self.owner, [column.width for column in self.columns])
+        encoded = self.encode(X)
+        rows = np.sort(
+            encoded[
+                spaced_rows(len(encoded), max(500, _MAX_MEASURED_ENTRIES // encoded.shape[1]))
+            ].T.astype(np.float64)
+        )
+        counts = np.sum(~np.isnan(rows), axis=1)
+        medians = rows[np.arange(len(rows)), counts // 2]
+        shares = np.nansum(rows, axis=1) / np.maximum(counts, 1)
+        self.fill = np.nan_to_num(np.where(self.comes_from(Categories), shares, medians))
+        return self
+
+    def _kind(self, X: Any, j: int) -> Column:
+        values = column_values(X, j)
+        kind: Column = Numbers()
+        if values.dtype.kind not in "biuf" or _is_categorical(X, j):
+            kind = kind_of_objects(values, _is_categorical(X, j))
+        if not isinstance(kind, Numbers):
+            return kind
+        values = kind(values)[:, 0]
+        if np.isnan(values[0]) and np.isnan(values).all():
+            return EMPTY
+        return IDENTIFIER if X.shape[1] > 1 and is_identifier(self.names[j], values) else kind
+
+    def comes_from(self, *kinds: type) -> Array:
+        """Which outputs come from these kinds of column."""
+        columns = self.columns or [Numbers()] * len(self.owner)
+        return np.array([isinstance(column, kinds) for column in columns])[self.owner]
+
+    @property
+    def measured(self) -> Array:
+        """Which outputs are quantities, and not indicators."""
+        return self.comes_from(Numbers, Dates)
+
+    def encode(self, X: Data, name: str = "X") -> Matrix:
+        """Numbers, with NaN for missing values. Plain numbers come back uncopied."""
+        X = check_table(X, name)
+        if not self.columns and not (sparse.issparse(X) or _is_numeric_array(X)):
+            X = check_rows(X, name)
+        if sparse.issparse(X) or _is_numeric_array(X):
+            if all(isinstance(column, Numbers) for column in self.columns):
+                return self._without_infinity(X, name)
+            X = X.toarray() if sparse.issparse(X) else X
+        blocks = []
+        for j, column in enumerate(self.columns):
+            with naming(f"{name}, column {self.names[j]!r}"):
+                blocks.append(column(column_values(X, j)))
+        return self._without_infinity(np.hstack(blocks, dtype=np.float64), name)
+
+    def _without_infinity(self, X: Matrix, name: str) -> Matrix:
+        if (
+            not sparse.issparse(X)
+            and X.dtype.kind == "f"
+            and (infinite := np.isinf(X).any(axis=0)).any()
+        ):
+            column = self.names[self.owner[infinite.argmax()]]
+            raise ValueError(
+                f"Invalid {name}: column {column!r} contains infinity. Replace it with NaN or a "
+                "large number."
+            )
+        return X
+
+    def filled(self, encoded: Matrix) -> Matrix:
+        if sparse.issparse(encoded) or not (missing := np.isnan(encoded)).any():
+            return encoded
+        return np.where(missing, self.fill, encoded)
+
+    def transform(self, X: Data, name: str = "X") -> Matrix:
+        return self.filled(self.encode(X, name))

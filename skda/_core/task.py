@@ -1,0 +1,146 @@
+"""What is predicted. All that differs between classes and numbers is in one task object."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import assert_all_finite, check_array, column_or_1d, get_tags
+from sklearn.utils.multiclass import check_classification_targets
+
+from .inputs import from_tensor, naming
+from .params import NON_NEGATIVE, NONE, Rule, one_of
+from .typing import Array, Data
+
+_CLASS_WEIGHT = Rule("a dict", lambda v: isinstance(v, Mapping)) | one_of("balanced") | NONE
+
+
+def _require(y: Data, name: str) -> Data:
+    if y is None:
+        raise ValueError(f"this requires {name} to be passed, but the target y is None.")
+    return from_tensor(y)
+
+
+def check_length(values: Array, what: str, n_rows: int, rows_name: str) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            f"inconsistent numbers of samples: {len(values)} {what} for the {n_rows} rows of "
+            f"{rows_name}."
+        )
+
+
+def check_labels(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
+    """One class label for each of ``n_rows`` rows."""
+    with naming(name):
+        y = column_or_1d(_require(y, name), warn=True)
+        if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
+            raise ValueError("it mixes text with missing values or numbers.")
+        assert_all_finite(y, input_name=name)
+        check_classification_targets(y)
+        check_length(y, "labels", n_rows, rows_name)
+    return y
+
+
+@dataclass(frozen=True)
+class Classification:
+    """Labels, which the methods see as positions in ``classes``."""
+
+    classes: Array
+
+    check = staticmethod(check_labels)
+
+    @classmethod
+    def of(cls, y: Array) -> "Classification":
+        classes = np.unique(y)
+        if len(classes) < 2:
+            raise ValueError(
+                f"y has only one class, {classes.tolist()[0]!r}; at least two are needed."
+            )
+        return cls(classes)
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {"classes_": self.classes}
+
+    def encode(self, y: Array, name: str) -> Array:
+        position = {label: code for code, label in enumerate(self.classes.tolist())}
+        distinct, inverse = np.unique(y, return_inverse=True)
+        if unknown := [label for label in distinct.tolist() if label not in position]:
+            raise ValueError(f"{name} has labels that y does not have: {unknown[:5]}.")
+        return np.array([position[label] for label in distinct.tolist()], dtype=int)[inverse]
+
+    def groups(self, y: Array) -> Array:
+        """Sets of rows that are alike, each of which a split or a sample has to keep."""
+        return y
+
+    def costs(self, class_weight: Any, y: Array, weight: Array | None) -> Array | None:
+        """What an error on a row of each class costs, by ``class_weight``."""
+        _CLASS_WEIGHT.check("class_weight", class_weight)
+        if class_weight is None:
+            return None
+        if class_weight == "balanced":
+            totals = np.bincount(y, weight)
+            return totals.mean() / totals
+        labels = self.classes.tolist()
+        unknown = [label for label in class_weight if label not in labels]
+        # As in scikit-learn, a spare entry is no mistake: a fold may lack a class.
+        if unknown and any(label not in class_weight for label in labels):
+            raise ValueError(f"class_weight names {unknown[:5]}, but y has {labels[:10]}.")
+        for label, cost in class_weight.items():
+            NON_NEGATIVE.check(f"class_weight[{label!r}]", cost)
+        costs = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+        if not costs.any():
+            raise ValueError("class_weight is 0 for every class.")
+        return np.maximum(costs, 1e-12 * costs.max())
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Numbers, one or several to a row."""
+
+    @staticmethod
+    def check(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
+        with naming(name):
+            y = check_array(_require(y, name), ensure_2d=False, dtype=np.float64, input_name=name)
+            check_length(y, "values", n_rows, rows_name)
+        return y
+
+    @classmethod
+    def of(cls, y: Array) -> "Regression":
+        return cls()
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {}
+
+    def encode(self, y: Array, name: str) -> Array:
+        return y
+
+    def groups(self, y: Array) -> Array:
+        return np.zeros(len(y), dtype=int)
+
+    def costs(self, class_weight: Any, y: Array, weight: Array | None) -> None:
+        return None
+
+
+Task = Classification | Regression
+
+
+def task_type(estimator: Any) -> type[Task] | None:
+    """The kind of ``y`` that the estimator learns from, by its tags; None if it ignores ``y``."""
+    tags = get_tags(estimator)
+    if not tags.target_tags.required:
+        return None
+    return Regression if tags.estimator_type == "regressor" else Classification
+
+
+def encode_labels(y: Data, n_rows: int) -> tuple[Array, Array]:
+    """The sorted source classes, and each row's position among them."""
+    labels = check_labels(y, "y", n_rows, "X")
+    task = Classification.of(labels)
+    return task.classes, task.encode(labels, "y")
+
+
+def encode_known_labels(y: Data, name: str, n_rows: int, rows_name: str, classes: Array) -> Array:
+    """Positions in ``classes`` of labels that must all occur there."""
+    return Classification(classes).encode(check_labels(y, name, n_rows, rows_name), name)

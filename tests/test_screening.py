@@ -1,0 +1,88 @@
+"""A few wild rows, or one stray column, do not spoil a fit in silence."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
+from sklearn.preprocessing import StandardScaler
+
+import skda
+from skda._core.screening import is_wild
+from skda.datasets import make_shift
+from skda.metrics import mmd, proxy_a_distance
+from skda.model_selection import make_target_scorer
+from tests.support import ALL, as_classifier, each
+
+_estimator = each(ALL)
+Xs, ys, Xt, yt = make_shift(n_source=300, n_target=400, n_features=8, strength=0.3, random_state=0)
+
+
+def spoil(X):
+    """A sentinel row, a row in other units, and one sentinel cell."""
+    X = X.copy()
+    X[0], X[1], X[2, 3] = -9999, 1000 * X[1], 9999
+    return X
+
+
+def test_wild_rows_cost_the_others_nothing(estimator):
+    model = as_classifier(estimator)
+    clean = clone(model).fit(Xs, ys, X_target=Xt).score(Xt[3:], yt[3:])
+    for name, source, target in ("X", spoil(Xs), Xt), ("X_target", Xs, spoil(Xt)):
+        with pytest.warns(UserWarning, match=rf"3 row\(s\) of {name} .*\[0, 1, 2\]"):
+            model.fit(source, ys, X_target=target)
+        assert model.score(Xt[3:], yt[3:]) > clean - 0.02
+
+
+def test_wild_rows_do_not_sway_distances_or_scores():
+    model = skda.RLSClassifier().fit(Xs, ys)
+    for measure in mmd, proxy_a_distance, lambda X, T: make_target_scorer(T)(model, X, ys):
+        assert measure(spoil(Xs), spoil(Xt)) == pytest.approx(measure(Xs, Xt), rel=0.15)
+
+
+@given(st.integers(0, 99), st.integers(1, 60), st.booleans())
+def test_just_the_wild_rows_are_found_in_any_units(seed, width, is_sparse):
+    rng = np.random.default_rng(seed)
+    X, wild = rng.standard_normal((1000, width)), rng.permutation(1000) < 10
+    X[wild, rng.integers(width)] = 1e4
+    X = (X + 50 * rng.random(width)) * 10.0 ** rng.integers(-6, 6, width)
+    assert np.array_equal(is_wild(sparse.csr_matrix(X) if is_sparse else X), wild)
+
+
+def test_heavy_tails_and_rare_values_are_not_wild():
+    rng = np.random.default_rng(0)
+    assert not is_wild(rng.poisson(rng.lognormal(-2, 1, (2000, 200)))).any()
+    assert not is_wild(np.c_[rng.standard_normal(2000), rng.random((2000, 20)) < 0.003]).any()
+    assert is_wild(rng.lognormal(0, 2, (2000, 10))).mean() < 0.02
+
+
+def test_a_rare_class_of_extreme_rows_is_kept():
+    X, y = np.r_[Xs, Xs[:3] + 500], np.r_[ys, [9] * 3]
+    assert skda.RLSClassifier().fit(X, y).predict(Xs[3:5] + 500).tolist() == [9, 9]
+
+
+@pytest.mark.parametrize("kind", ["constant", "constant, same mean", "timestamp"])
+@pytest.mark.parametrize("method", [skda.SPLClassifier, skda.MEDAClassifier, skda.TCA])
+def test_a_stray_column_is_named(method, kind):
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    noise = np.random.default_rng(0).normal(0, 20, 284)
+    ours, theirs = {
+        "constant": (0, 50 + noise),
+        "constant, same mean": (0, noise),
+        "timestamp": (1.7e9 + 60.0 * np.arange(285), 1.7e9 + 60.0 * np.arange(285, 569)),
+    }[kind]
+    source, target = X[::2].assign(stray=ours), X[1::2].assign(stray=theirs)
+    for output, name in ("default", "30"), ("pandas", "'stray'"):
+        model = skda.make_pipeline(StandardScaler().set_output(transform=output), method())
+        with pytest.warns(UserWarning, match=f"range of X in column {name}\\."):
+            model.fit(source, y[::2], X_target=target)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["mean", "scale", "shares", "moons"])
+def test_an_ordinary_shift_brings_no_warning(kind):
+    X, y, X_target, _ = make_shift(kind, random_state=0)
+    skda.TCA().fit(pd.DataFrame(X), y, X_target=pd.DataFrame(X_target))
