@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .inputs import from_tensor, naming, take
+from .numeric.blocks import sample_rows
 from .task import check_length
 from .typing import Array, Data, Matrix
 
@@ -31,7 +32,7 @@ class Domain:
     X: Matrix
     y: Any = None
     weight: Array | None = None
-    site: Array | None = None
+    site: Any = None
     rows: Array | None = None
 
     def __len__(self) -> int:
@@ -42,6 +43,16 @@ class Domain:
         y, weight, site = (a if a is None else a[index] for a in (self.y, self.weight, self.site))
         rows = index if self.rows is None else self.rows[index]
         return Domain(take(self.X, index), y, weight, site, rows)
+
+
+def sample_domain(
+    domain: Domain, limit: int, rng: np.random.Generator, groups: Array | None
+) -> Domain:
+    """About ``limit`` random rows at most, with at least one of each group."""
+    rows = sample_rows(len(domain), limit, rng)
+    return domain.take(
+        rows if groups is None else np.union1d(rows, np.unique(groups, return_index=True)[1])
+    )
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ def _without_wild_rows(domain: Domain, name: str, groups: Array | None) -> tuple
     return domain.take(np.flatnonzero(~wild)), [_wild_message(name, positions)]
 
 
-def _missed_scaling(X: Matrix, X_target: Matrix) -> list[str]:
+def missed_scaling(X: Matrix, X_target: Matrix) -> list[str]:
     """The commonest missed step: a source standardised exactly beside a raw target."""
     columns = spaced_rows(X.shape[1], 32)
     mean, variance = column_moments([X[:, columns]])
@@ -144,20 +144,13 @@ def _stray_columns(X: Matrix, X_target: Matrix, names: Sequence[Any] | None) -> 
     ]
 
 
-def screen(
-    data: Domains, groups: Array | None, names: Sequence[Any] | None, compare_columns: bool
-) -> Domains:
-    """Leave out wild rows, and warn of those and of columns that no method should be given."""
-    if getattr(_state, "skip", False):
-        return data
+def without_wild_rows(data: Domains, groups: Array | None) -> tuple[Domains, list[str]]:
+    """The domains less their wild rows, and a sentence for each that had any."""
     source, found = _without_wild_rows(data.source, "X", groups)
-    target = data.target
+    target, labeled = data.target, data.labeled
     if target is not None:
         target, more = _without_wild_rows(target, "X_target", None)
         found += more
-        if compare_columns and holds_vectors(data.X) and holds_vectors(target.X):
-            found += _missed_scaling(data.X, target.X) or _stray_columns(source.X, target.X, names)
-    labeled = data.labeled
     if labeled is not None and holds_vectors(labeled.X) and holds_vectors(source.X):
         # They are too few to show what is ordinary, so other rows of their domain join them.
         others = _sample((source if target is None else target).X)
@@ -165,6 +158,20 @@ def screen(
         if 0 < wild.sum() < len(labeled) / 4:
             found.append(_wild_message("X_target_labeled", np.flatnonzero(wild)))
             labeled = labeled.take(np.flatnonzero(~wild))
+    return replace(data, source=source, target=target, labeled=labeled), found
+
+
+def screen(
+    data: Domains, groups: Array | None, names: Sequence[Any] | None, compare_columns: bool
+) -> Domains:
+    """Leave out wild rows, and warn of those and of columns that no method should be given."""
+    if getattr(_state, "skip", False):
+        return data
+    kept, found = without_wild_rows(data, groups)
+    if compare_columns and all(X is not None and holds_vectors(X) for X in (data.X, data.X_target)):
+        found += missed_scaling(data.X, data.X_target) or _stray_columns(
+            kept.X, kept.X_target, names
+        )
     for message in found:
         warnings.warn(message, UserWarning, stacklevel=6)
-    return replace(data, source=source, target=target, labeled=labeled)
+    return kept

@@ -1,5 +1,6 @@
 """Class shares: reading a user's, and making labels or probabilities follow them."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,6 +42,12 @@ def check_shares(shares: Any, classes: Array) -> Array:
             raise ValueError(f"it has shape {values.shape}, but y has {len(classes)} classes.")
         if not (np.isfinite(values).all() and values.min() >= 0 and values.sum() > 0):
             raise ValueError(f"shares must be finite, not negative and not all 0; got {shares}.")
+    if not values.all():
+        warnings.warn(
+            f"target_shares is 0 for {classes[values == 0].tolist()[:5]}, so no row will get any "
+            "probability of that. Give a small share unless the class cannot occur.",
+            stacklevel=4,
+        )
     return values / values.sum()
 
 
@@ -99,3 +106,8 @@ def likeliest_shares(logits: Array, source_shares: Array) -> Array:
         if np.abs(shares - previous).max() < 1e-7:
             break
     return shares
+
+
+def share_gap(a: Array, b: Array) -> float:
+    """The part of the rows that would have to change class, to make the shares equal."""
+    return float(np.abs(a - b).sum() / 2)

@@ -18,7 +18,7 @@ from .columns import (
     kind_of_objects,
 )
 from .inputs import check_rows, column_names, from_tensor, naming, refuse_streams, why_no_table
-from .numeric.blocks import spaced_rows
+from .numeric.blocks import spaced_rows, stored_width
 from .typing import Array, Data, Matrix
 
 _MAX_MEASURED_ENTRIES = 4 * 10**6
@@ -123,6 +123,10 @@ class TableEncoder:
     def measured(self) -> Array:
         """Which outputs are quantities, and not indicators."""
         return self.comes_from(Numbers, Dates)
+
+    def stored_width(self, X: Data) -> int:
+        """The entries that a row of ``X`` takes when it is encoded."""
+        return stored_width(X) if sparse.issparse(X) else len(self.owner)
 
     def encode(self, X: Data, name: str = "X") -> Matrix:
         """Numbers, with NaN for missing values. Plain numbers come back uncopied."""

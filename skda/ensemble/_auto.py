@@ -1,82 +1,89 @@
 """The ensemble that needs no tuning."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
-from .._core.calibration import logarithm
+from .._core.domains import Domain, Domains, sample_domain
+from .._core.inputs import holds_vectors, take
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import map_rows, sample_rows, stored_width
-from .._core.params import FLAG, NONE, SEED, Rule, draw_seed, integer, make_rng, one_of
-from .._core.shares import (
-    SHARES,
-    check_shares,
-    offsets_for_shares,
-    resample,
-    shares_of,
-)
-from .._core.shares_under_shift import shares_under_shift
-from .._core.typing import Array, Data
-from .._core.views import views_for
-from ..base import BaseAdapter, Domains
-from ._diagnosis import Unadapted, sample, with_every_class
-from ._members import built_in_members, own_members
-from ._report import share_gap
-from ._vote import Training, Vote
+from .._core.numeric.blocks import row_blocks
+from .._core.params import FLAG, NONE, SEED, Rule, integer, make_rng, one_of
+from .._core.screening import missed_scaling, without_wild_rows
+from .._core.shares import SHARES, check_shares
+from .._core.source_view import changed
+from .._core.table import TableEncoder, check_table
+from .._core.typing import Array, Data, Matrix
+from ..base import BaseAdapter
+from ._assembly import Assembly
+from ._diagnosis import Unadapted, make_report, sample
+from ._mixture import Mixture
 
 #: Each view is a copy, so a domain is sampled down to these sizes.
 _MAX_ROWS = 100_000
 _MAX_ENTRIES = 10**8
-#: A smaller change of the shares is not worth resampling the source for.
-_SAME_SHARES = 0.04
-#: The unadapted members' part of the vote: where the domains look alike, and where they do not.
-_DISTANCES, _UNADAPTED = (0.2, 0.6), (0.4, 0.07)
-#: An average of probabilities is flatter than its members. Matching known shares undoes that.
-_SHARPNESS = 1.5
+
+_DEVICE = Rule(
+    '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))
+)
 
 
-def _limit_rows(data: Domains, rng: np.random.Generator) -> tuple[Domains, list[str]]:
-    """Sample down the domains that are too large, and say which."""
+def _encoded(
+    data: Domains, encoder: TableEncoder, rng: np.random.Generator
+) -> tuple[Domains, Array, list[str]]:
+    """The rows to learn from, as numbers; the wild target rows; and what was left out."""
     notes = []
     for field, name in ("source", "X"), ("target", "X_target"):
-        domain = getattr(data, field)
-        limit = np.inf if domain is None else min(_MAX_ROWS, _MAX_ENTRIES // stored_width(domain.X))
-        if domain is not None and len(domain) > limit:
-            kept = sample_rows(len(domain), int(limit), rng)
-            kept = kept if domain.y is None else with_every_class(kept, domain.y)
-            data = replace(data, **{field: domain.take(kept)})
-            notes.append(f"The members learned from {len(kept):,} random rows of {name}.")
-    return data, notes
+        if (domain := getattr(data, field)) is not None:
+            limit = min(_MAX_ROWS, _MAX_ENTRIES // (1 + encoder.stored_width(domain.X)))
+            if len(domain) > limit:
+                domain = sample_domain(domain, limit, rng, domain.y)
+                notes.append(f"The members learned from {len(domain):,} random rows of {name}.")
+            data = replace(data, **{field: replace(domain, X=encoder.encode(domain.X, name))})
+    kept, dropped = without_wild_rows(replace(data, labeled=None), data.y)
+    wild = np.setdiff1d(_positions(data.target), _positions(kept.target))
+    return kept, wild, notes + dropped
+
+
+def _positions(domain: Domain | None) -> Array:
+    if domain is None or domain.rows is None:
+        return np.arange(0 if domain is None else len(domain))
+    return domain.rows
 
 
 class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
-    """An average of adapting methods over several scalings of raw features, with a report.
+    """A classifier for any table or feature vectors, which adapts as far as the data support.
 
-    Any one method sometimes does far worse than no adaptation, and without target labels there
-    is no telling when. Their average rarely does. The features are viewed raw and as square
-    roots, each standardised jointly and per domain. Before the members adapt, the source is
-    resampled to the target's class shares, so that they do not adapt those away. Unadapted
-    logistic regressions vote too, the more so the more alike the domains are.
+    Pass frames as they are: with text, categories, dates and missing values. A linear model,
+    boosted trees and forests predict the target as it is, and with its columns aligned. Where
+    the classes form clusters, as in pixels, words, embeddings and many sensors, methods that
+    learn from the target take over. ``report_`` says what moved, and how far to trust the result.
 
     Parameters
     ----------
     preset : {"best", "fast", None}, default="best"
-        "fast" fits SPL, ARRLS and MEDA on each view, and does not import torch. "best" adds a
-        small DTN. None fits only ``estimators``. Members that do not suit the
-        data's size are left out, and ``report_`` says so.
+        The adapting members. "fast" has SPL, ARRLS and MEDA, and does not import torch. "best"
+        adds a small DTN. None fits only ``estimators``. Members that do not suit the data are
+        left out, and ``report_`` says so.
     estimators : dict, list of (name, classifier), or list of classifiers, default=None
-        Further members, adapting or not. They get the rows unscaled, as an array or sparse
-        matrix. Each counts as much as one built-in method over all its views.
+        Further members, adapting or not. They get the rows encoded, filled and unscaled, as an
+        array or sparse matrix. Each counts a third as much as the built-in ones together.
     target_shares : dict, Series or array-like of shape (n_classes,), default=None
         The target's class shares or counts, if known: by label, or in the order of ``classes_``.
         With two classes, this is the most useful thing to know.
+    class_weight : dict or "balanced", default=None
+        What an error on a row of each class costs. The costs multiply the probabilities, so
+        leave it at None if you need those as risks.
+    device : str or torch.device, default="auto"
+        Where any networks train. "auto" is the GPU if there is one.
     n_jobs : int, default=None
-        Members fitted at once, through joblib.
+        Adapting members fitted at once, through joblib.
     random_state : int, RandomState or None, default=None
         An int makes a CPU fit repeatable.
     verbose : bool, default=False
@@ -104,6 +111,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         "estimators": Rule("a dict or a list", lambda v: isinstance(v, Mapping | list | tuple))
         | NONE,
         "target_shares": SHARES,
+        "device": _DEVICE,
         "n_jobs": Rule("an integer other than 0", lambda v: integer(-(2**31)).accepts(v) and v != 0)
         | NONE,
         "random_state": SEED,
@@ -116,6 +124,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         preset: str | None = "best",
         estimators: Any = None,
         target_shares: Any = None,
+        class_weight: Any = None,
+        device: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
@@ -123,70 +133,117 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         self.preset = preset
         self.estimators = estimators
         self.target_shares = target_shares
+        self.class_weight = class_weight
+        self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _check_rows(self, X: Data, name: str) -> Matrix:
+        return check_table(X, name)
+
+    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
+        """Wild rows are sought once the table is numbers, and the report names stray columns."""
+        if all(X is not None and holds_vectors(X) for X in (data.X, data.X_target)):
+            for message in missed_scaling(data.X, data.X_target):
+                warnings.warn(message, stacklevel=5)
+        return data
+
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
-        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Fit on the labelled source and the unlabelled target.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_source, n_features)
+        y : array-like of shape (n_source,)
+        X_target : frame, array-like or sparse matrix of shape (n_target, n_features)
+        sample_weight : array-like of shape (n_source,), default=None
+        source_domain : array-like of shape (n_source,), default=None
+            The site of each source row. Each large site then plays the target once, to show
+            whether to scale each site by itself, and to weigh sites by their likeness to it.
+        """
         if self.preset is None and not self.estimators:
             raise ValueError("With preset=None, estimators must hold at least one classifier.")
-        data, rng = self.validate_domains(X, y, X_target), make_rng(self.random_state)
-        known = self.target_shares
-        known = None if known is None else check_shares(known, self.classes_)
-        n_target = 0 if data.X_target is None else data.X_target.shape[0]
-        data, notes = _limit_rows(data, rng)
-        notes += self._fit_members(data, known, rng)
+        if str(self.device).startswith("cuda"):
+            from .._core.hardware import resolve_device
+
+            resolve_device(self.device)
+        given = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+        )
+        known = (
+            None if self.target_shares is None else check_shares(self.target_shares, self.classes_)
+        )
+        rng, encoder = make_rng(self.random_state), TableEncoder().fit(given.X)
+        data, wild, notes = _encoded(given, encoder, rng)
 
         # With no target, the source stands in for it, and the report says so.
-        target = data.parts[-1][sample(data.parts[-1], rng)]
-        unadapted = Unadapted.measure(data.X, data.y, target, rng)
-        self._vote_.weigh(float(np.interp(unadapted.distance, _DISTANCES, _UNADAPTED)))
-        votes = list(self._vote_.each(target))
-        mean = np.sum([member.weight * P for member, P in votes], axis=0)
-        self._offsets_ = None
-        if known is not None:
-            logits = _SHARPNESS * logarithm(mean) if n_target else None
-            self._offsets_ = offsets_for_shares(logits, known, unadapted.source_shares)
-
-        self.report_ = unadapted.report(
-            self.classes_, n_target, votes, self._follow_shares(mean), known, notes
+        source, target = sample(data.source, rng), sample(data.target or data.source, rng)
+        before = Unadapted.measure(
+            replace(source, X=encoder.filled(source.X)), encoder.filled(target.X), rng
         )
-        if n_target and self.report_.warnings:
+        assembly = Assembly(
+            self.get_params(deep=False),
+            self.classes_,
+            encoder,
+            data.source,
+            data.X_target,
+            target.X,
+            known,
+            before.distance,
+            rng,
+            notes,
+        )
+        self._mixture_, self._costs_ = assembly.fit(), 1.0 if data.costs is None else data.costs
+        self.report_ = make_report(
+            assembly, before, source, target, (given.X, given.parts[-1]), wild
+        )
+        if X_target is not None and self.report_.warnings:
             warnings.warn(" ".join([*self.report_.warnings, "See report_."]), stacklevel=3)
         return self
 
-    def _fit_members(
-        self, data: Domains, shares: Array | None, rng: np.random.Generator
-    ) -> list[str]:
-        X, y, X_target = data.X, data.y, data.X_target
-        seed, views, rows = draw_seed(rng) // 2, views_for(X.shape[1]), np.arange(len(y))
-        n_target = 0 if X_target is None else X_target.shape[0]
-        members, notes = built_in_members(self.preset, views, X, n_target, seed)
-        self._vote_ = Vote(self.classes_, views, members + own_members(self.estimators))
-        if X_target is not None:
-            shares = shares_under_shift(X, y, X_target, rng) if shares is None else shares
-            if share_gap(shares, shares_of(y, len(shares))) > _SAME_SHARES:
-                rows = resample(y, shares, rng)
-        training = Training(X, self.classes_[y], X_target, rows)
-        return notes + self._vote_.fit(training, seed, self.n_jobs, self.verbose)
+    def _upgrade(self, saved: int) -> None:
+        if "_vote_" in vars(self):
+            vote, offsets = self.__dict__.pop("_vote_"), self.__dict__.pop("_offsets_")
+            shares = {} if offsets is None else {"sharpness": 1.5, "offsets": offsets}
+            self._mixture_, self._costs_ = Mixture(None, votes=[vote], **shares), 1.0
 
-    def _follow_shares(self, mean: Array) -> Array:
-        if self._offsets_ is None:
-            return mean
-        return softmax(_SHARPNESS * logarithm(mean) + self._offsets_, axis=1)
+    def as_source(self) -> Self:
+        """A view that takes source rows: it does not align them, or move them to other shares."""
+        return changed(self, _mixture_=replace(self._mixture_, is_source=True))
 
     def _map(self, X: Data, finish: Callable[[Array], Array]) -> Array:
-        X, vote = self.validate_rows(X), self._vote_
-        width = 4 * max(vote.working_width(X), len(self.classes_))
-        return map_rows(lambda rows: finish(self._follow_shares(vote.mean(rows))), X, width)
+        """Apply ``finish`` to the probabilities of each block of rows."""
+        X, mixture = self.validate_rows(X), self._mixture_
+        results, width = [], 4 * max(mixture.working_width(X), len(self.classes_))
+        for block in row_blocks(X.shape[0], width):
+            rows = (
+                X if block == slice(0, X.shape[0]) else take(X, np.arange(block.start, block.stop))
+            )
+            results.append(finish(mixture(mixture.encode(rows))))
+        return np.concatenate(results)
 
     def predict_proba(self, X: Data) -> Array:
-        """The members' mean class probabilities for target rows."""
-        return self._map(X, lambda P: P)
+        """Class probabilities of target rows."""
+        return self._map(
+            X, lambda P: P * self._costs_ / (P * self._costs_).sum(axis=1, keepdims=True)
+        )
 
     def predict(self, X: Data) -> Array:
         """The class of each target row."""
-        best = self._map(X, lambda P: P.argmax(axis=1))
+        best = self._map(X, lambda P: (P * self._costs_).argmax(axis=1))
         return self.classes_[best]

@@ -1,30 +1,34 @@
-"""The measurements behind the ensemble's weights and its report."""
+"""The measurements behind the ensemble's report."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
-from .._core.domains import Domain
+from .._core.domains import Domain, sample_domain
 from .._core.held_out import held_out_probabilities
-from .._core.numeric.blocks import sample_rows, stored_width
+from .._core.inputs import n_rows
+from .._core.numeric.blocks import stack_rows, stored_width
 from .._core.params import draw_seed
+from .._core.routing import fit_any
 from .._core.shares import shares_of
-from .._core.typing import Array, Matrix
+from .._core.typing import Array, Data, Matrix
 from .._core.views import View
 from ..metrics import proxy_a_distance
-from ._members import Member, unadapted
+from ._assembly import Assembly
+from ._drift import describe_columns, ignored_columns, is_unfamiliar
+from ._evidence import strengths
+from ._members import unadapted
 from ._report import AdaptationReport
 
 _MAX_ROWS = 5000
 _MAX_ENTRIES = 2 * 10**7
 
 
-def sample(X: Matrix, rng: np.random.Generator) -> Array:
-    return sample_rows(X.shape[0], min(_MAX_ROWS, max(100, _MAX_ENTRIES // stored_width(X))), rng)
-
-
-def with_every_class(rows: Array, y: Array) -> Array:
-    return np.union1d(rows, np.unique(y, return_index=True)[1])
+def sample(domain: Domain, rng: np.random.Generator) -> Domain:
+    return sample_domain(
+        domain, min(_MAX_ROWS, max(100, _MAX_ENTRIES // stored_width(domain.X))), rng, domain.y
+    )
 
 
 @dataclass
@@ -32,56 +36,75 @@ class Unadapted:
     """The domains and a plain logistic regression, before any adaptation."""
 
     distance: float
-    source_shares: Array
     source_accuracy: float
     #: The codes that it predicts for the target's sample.
     predicted: Array
+    #: Each column's part of its coefficients.
+    reliance: Array
 
     @classmethod
-    def measure(cls, X: Matrix, y: Array, target: Matrix, rng: np.random.Generator) -> "Unadapted":
-        """``target`` is a sample already."""
-        shares, seed = shares_of(y, y.max() + 1), draw_seed(rng)
-        distance = proxy_a_distance(X, target, random_state=seed) if target.shape[0] > 1 else 0.0
-        rows = with_every_class(sample(X, rng), y)
-        X, y, model = X[rows], y[rows], unadapted(X.shape[1])
-        view = View(root=False, per_domain=False).fit(X, target)
-        X = view(X, is_source=True)
-        P, held = held_out_probabilities(model, Domain(X, y), np.unique(y), None, 3, rng)
-        truth = y[held]
-        accuracy = float(np.mean(P.argmax(axis=1) == truth)) if len(truth) else np.nan
-        predicted = model.fit(X, y).predict(view(target, is_source=False))
-        return cls(distance, shares, accuracy, predicted)
-
-    def report(
-        self,
-        classes: Array,
-        n_target: int,
-        votes: list[tuple[Member, Array]],
-        probabilities: Array,
-        known_shares: Array | None,
-        notes: list[str],
-    ) -> AdaptationReport:
-        """Set the ensemble's ``probabilities`` for the target's sample beside these."""
-        predicted = probabilities.argmax(axis=1)
-        weights = [member.weight for member, _ in votes]
-        agreements = [float(np.mean(P.argmax(axis=1) == predicted)) for _, P in votes]
-        shares = shares_of(predicted, len(classes)) if known_shares is None else known_shares
-        return AdaptationReport(
-            classes=classes,
-            n_target=n_target,
-            distance=self.distance,
-            source_shares=self.source_shares,
-            target_shares=shares,
-            unadapted_shares=shares_of(self.predicted, len(classes)),
-            shares_given=known_shares is not None,
-            agreement=float(np.dot(weights, agreements)),
-            changed=float(np.mean(predicted != self.predicted)),
-            estimated_accuracy=float(probabilities.max(axis=1).mean()),
-            source_accuracy=self.source_accuracy,
-            notes=notes,
-            _members={
-                "member": [member.name for member, _ in votes],
-                "weight": weights,
-                "agreement": agreements,
-            },
+    def measure(cls, source: Domain, target: Matrix, rng: np.random.Generator) -> "Unadapted":
+        """Both are samples already, with no missing values."""
+        seed, model = draw_seed(rng), unadapted(target.shape[1])
+        distance = (
+            proxy_a_distance(source.X, target, random_state=seed) if target.shape[0] > 1 else 0.0
         )
+        view = View(root=False, per_domain=False).fit(source.X, target)
+        source = Domain(view(source.X, is_source=True), source.y, source.weight)
+        P, held = held_out_probabilities(model, source, np.unique(source.y), None, 3, rng)
+        rows = source.take(held)
+        accuracy = (
+            np.average(P.argmax(axis=1) == rows.y, weights=rows.weight) if len(held) else np.nan
+        )
+        predicted = fit_any(model, source.X, source.y, weight=source.weight).predict(
+            view(target, is_source=False)
+        )
+        sizes = np.linalg.norm(model[-1].coef_, axis=0)
+        return cls(distance, float(accuracy), predicted, sizes / (sizes.sum() or 1.0))
+
+
+def make_report(
+    fit: Assembly,
+    before: Unadapted,
+    source: Domain,
+    target: Domain,
+    tables: tuple[Data, Data],
+    wild: Array,
+) -> AdaptationReport:
+    """``source`` and ``target`` are encoded samples of the user's ``tables``."""
+    encoder, plain, n_classes = fit.encoder, fit.mixture.plain, len(fit.classes)
+    P = softmax(fit.mixture.logits(fit.opinions), axis=1)
+    predicted, weights = P.argmax(axis=1), [member.weight for member, _ in fit.opinions]
+    agreements = [float(np.mean(Q.argmax(axis=1) == predicted)) for _, Q in fit.opinions]
+
+    reliance = before.reliance
+    if plain is not None:
+        own = plain.reliance(stack_rows([source.X, target.X]), encoder.owner, fit.rng)
+        reliance = fit.adapting * reliance + (1 - fit.adapting) * own
+    filled = Domain(encoder.filled(source.X), source.y, source.weight)
+    unfamiliar = is_unfamiliar(filled.X, encoder.filled(target.X), strengths(filled))
+    return AdaptationReport(
+        classes=fit.classes,
+        n_target=n_rows(tables[1]) if fit.n_target else 0,
+        distance=before.distance,
+        source_shares=fit.shares,
+        target_shares=shares_of(predicted, n_classes)
+        if fit.known_shares is None
+        else fit.known_shares,
+        unadapted_shares=shares_of(before.predicted, n_classes),
+        shares_given=fit.known_shares is not None,
+        agreement=float(np.dot(weights, agreements)),
+        changed=float(np.mean(predicted != before.predicted)),
+        estimated_accuracy=float(P.max(axis=1).mean()),
+        source_accuracy=before.source_accuracy,
+        notes=ignored_columns(encoder) + fit.notes,
+        _members={
+            "member": [member.name for member, _ in fit.opinions],
+            "weight": weights,
+            "agreement": agreements,
+        },
+        adapting=fit.adapting,
+        unfamiliar_share=float(unfamiliar.mean()),
+        _unfamiliar=np.union1d(np.asarray(target.rows)[unfamiliar], wild) if fit.n_target else wild,
+        _columns=describe_columns(encoder, *tables, source.X, target.X, reliance),
+    )

@@ -1,4 +1,4 @@
-"""Which models the ensemble fits on which data."""
+"""Which adapting models the ensemble fits on which data, and the user's own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,10 +6,13 @@ from typing import Any
 
 from sklearn.base import clone
 
+from .._core.domains import Domain
 from .._core.logistic import logistic
 from .._core.numeric.maps import wants_unit_rows
 from .._core.routing import target_arguments
-from .._core.typing import Matrix
+from .._core.screening import already_screened
+from .._core.shares import shares_of
+from .._core.typing import Array, Matrix
 from .._core.views import ARRLS_ON_VIEWS, View
 from ..kernel import ARRLSClassifier, MEDAClassifier
 from ..subspace import SPLClassifier
@@ -51,7 +54,7 @@ def unadapted(width: int) -> Any:
     return logistic(C=10, standardize=False, unit=wants_unit_rows("auto", width))
 
 
-def _network(view: View, n_rows: int, width: int, seed: int) -> Any:
+def _network(view: View, n_rows: int, width: int, seed: int, device: Any) -> Any:
     """A small, short DTN: averaging makes up for that, and it is several times faster.
 
     It does not match the mean predictions, which would force class shares that are only a
@@ -64,15 +67,20 @@ def _network(view: View, n_rows: int, width: int, seed: int) -> Any:
         mu=0,
         hidden_layer_sizes=128 if width <= 1024 else 64,
         max_steps=max(300, round(3 * n_rows**0.5)),
+        device=device,
         random_state=seed,
     )
 
 
-def _unsuited(preset: str, n_source: int, n_target: int, width: int) -> dict[tuple[str, ...], str]:
+def _unsuited(
+    preset: str, n_source: int, n_target: int, width: int, n_classes: int
+) -> dict[tuple[str, ...], str]:
     """The methods to leave out, and why."""
     if n_target < _MIN_TARGET_ROWS:
         return {_PRESETS[preset]: f"adapting takes at least {_MIN_TARGET_ROWS} target rows"}
     reasons: dict[tuple[str, ...], str] = {}
+    if n_classes == 2:
+        reasons["SPL",] = "it cuts the target in halves, whatever the shares of two classes"
     if n_source + n_target > _MAX_KERNEL_ROWS:
         reasons["ARRLS", "MEDA"] = f"they are slow beyond {_MAX_KERNEL_ROWS:,} rows"
     if preset == "best" and width > _MAX_DEEP_WIDTH:
@@ -83,16 +91,14 @@ def _unsuited(preset: str, n_source: int, n_target: int, width: int) -> dict[tup
 
 
 def built_in_members(
-    preset: str | None, views: list[View], X: Matrix, n_target: int, seed: int
+    preset: str, views: list[View], source: Domain, n_target: int, seed: int, device: Any
 ) -> tuple[list[Member], list[str]]:
     """The members that suit the data, and a sentence for each kind that does not."""
-    if preset is None:
-        return [], []
-    n_source, width = X.shape
-    unsuited = _unsuited(preset, n_source, n_target, width)
+    n_source, width = source.X.shape
+    unsuited = _unsuited(preset, n_source, n_target, width, source.y.max() + 1)
     methods = [m for m in _PRESETS[preset] if not any(m in group for group in unsuited)]
     # Counts and histograms are known to compare better as square roots.
-    root_weight = 2.0 if X.min() >= 0 else 1.0
+    root_weight = 2.0 if source.X.min() >= 0 else 1.0
     members = []
     for i, view in enumerate(views):
         shallow = {
@@ -102,7 +108,7 @@ def built_in_members(
         }
         for method in methods if view.per_domain else [BASELINE, *methods]:
             if method == "DTN":
-                estimator = _network(view, n_source + n_target, width, seed + i)
+                estimator = _network(view, n_source + n_target, width, seed + i, device)
             else:
                 estimator = unadapted(width) if method == BASELINE else shallow[method]
             name, weight = f"{method} ({view.name})", root_weight if view.root else 1.0
@@ -121,3 +127,12 @@ def own_members(estimators: Any) -> list[Member]:
             raise TypeError(f"estimators must hold classifier instances; got {estimator!r}.")
         members.append(Member(str(name), f"own {i}", clone(estimator)))
     return members
+
+
+def shares_of_clusters(source: Domain, X_target: Matrix) -> Array:
+    """The target's class shares where the classes are well apart: the sizes of its clusters."""
+    view = View(root=False, per_domain=False).fit(source.X, X_target)
+    X, X_target = view(source.X, is_source=True), view(X_target, is_source=False)
+    with already_screened():
+        model = SPLClassifier().fit(X, source.y, X_target=X_target, sample_weight=source.weight)
+    return shares_of(model.predict(X_target), len(model.classes_))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._core.shares import share_gap
 from .._core.typing import Array
 
 if TYPE_CHECKING:
@@ -14,12 +15,7 @@ if TYPE_CHECKING:
 _FEW_ROWS = 50
 _LOW_AGREEMENT = 0.75
 _MANY_CHANGED = 0.4
-#: Half the summed differences of two sets of shares: the part of the rows that would have to move.
 _OTHER_SHARES = 0.07
-
-
-def share_gap(a: Array, b: Array) -> float:
-    return float(np.abs(a - b).sum() / 2)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,6 +58,11 @@ class AdaptationReport:
     source_accuracy: float
     notes: list[str]
     _members: dict[str, list[Any]]
+    # The defaults are what a report of format 1 says.
+    adapting: float = 1.0
+    unfamiliar_share: float = 0.0
+    _unfamiliar: Any = None
+    _columns: Any = None
 
     @property
     def table(self) -> "pd.DataFrame":

@@ -1,48 +1,64 @@
 """Fitting the members on shared views, and averaging them."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from .._core.numeric.blocks import stored_width
+from .._core.domains import Domain
+from .._core.numeric.blocks import draw_by_weight
 from .._core.predictions import class_probabilities
 from .._core.routing import fit_any
 from .._core.screening import already_screened
+from .._core.source_view import source_view
 from .._core.typing import Array, Matrix
-from .._core.views import ARRLS_SHARPNESS, Reduction, View
+from .._core.views import Reduction, View
 from ._members import Member
+from ._taming import align_sites
 
 
 @dataclass
 class Training:
-    """The rows that the members learn from."""
+    """The rows that the members learn from. The source's labels are the user's, not codes."""
 
-    X: Matrix
-    labels: Array
+    source: Domain
     X_target: Matrix | None
-    #: Positions in ``X`` with the target's class shares, for the members that adapt.
+    #: Positions in the source with the target's class shares, for the members that adapt.
     resampled: Array
+    #: Whether scaling each domain by itself extends to each of the source's sites.
+    by_site: bool = False
 
 
-def _fit(member: Member, X: Matrix, labels: Array, X_target: Matrix, rows: Array) -> Member | str:
+def _fit(member: Member, source: Domain, X_target: Matrix, rows: Array) -> Member | str:
     try:
-        if member.adapts and not np.array_equal(rows, np.arange(len(labels))):
-            X, labels = X[rows], labels[rows]
+        if member.adapts and not np.array_equal(rows, np.arange(len(source))):
+            source = source.take(rows)
+        X, labels = source.X, source.y
         with already_screened():
-            fitted = fit_any(member.estimator, X, labels, X_target)
+            fitted = fit_any(member.estimator, X, labels, X_target, source.weight)
         probe = X if X_target is None else X_target
         if not np.isfinite(class_probabilities(fitted, probe[:100], np.unique(labels))).all():
             raise ValueError("its probabilities are not finite.")
     except Exception as error:
         return f"Member {member.name!r} failed and was dropped: {type(error).__name__}: {error}"
     return replace(member, estimator=fitted)
+
+
+def _viewed(view: View, data: Training) -> tuple[Matrix, Matrix]:
+    X, weight = data.source.X, data.source.weight
+    target = X if data.X_target is None else data.X_target
+    # Centring each domain is right only if the classes have the same shares in both.
+    rows = data.resampled if view.per_domain else np.arange(X.shape[0])
+    if weight is not None:
+        rows = rows[draw_by_weight(len(rows), weight[rows], np.random.default_rng(0))]
+    source = view.fit(X[rows], target)(X, is_source=True)
+    if view.per_domain and data.by_site and view.centers:
+        source = align_sites(source, data.source.site)
+    return source, view(target, is_source=False)
 
 
 @dataclass
@@ -53,39 +69,34 @@ class Vote:
     views: list[View]
     members: list[Member]
     reductions: dict[int, Reduction] = field(default_factory=dict)
+    #: For decision values. The default is the value that models of format 1 were made with.
+    sharpness: float = 8.0
 
-    def fit(self, data: Training, seed: int, n_jobs: int | None, verbose: bool) -> list[str]:
+    def fit(self, data: Training, n_jobs: int | None, verbose: bool) -> list[str]:
         """Fit the members. Returns a sentence for each that failed."""
         results = Parallel(n_jobs)(
-            tqdm(self._jobs(data, seed), total=len(self.members), unit="fit", disable=not verbose)
+            tqdm(self._jobs(data), total=len(self.members), unit="fit", disable=not verbose)
         )
         self.members = [result for result in results if isinstance(result, Member)]
         failures = [result for result in results if isinstance(result, str)]
-        if not self.members:
-            raise ValueError(f"Every member failed. {failures[0]}")
-        for failure in failures:
-            warnings.warn(failure, FitFailedWarning, stacklevel=4)
         return failures
 
-    def _jobs(self, data: Training, seed: int) -> Iterator[Any]:
+    def _jobs(self, data: Training) -> Iterator[Any]:
         """One view at a time, so that only those in use take memory."""
         for i in dict.fromkeys(member.view for member in self.members):
             members = [member for member in self.members if member.view == i]
-            plain = reduced = data.X, data.X_target
+            plain = reduced = data.source.X, data.X_target
             if i is not None:
-                view, target = self.views[i], data.X if data.X_target is None else data.X_target
-                # Centring each domain is right only if the classes have the same shares in both.
-                view.fit(data.X[data.resampled] if view.per_domain else data.X, target)
-                plain = view(data.X, is_source=True), view(target, is_source=False)
+                plain = _viewed(self.views[i], data)
                 if any(member.reduced for member in members):
                     reduction = self.reductions[i] = Reduction(plain)
                     reduced = reduction(plain[0]), reduction(plain[1])
             for member in members:
                 X, X_target = reduced if member.reduced else plain
-                yield delayed(_fit)(member, X, data.labels, X_target, data.resampled)
+                yield delayed(_fit)(member, replace(data.source, X=X), X_target, data.resampled)
 
-    def weigh(self, unadapted: float) -> None:
-        """Each method counts the same, but the built-in unadapted ones get ``unadapted`` in all."""
+    def weigh(self, unadapted: float, total: float) -> None:
+        """Share out ``total``: ``unadapted`` of it to the baselines, and the rest by method."""
         sizes: dict[str, float] = defaultdict(float)
         for member in self.members:
             sizes[member.method] += member.weight
@@ -93,24 +104,22 @@ class Vote:
         for member in self.members:
             share = unadapted if member.is_baseline else (1 - unadapted) / n_others
             member.weight *= share / sizes[member.method]
-        total = sum(member.weight for member in self.members)
+        unscaled = sum(member.weight for member in self.members)
         for member in self.members:
-            member.weight /= total
+            member.weight *= total / unscaled
 
-    def each(self, X: Matrix) -> Iterator[tuple[Member, Array]]:
-        """Every member's probabilities for a block of target rows."""
+    def each(self, X: Matrix, is_source: bool = False) -> Iterator[tuple[Member, Array]]:
+        """Every member's probabilities for a block of rows."""
         for i in dict.fromkeys(member.view for member in self.members):
-            plain = X if i is None else self.views[i](X, is_source=False)
+            plain = X if i is None else self.views[i](X, is_source)
             reduced = self.reductions[i](plain) if i in self.reductions else plain
             for member in (member for member in self.members if member.view == i):
                 rows = reduced if member.reduced else plain
-                sharpness = 1.0 if i is None else ARRLS_SHARPNESS
-                yield member, class_probabilities(member.estimator, rows, self.classes, sharpness)
+                sharpness = 1.0 if i is None else self.sharpness
+                model = source_view(member.estimator) if is_source else member.estimator
+                yield member, class_probabilities(model, rows, self.classes, sharpness)
 
-    def working_width(self, X: Matrix) -> int:
-        """A view that centres sparse rows makes them dense."""
-        used = (self.views[member.view] for member in self.members if member.view is not None)
-        return X.shape[1] if any(view.centers for view in used) else stored_width(X)
-
-    def mean(self, X: Matrix) -> Array:
-        return np.asarray(sum(member.weight * P for member, P in self.each(X)))
+    @property
+    def centers(self) -> bool:
+        """Whether a view centres the rows, which makes sparse ones dense."""
+        return any(self.views[m.view].centers for m in self.members if m.view is not None)

@@ -1,0 +1,118 @@
+"""What moved between the domains: columns, categories, missing values and whole rows."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.neighbors import NearestNeighbors
+
+from .._core.columns import Categories, Dates, Ignored, Numbers, as_keys, is_missing
+from .._core.numeric.blocks import column_moments, dense, spaced_rows, stored_width
+from .._core.table import TableEncoder, check_table, column_values
+from .._core.typing import Array, Data, Matrix
+from ._taming import MIN_ROWS_TO_ALIGN, Alignment
+
+_MAX_ROWS = 2000
+_MAX_COLUMNS = 500
+_MAX_NEW_CATEGORIES = 20
+#: A row is unfamiliar if it is farther from the source than this part of the source's own rows
+#: are from the others, by this factor.
+_ORDINARY, _FARTHER = 0.99, 1.2
+
+
+def _separation(source: Matrix, target: Matrix) -> Array:
+    """For each column, the Kolmogorov-Smirnov distance between the values that are present."""
+    if sparse.issparse(source) or sparse.issparse(target):
+        used = [np.ravel((sparse.csr_matrix(X) != 0).mean(axis=0)) for X in (source, target)]
+        return np.abs(used[0] - used[1])
+    rows = np.vstack([source, target]).T
+    present = ~np.isnan(rows)
+    steps = np.hstack(
+        [
+            sign * part / np.maximum(part.sum(axis=1, keepdims=True), 1)
+            for sign, part in zip((1, -1), np.split(present, [len(source)], axis=1), strict=True)
+        ]
+    )
+    order = np.argsort(rows, axis=1)
+    ordered, gaps = (
+        np.take_along_axis(rows, order, 1),
+        np.take_along_axis(steps, order, 1).cumsum(axis=1),
+    )
+    return np.abs(gaps[:, :-1] * (ordered[:, 1:] > ordered[:, :-1])).max(axis=1).clip(max=1)
+
+
+def _new_categories(column: Any, values: Array) -> tuple[list[str], float]:
+    """The commonest values that the source never had, and the part of the rows that has any."""
+    if not isinstance(column, Categories):
+        return [], 0.0
+    new = [key for key in as_keys(values) if key is not None and key not in column.seen]
+    return [key for key, _ in Counter(new).most_common(_MAX_NEW_CATEGORIES)], len(new) / len(values)
+
+
+def describe_columns(
+    encoder: TableEncoder, X: Data, X_target: Data, source: Matrix, target: Matrix, reliance: Array
+) -> dict[str, Any]:
+    """The report's table of columns, from the tables as given and from samples of encoded rows."""
+    n, owner = len(encoder.names), encoder.owner
+    source, target = (
+        A[spaced_rows(A.shape[0], min(_MAX_ROWS, 200 + 10**6 // stored_width(A)))]
+        for A in (source, target)
+    )
+    each, shift = _separation(source, target), np.zeros(n)
+    np.maximum.at(shift, owner, each)
+    missing = np.zeros((2, n))
+    new: list[list[str]] = [[] for _ in range(n)]
+    for side, rows in zip(missing, (source, target), strict=True):
+        if not sparse.issparse(rows):
+            np.maximum.at(side, owner, np.isnan(rows).mean(axis=0))
+    tables = [check_table(table, "X") for table in (X, X_target)]
+    for j, column in enumerate(encoder.columns):
+        if isinstance(column, Numbers | Dates) or any(map(sparse.issparse, tables)):
+            continue
+        ours, theirs = (column_values(table, j) for table in tables)
+        missing[:, j] = is_missing(ours).mean(), is_missing(theirs).mean()
+        new[j], share = _new_categories(column, theirs)
+        if isinstance(column, Categories):
+            # The total variation distance, which is the same figure for two categories.
+            shift[j] = min(1.0, max(shift[j], (each[owner == j].sum() + share) / 2, share))
+    return {
+        "column": encoder.names,
+        "shift": np.maximum(shift, np.abs(missing[0] - missing[1])),
+        "reliance": np.bincount(owner, reliance, n),
+        "missing in source": missing[0],
+        "missing in target": missing[1],
+        "new categories": new,
+    }
+
+
+def ignored_columns(encoder: TableEncoder) -> list[str]:
+    pairs = zip(encoder.names, encoder.columns, strict=False)
+    return [
+        f"Column {name!r} is not used: {c.reason}." for name, c in pairs if isinstance(c, Ignored)
+    ]
+
+
+def is_unfamiliar(source: Matrix, target: Matrix, strength: Array) -> Array:
+    """Which target rows have no source row near them, as they are or with the domains aligned.
+
+    Columns count by how well they tell the classes apart, and a little if they do not.
+    """
+    if source.shape[0] < MIN_ROWS_TO_ALIGN:
+        return np.zeros(target.shape[0], dtype=bool)
+    columns = np.argsort(-strength, kind="stable")[:_MAX_COLUMNS]
+    source = dense(source[spaced_rows(source.shape[0], _MAX_ROWS)][:, columns])
+    mean, variance = column_moments([source])
+    deviation = np.sqrt(np.where(variance > 0, variance, np.inf))
+    source, target = (
+        np.arcsinh((A - mean) / deviation / 3) for A in (source, dense(target[:, columns]))
+    )
+    importance = np.sqrt(strength[columns] + (strength[columns].mean() or 1.0))
+    # Copies would make every source row look close to another.
+    search = NearestNeighbors(n_neighbors=1, algorithm="brute")
+    distinct = np.unique(source, axis=0) * importance
+    if len(distinct) < 2:
+        return np.zeros(len(target), dtype=bool)
+    limit = _FARTHER * np.quantile(search.fit(distinct).kneighbors()[0], _ORDINARY)
+    forms = target, Alignment.between(target, source)(target)
+    return np.min([search.kneighbors(Z * importance)[0][:, 0] for Z in forms], axis=0) > limit

@@ -1,0 +1,122 @@
+"""The plain learners: a linear model, boosted trees and forests, weighed on held-out rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+
+from .._core.domains import Domain, sample_domain
+from .._core.held_out import folds
+from .._core.shares import shares_of
+from .._core.typing import Array
+from ._evidence import Rehearsal
+
+#: Smooth learners carry over to another population better than their source scores suggest, so
+#: the flexible ones start with little weight.
+_PRIORS = {"linear": 1.0, "boosting": 1.0, "forest": 1.0, "deep boosting": 0.1, "deep forest": 0.1}
+#: A learner whose held-out log loss is higher by this much gets 1/e of the weight.
+_TOLERANCE = 0.05
+_LEAST_WEIGHT = 0.08
+_MAX_REHEARSAL_ROWS = 20_000
+
+
+def linear() -> LogisticRegression:
+    return LogisticRegression(C=0.3, max_iter=500)
+
+
+def make_learner(name: str, n_rows: int, seed: int, effort: float = 1.0) -> Any:
+    """With less ``effort``, it has fewer trees and is nearly as good."""
+    deep = name.startswith("deep")
+    if name.endswith("boosting"):
+        return HistGradientBoostingClassifier(
+            max_iter=round((80 if deep else 120) * effort),
+            learning_rate=0.1 / effort,
+            max_depth=None if deep else 3,
+            # A split that may choose among few columns spreads the model over all that tell.
+            max_features=0.3 if deep else 0.1,
+            min_samples_leaf=int(np.clip(n_rows // 20, 1, 20)),
+            l2_regularization=1.0 if deep else 3.0,
+            early_stopping=False,
+            random_state=seed,
+        )
+    if name.endswith("forest"):
+        # Leaves grow with very many rows, which bounds a tree's size.
+        leaf = max(1 if deep else min(5, n_rows // 60), n_rows // 5000, 1)
+        return ExtraTreesClassifier(
+            round(60 * effort), min_samples_leaf=leaf, max_features=0.4, random_state=seed
+        )
+    return linear()
+
+
+def fit_learner(learner: Any, rows: Domain) -> Any:
+    weight = None if rows.weight is None else rows.weight / rows.weight.mean()
+    return learner.fit(rows.X, rows.y, sample_weight=weight)
+
+
+def probabilities(learner: Any, Z: Array) -> Array:
+    """For float32 rows in C order."""
+    if isinstance(learner, ExtraTreesClassifier):
+        # The forest's own method spends longer on starting its jobs than on a few rows.
+        trees = learner.estimators_
+        return np.asarray(sum(tree.predict_proba(Z, check_input=False) for tree in trees)) / len(
+            trees
+        )
+    return learner.predict_proba(Z.astype(np.float64))
+
+
+def log_loss(P: Array, rows: Domain) -> float:
+    """A forest says 0 where it means "under one in a hundred"."""
+    return float(np.average(-np.log(P[np.arange(len(P)), rows.y] + 0.01), weights=rows.weight))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Each learner's weight, and their joint probabilities for held-out source rows."""
+
+    weights: dict[str, float]
+    held: Domain
+    P: Array
+    rehearsal: Rehearsal
+
+
+def try_learners(source: Domain, Z_target: Array, seed: int, rng: np.random.Generator) -> Trial:
+    source = sample_domain(source, _MAX_REHEARSAL_ROWS, rng, source.y)
+    splits = list(folds(source.y, 2, rng))
+    if not splits:
+        smooth = {name: 1 / 3 for name, prior in _PRIORS.items() if prior == 1}
+        return Trial(
+            smooth,
+            source.take(np.arange(0)),
+            np.empty((0, source.y.max() + 1)),
+            Rehearsal(1.0, 1.0),
+        )
+    held = source.take(np.concatenate([test for _, test in splits]))
+    on_source, on_target = [], []
+    for name in _PRIORS:
+        fits = [
+            fit_learner(make_learner(name, len(train), seed, effort=0.4), source.take(train))
+            for train, _ in splits
+        ]
+        on_source.append(
+            np.concatenate(
+                [
+                    probabilities(fit, source.X[test])
+                    for fit, (_, test) in zip(fits, splits, strict=True)
+                ]
+            )
+        )
+        on_target.append(np.concatenate([probabilities(fit, Z_target) for fit in fits]))
+
+    losses = np.array([log_loss(P, held) for P in on_source])
+    weights = softmax(np.log(list(_PRIORS.values())) - losses / _TOLERANCE)
+    weights *= weights >= _LEAST_WEIGHT
+    weights /= weights.sum()
+    P, P_target = (np.tensordot(weights, each, 1) for each in (on_source, on_target))
+    error = np.average(P.argmax(axis=1) != held.y, weights=held.weight)
+    guessing = 1 - shares_of(source.y, P.shape[1], source.weight).max()
+    doubt, target_doubt = (1 - Q.max(axis=1).mean() + 1e-3 for Q in (P, P_target))
+    chosen = {name: float(w) for name, w in zip(_PRIORS, weights, strict=True) if w}
+    return Trial(chosen, held, P, Rehearsal(error / guessing, target_doubt / doubt))

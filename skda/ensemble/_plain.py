@@ -1,0 +1,78 @@
+"""The plain learners as members: each predicts the target as it is, and aligned."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._core.domains import Domain
+from .._core.typing import Array, Matrix
+from ._learners import Trial, fit_learner, make_learner, probabilities
+from ._members import Member
+from ._sites import SiteChoices, reweighted
+from ._taming import Tamer, align_sites
+
+AS_IT_IS, ALIGNED = "as it is", "aligned"
+_PROBES = 5000
+
+
+@dataclass
+class PlainVote:
+    tamer: Tamer
+    members: list[Member]
+
+    @classmethod
+    def fit(
+        cls, tamed: Domain, tamer: Tamer, trial: Trial, sites: SiteChoices, seed: int
+    ) -> "PlainVote":
+        tamed = reweighted(tamed, sites.weight)
+
+        def learners(Z: Array, effort: float) -> dict[str, Any]:
+            rows = replace(tamed, X=tamer.finish(Z))
+            return {
+                name: fit_learner(make_learner(name, len(rows), seed, effort), rows)
+                for name in trial.weights
+            }
+
+        as_is = aligned = learners(tamed.X, 1.0)
+        # Rows scaled site by site need learners of their own, which double the cost of predicting.
+        if sites.scales_each_site:
+            aligned = learners(align_sites(tamed.X, tamed.site, tamer.graded), 0.5)
+        members = [
+            Member(f"{name} ({form})", form, fitted[name], weight=part * weight)
+            for form, fitted, part in [
+                (AS_IT_IS, as_is, 1 - sites.aligned),
+                (ALIGNED, aligned, sites.aligned),
+            ]
+            for name, weight in trial.weights.items()
+        ]
+        return cls(tamer, members)
+
+    def each(self, X: Matrix, is_source: bool = False) -> Iterator[tuple[Member, Array]]:
+        """Every member's probabilities for a block of encoded rows, which may have gaps."""
+        Z, half = self.tamer.tame(X), len(self.members) // 2
+        both = self.tamer.finish(np.vstack([Z, Z if is_source else self.tamer.alignment(Z)]))
+        for as_is, aligned in zip(self.members[:half], self.members[half:], strict=True):
+            if as_is.estimator is aligned.estimator:
+                results = np.split(probabilities(as_is.estimator, both), 2)
+            else:
+                results = list(
+                    map(probabilities, (as_is.estimator, aligned.estimator), np.split(both, 2))
+                )
+            yield from zip((as_is, aligned), results, strict=True)
+
+    def reliance(self, rows: Matrix, owner: Array, rng: np.random.Generator) -> Array:
+        """How far the probabilities move when a column takes other rows' values.
+
+        The result has an entry for each encoded column. Those of one ``owner`` move together.
+        """
+        Z, owners = self.tamer.finish(self.tamer.tame(rows)), owner[self.tamer.origins]
+        distinct, first = np.unique(owners, return_index=True)
+        size = min(len(Z), max(16, _PROBES // len(distinct)))
+        ours, others = (Z[rng.choice(len(Z), size, replace=False)] for _ in range(2))
+        probes = np.vstack([ours, *(np.where(owners == j, others, ours) for j in distinct)])
+        as_is = self.members[: len(self.members) // 2]
+        P = np.sum([m.weight * probabilities(m.estimator, probes) for m in as_is], axis=0)
+        moves = np.abs(P[size:].reshape(len(distinct), size, -1) - P[:size]).sum(axis=(1, 2))
+        return np.bincount(self.tamer.origins[first], moves / (moves.sum() or 1.0), len(owner))
