@@ -202,6 +202,9 @@ def test_a_million_rows_are_predicted_in_chunks(estimator):
 def test_missing_values_are_located(estimator, name, value, cause):
     arguments = {"X": Xs.copy(), "y": ys, "X_target": Xt.copy()}
     arguments[name][3, 1] = value
+    if cause == "NaN" and get_tags(estimator).input_tags.allow_nan:
+        assert accuracy(estimator, *arguments.values(), yt) > 0.9
+        return
     with pytest.raises(ValueError, match=f"Invalid {name}: .*{cause}"):
         estimator.fit(**arguments)
 

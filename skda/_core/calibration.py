@@ -31,3 +31,9 @@ def calibrate(logits: Array, y: Array, weight: Array | None = None) -> tuple[flo
     bounds = [(-8, 4)] + [(None, None)] * logits.shape[1]
     theta = optimize.minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x
     return float(np.exp(theta[0])), theta[1:]
+
+
+def centered_logits(P: Array) -> Array:
+    """Logits that evidence can overturn: the classes share a 1% chance that ``P`` is wrong."""
+    logits = np.log(P + 0.01 / P.shape[-1])
+    return logits - logits.mean(axis=-1, keepdims=True)

@@ -66,7 +66,7 @@ class Classification:
         position = {label: code for code, label in enumerate(self.classes.tolist())}
         distinct, inverse = np.unique(y, return_inverse=True)
         if unknown := [label for label in distinct.tolist() if label not in position]:
-            raise ValueError(f"{name} has labels that y does not have: {unknown[:5]}.")
+            raise ValueError(f"{name} has labels that the source's y does not have: {unknown[:5]}.")
         return np.array([position[label] for label in distinct.tolist()], dtype=int)[inverse]
 
     def groups(self, y: Array) -> Array:

@@ -103,7 +103,9 @@ class Assembly:
         tamer = Tamer(self.encoder, self.source.X, self.sample, strength)
         tamed = replace(self.source, X=tamer.tame(self.source.X))
         Z_target = tamer.finish(tamer.tame(self.sample))
-        self.sites = choose_by_sites(tamed, tamer, Z_target, self.known_shares is not None, self.rng)
+        self.sites = choose_by_sites(
+            tamed, tamer, Z_target, self.known_shares is not None, self.rng
+        )
         if self.adapting > 1 - _LEAST_PART:
             self.adapting = 1.0
             return

@@ -8,53 +8,37 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from .._core.domains import Domain, Domains, sample_domain
+from .._core.domains import Domains
 from .._core.inputs import holds_vectors, take
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import row_blocks
-from .._core.params import FLAG, NONE, SEED, Rule, integer, make_rng, one_of
-from .._core.screening import missed_scaling, without_wild_rows
+from .._core.numeric.blocks import row_blocks, sample_rows
+from .._core.params import FLAG, FRACTION, NONE, SEED, Rule, integer, make_rng, one_of
+from .._core.screening import missed_scaling
 from .._core.shares import SHARES, check_shares
 from .._core.source_view import changed
 from .._core.table import TableEncoder, check_table
+from .._core.task import Classification, check_labels
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
 from ._assembly import Assembly
-from ._diagnosis import Unadapted, make_report, sample
+from ._clues import clues_of, fingerprints
+from ._diagnosis import Unadapted, diagnose, sample
+from ._intake import encode_domains
+from ._ledger import Labels, Ledger, spread_sample
 from ._mixture import Mixture
+from ._report import AdaptationReport
 
-#: Each view is a copy, so a domain is sampled down to these sizes.
-_MAX_ROWS = 100_000
-_MAX_ENTRIES = 10**8
+#: Labels are suggested from a random sample of this many rows.
+_MAX_POOL = 5000
 
+_COVERAGE = Rule("a number between 0 and 1", lambda v: FRACTION.accepts(v) and v > 0)
 _DEVICE = Rule(
     '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))
 )
-
-
-def _encoded(
-    data: Domains, encoder: TableEncoder, rng: np.random.Generator
-) -> tuple[Domains, Array, list[str]]:
-    """The rows to learn from, as numbers; the wild target rows; and what was left out."""
-    notes = []
-    for field, name in ("source", "X"), ("target", "X_target"):
-        if (domain := getattr(data, field)) is not None:
-            limit = min(_MAX_ROWS, _MAX_ENTRIES // (1 + encoder.stored_width(domain.X)))
-            if len(domain) > limit:
-                domain = sample_domain(domain, limit, rng, domain.y)
-                notes.append(f"The members learned from {len(domain):,} random rows of {name}.")
-            data = replace(data, **{field: replace(domain, X=encoder.encode(domain.X, name))})
-    kept, dropped = without_wild_rows(replace(data, labeled=None), data.y)
-    wild = np.setdiff1d(_positions(data.target), _positions(kept.target))
-    return kept, wild, notes + dropped
-
-
-def _positions(domain: Domain | None) -> Array:
-    if domain is None or domain.rows is None:
-        return np.arange(0 if domain is None else len(domain))
-    return domain.rows
 
 
 class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
@@ -106,6 +90,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
     (True, [])
     """
 
+    __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
+
     _rules = {
         "preset": one_of("best", "fast", None),
         "estimators": Rule("a dict or a list", lambda v: isinstance(v, Mapping | list | tuple))
@@ -117,6 +103,9 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         "random_state": SEED,
         "verbose": FLAG | integer(0),
     }
+
+    _ledger_: Ledger | None
+    report_: AdaptationReport
 
     def __init__(
         self,
@@ -163,6 +152,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         *,
         sample_weight: Data = None,
         source_domain: Data = None,
+        X_target_labeled: Data = None,
+        y_target_labeled: Data = None,
     ) -> Self:
         """Fit on the labelled source and the unlabelled target.
 
@@ -175,6 +166,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         source_domain : array-like of shape (n_source,), default=None
             The site of each source row. Each large site then plays the target once, to show
             whether to scale each site by itself, and to weigh sites by their likeness to it.
+        X_target_labeled, y_target_labeled : array-like, default=None
+            Any labelled target rows, as for ``update``. Labels from before this call are forgotten.
         """
         if self.preset is None and not self.estimators:
             raise ValueError("With preset=None, estimators must hold at least one classifier.")
@@ -183,13 +176,19 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
 
             resolve_device(self.device)
         given = self.validate_domains(
-            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+            X,
+            y,
+            X_target,
+            sample_weight=sample_weight,
+            source_domain=source_domain,
+            X_target_labeled=X_target_labeled,
+            y_target_labeled=y_target_labeled,
         )
         known = (
             None if self.target_shares is None else check_shares(self.target_shares, self.classes_)
         )
         rng, encoder = make_rng(self.random_state), TableEncoder().fit(given.X)
-        data, wild, notes = _encoded(given, encoder, rng)
+        data, wild, notes = encode_domains(given, encoder, rng)
 
         # With no target, the source stands in for it, and the report says so.
         source, target = sample(data.source, rng), sample(data.target or data.source, rng)
@@ -209,9 +208,12 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
             notes,
         )
         self._mixture_, self._costs_ = assembly.fit(), 1.0 if data.costs is None else data.costs
-        self.report_ = make_report(
-            assembly, before, source, target, (given.X, given.parts[-1]), wild
+        tables = given.X, (given.target or given.source).X
+        self._ledger_, self.report_ = diagnose(
+            assembly, before, source, target, tables, wild, self._costs_
         )
+        if given.labeled is not None:
+            self._learn(given.labeled.X, given.labeled.y, "X_target_labeled")
         if X_target is not None and self.report_.warnings:
             warnings.warn(" ".join([*self.report_.warnings, "See report_."]), stacklevel=3)
         return self
@@ -221,10 +223,17 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
             vote, offsets = self.__dict__.pop("_vote_"), self.__dict__.pop("_offsets_")
             shares = {} if offsets is None else {"sharpness": 1.5, "offsets": offsets}
             self._mixture_, self._costs_ = Mixture(None, votes=[vote], **shares), 1.0
+            self._ledger_ = None
 
     def as_source(self) -> Self:
         """A view that takes source rows: it does not align them, or move them to other shares."""
         return changed(self, _mixture_=replace(self._mixture_, is_source=True))
+
+    def _probabilities(self, encoded: Matrix) -> Array:
+        mixture, ledger = self._mixture_, self._ledger_
+        if ledger is None or ledger.correction is None or mixture.is_source:
+            return mixture(encoded)
+        return ledger.correction(clues_of(mixture, encoded))
 
     def _map(self, X: Data, finish: Callable[[Array], Array]) -> Array:
         """Apply ``finish`` to the probabilities of each block of rows."""
@@ -234,7 +243,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
             rows = (
                 X if block == slice(0, X.shape[0]) else take(X, np.arange(block.start, block.stop))
             )
-            results.append(finish(mixture(mixture.encode(rows))))
+            results.append(finish(self._probabilities(mixture.encode(rows))))
         return np.concatenate(results)
 
     def predict_proba(self, X: Data) -> Array:
@@ -247,3 +256,91 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         """The class of each target row."""
         best = self._map(X, lambda P: (P * self._costs_).argmax(axis=1))
         return self.classes_[best]
+
+    def _current_ledger(self, method: str) -> Ledger:
+        check_is_fitted(self)
+        if self._ledger_ is None:
+            raise NotFittedError(
+                f"This model was saved by an earlier release, without what {method} needs. "
+                "Refit it."
+            )
+        return self._ledger_
+
+    def _learn(self, X: Data, y: Array, name: str) -> None:
+        encoded = self._mixture_.encode(X, name)
+        labels = Labels(clues_of(self._mixture_, encoded), y, fingerprints(encoded))
+        ledger = self._current_ledger("update").with_labels(labels)
+        self._ledger_, self.report_ = ledger, replace(self.report_, **ledger.findings())
+
+    def update(self, X: Data, y: Data) -> Self:
+        """Learn from labelled target rows, in place, and bring ``report_`` up to date.
+
+        It needs no source data and refits no member. Labels add up over calls, and a row that
+        comes again counts once. If it fails, the model is as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Target rows, drawn at random or by ``suggest_labels``. Rows picked in another way
+            also teach the model, but make the report's interval unfair.
+        y : array-like of shape (n_rows,)
+            Their labels, all of which the source must have had.
+        """
+        self._current_ledger("update")
+        X = self.validate_rows(X)
+        labels = check_labels(y, "y", X.shape[0], "X")
+        self._learn(X, Classification(self.classes_).encode(labels, "update's y"), "X")
+        return self
+
+    def suggest_labels(self, X: Data, n: int = 20, *, random_state: Any = None) -> Array:
+        """Choose which target rows to label.
+
+        The draw is spread over the predicted classes and confidences. Every row that has no
+        label yet is equally likely, so the labels judge the model fairly.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Target rows.
+        n : int, default=20
+        random_state : int, RandomState or None, default=None
+            By default the draw follows from the model's seed and its number of labels.
+
+        Returns
+        -------
+        positions : ndarray of shape (n,)
+            Distinct positions in ``X``, as ``iloc`` takes them.
+        """
+        ledger, X = self._current_ledger("suggest_labels"), self.validate_rows(X)
+        integer(1).check("n", n)
+        rng = make_rng(ledger.seed + ledger.n_labels if random_state is None else random_state)
+        pool = sample_rows(X.shape[0], max(_MAX_POOL, n) + ledger.n_labels, rng)
+        encoded = self._mixture_.encode(take(X, pool))
+        fresh = ledger.unlabeled(fingerprints(encoded))
+        if n > len(fresh):
+            raise ValueError(f"n is {n}, but X has only {len(fresh)} rows without a label.")
+        return pool[fresh[spread_sample(self._probabilities(encoded[fresh]), n, rng)]]
+
+    def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
+        """The classes that each target row may have.
+
+        With at least ``coverage / (1 - coverage)`` random labels, the sets are cross-conformal:
+        on average over rows and over draws of the labels, they hold the true class at about
+        this rate or more. With fewer they trust the model's probabilities, and promise nothing.
+
+        Returns
+        -------
+        sets : boolean ndarray of shape (n_rows, n_classes)
+            In the order of ``classes_``. The predicted class is always in.
+        """
+        ledger = self._current_ledger("predict_set")
+        _COVERAGE.check("coverage", coverage)
+        least = ledger.least_probability(coverage)
+
+        def sets(risks: Array) -> Array:
+            chosen, rows = risks >= least, np.arange(len(risks))
+            for scores in risks, risks * self._costs_:
+                chosen[rows, scores.argmax(axis=1)] = True
+            return chosen
+
+        return self._map(X, sets)

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from .._core.domains import Domain, sample_domain
 from .._core.held_out import held_out_probabilities
 from .._core.inputs import n_rows
-from .._core.numeric.blocks import stack_rows, stored_width
+from .._core.numeric.blocks import sample_rows, spaced_rows, stack_rows, stored_width
 from .._core.params import draw_seed
 from .._core.routing import fit_any
 from .._core.shares import shares_of
@@ -16,13 +16,17 @@ from .._core.typing import Array, Data, Matrix
 from .._core.views import View
 from ..metrics import proxy_a_distance
 from ._assembly import Assembly
+from ._clues import clues_of, fingerprints
 from ._drift import describe_columns, ignored_columns, is_unfamiliar
 from ._evidence import strengths
+from ._ledger import Ledger
 from ._members import unadapted
 from ._report import AdaptationReport
 
 _MAX_ROWS = 5000
 _MAX_ENTRIES = 2 * 10**7
+#: Of the target's probabilities, which the model keeps to bring its report up to date.
+_MAX_KEPT_ENTRIES = 50_000
 
 
 def sample(domain: Domain, rng: np.random.Generator) -> Domain:
@@ -63,19 +67,35 @@ class Unadapted:
         return cls(distance, float(accuracy), predicted, sizes / (sizes.sum() or 1.0))
 
 
-def make_report(
+def diagnose(
     fit: Assembly,
     before: Unadapted,
     source: Domain,
     target: Domain,
     tables: tuple[Data, Data],
     wild: Array,
-) -> AdaptationReport:
+    costs: Array | float,
+) -> tuple[Ledger, AdaptationReport]:
     """``source`` and ``target`` are encoded samples of the user's ``tables``."""
     encoder, plain, n_classes = fit.encoder, fit.mixture.plain, len(fit.classes)
-    P = softmax(fit.mixture.logits(fit.opinions), axis=1)
-    predicted, weights = P.argmax(axis=1), [member.weight for member, _ in fit.opinions]
-    agreements = [float(np.mean(Q.argmax(axis=1) == predicted)) for _, Q in fit.opinions]
+    rows = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // n_classes), fit.rng)
+    opinions = [(member, P[rows]) for member, P in fit.opinions]
+    marks = fingerprints(target.X[rows[spaced_rows(len(rows), 500)]])
+    ledger = Ledger(
+        sample=clues_of(fit.mixture, target.X[rows], opinions),
+        P=softmax(fit.mixture.logits(opinions), axis=1),
+        votes=np.array(
+            [P.argmax(axis=1) for _, P in opinions], dtype=np.min_scalar_type(n_classes)
+        ),
+        weights=np.array([member.weight for member, _ in opinions]),
+        unadapted=before.predicted[rows],
+        n_target=n_rows(tables[1]) if fit.n_target else 0,
+        adapting=fit.adapting,
+        known_shares=fit.known_shares,
+        costs=costs,
+        rows_repeat=len(np.unique(marks)) < 0.8 * len(marks),
+        seed=fit.seed,
+    )
 
     reliance = before.reliance
     if plain is not None:
@@ -83,25 +103,19 @@ def make_report(
         reliance = fit.adapting * reliance + (1 - fit.adapting) * own
     filled = Domain(encoder.filled(source.X), source.y, source.weight)
     unfamiliar = is_unfamiliar(filled.X, encoder.filled(target.X), strengths(filled))
-    return AdaptationReport(
+    return ledger, AdaptationReport(
+        **ledger.findings(),
         classes=fit.classes,
-        n_target=n_rows(tables[1]) if fit.n_target else 0,
+        n_target=ledger.n_target,
         distance=before.distance,
         source_shares=fit.shares,
-        target_shares=shares_of(predicted, n_classes)
-        if fit.known_shares is None
-        else fit.known_shares,
         unadapted_shares=shares_of(before.predicted, n_classes),
         shares_given=fit.known_shares is not None,
-        agreement=float(np.dot(weights, agreements)),
-        changed=float(np.mean(predicted != before.predicted)),
-        estimated_accuracy=float(P.max(axis=1).mean()),
         source_accuracy=before.source_accuracy,
         notes=ignored_columns(encoder) + fit.notes,
         _members={
-            "member": [member.name for member, _ in fit.opinions],
-            "weight": weights,
-            "agreement": agreements,
+            "member": [member.name for member, _ in opinions],
+            "weight": ledger.weights.tolist(),
         },
         adapting=fit.adapting,
         unfamiliar_share=float(unfamiliar.mean()),

@@ -48,6 +48,12 @@ class Mixture:
     def __call__(self, X: Matrix) -> Array:
         return softmax(self.logits(list(self.each(X))), axis=1)
 
+    def places(self, X: Matrix) -> Matrix:
+        """Rows of unit length, or of no entries, whose inner products say which rows are alike."""
+        if self.plain is not None:
+            return self.plain.places(X)
+        return self.votes[0].places(X if self.encoder is None else self.encoder.filled(X))
+
     def working_width(self, X: Data) -> int:
         """The entries that predicting takes for each row."""
         widths = [X.shape[1] for vote in self.votes if vote.centers]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._core.domains import Domain
 from .._core.typing import Array, Matrix
@@ -15,12 +16,15 @@ from ._taming import Tamer, align_sites
 
 AS_IT_IS, ALIGNED = "as it is", "aligned"
 _PROBES = 5000
+_N_TREES = 20
 
 
 @dataclass
 class PlainVote:
     tamer: Tamer
     members: list[Member]
+    #: Rows are alike if they share these trees' leaves.
+    trees: list[Any]
 
     @classmethod
     def fit(
@@ -47,7 +51,10 @@ class PlainVote:
             ]
             for name, weight in trial.weights.items()
         ]
-        return cls(tamer, members)
+        forest = as_is.get("forest") or fit_learner(
+            make_learner("forest", len(tamed), seed, 1 / 3), replace(tamed, X=tamer.finish(tamed.X))
+        )
+        return cls(tamer, members, forest.estimators_[:_N_TREES])
 
     def each(self, X: Matrix, is_source: bool = False) -> Iterator[tuple[Member, Array]]:
         """Every member's probabilities for a block of encoded rows, which may have gaps."""
@@ -61,6 +68,19 @@ class PlainVote:
                     map(probabilities, (as_is.estimator, aligned.estimator), np.split(both, 2))
                 )
             yield from zip((as_is, aligned), results, strict=True)
+
+    def places(self, X: Matrix) -> Matrix:
+        Z, n_trees = self.tamer.finish(self.tamer.tame(X)), len(self.trees)
+        starts = np.cumsum([0, *(tree.tree_.node_count for tree in self.trees)])
+        leaves = (
+            np.column_stack([tree.apply(Z, check_input=False) for tree in self.trees]) + starts[:-1]
+        )
+        entries = (
+            np.full(leaves.size, n_trees**-0.5, np.float32),
+            leaves.ravel(),
+            n_trees * np.arange(len(Z) + 1),
+        )
+        return sparse.csr_matrix(entries, shape=(len(Z), starts[-1]))
 
     def reliance(self, rows: Matrix, owner: Array, rng: np.random.Generator) -> Array:
         """How far the probabilities move when a column takes other rows' values.

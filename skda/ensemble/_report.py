@@ -1,21 +1,22 @@
-"""What the ensemble can say about its own result, with no target labels."""
+"""What the ensemble can say about its own result."""
 
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit, logit
+from sklearn.exceptions import NotFittedError
 
-from .._core.shares import share_gap
+from .._core.axes import as_text, make_axes
+from .._core.params import integer
 from .._core.typing import Array
+from ._wording import sentences, warnings_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FEW_ROWS = 50
-_LOW_AGREEMENT = 0.75
-_MANY_CHANGED = 0.4
-_OTHER_SHARES = 0.07
+_COLUMNS_SHOWN = 8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,11 +39,17 @@ class AdaptationReport:
     changed : float
         The part of the predictions that differ from those of logistic regression on the source.
     estimated_accuracy : float
-        The ensemble's mean probability for the classes that it predicts.
+        The likeliest accuracy on the target. See ``accuracy_interval``.
     source_accuracy : float
         The cross-validated accuracy of that logistic regression on the source.
     notes : list of str
         Members that were left out or failed, and rows that were not used.
+    adapting : float
+        The part of the built-in members' vote that those hold which learn from the target.
+    unfamiliar_share : float
+        The part of the target's rows that are unlike any source row.
+    n_labels : int
+        The labelled target rows that the model has learned from.
     """
 
     classes: Array
@@ -61,6 +68,9 @@ class AdaptationReport:
     # The defaults are what a report of format 1 says.
     adapting: float = 1.0
     unfamiliar_share: float = 0.0
+    n_labels: int = 0
+    _interval: Any = None
+    _agreements: Any = None
     _unfamiliar: Any = None
     _columns: Any = None
 
@@ -81,60 +91,83 @@ class AdaptationReport:
         """One row a member, with its weight and its agreement with the ensemble."""
         import pandas as pd
 
-        return pd.DataFrame(self._members).set_index("member")
+        current = {} if self._agreements is None else {"agreement": self._agreements}
+        return pd.DataFrame(self._members | current).set_index("member")
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """A 90% range for the accuracy on the target.
+
+        Without labels it is a heuristic: it assumes that the shares and the model's confidence
+        are off by about as much as on our benchmarks. Random labels make it a fair interval.
+        """
+        if self._interval is not None:
+            return self._interval
+        # Format 1 kept the estimate alone, which was often a unit of log-odds off.
+        low, high = expit(logit(self.estimated_accuracy) + np.array([-1.2, 1.2]))
+        return float(low), float(high)
+
+    def _recorded(self, value: Any) -> Any:
+        if value is None:
+            raise NotFittedError("This report was saved by an earlier release. Refit the model.")
+        return value
+
+    @property
+    def columns(self) -> "pd.DataFrame":
+        """One row a column of ``X``, those that best tell the domains apart first.
+
+        ``shift`` runs from 0 (alike) to 1 (no overlap), and ``reliance`` is the column's part in
+        the predictions. The others give the shares of missing values, and the commonest
+        categories that only the target has.
+        """
+        import pandas as pd
+
+        fields = dict(self._recorded(self._columns))
+        names = pd.Index(fields.pop("column"), name="column", tupleize_cols=False)
+        return pd.DataFrame(fields, names).sort_values("shift", ascending=False, kind="stable")
+
+    @property
+    def unfamiliar_rows(self) -> Array:
+        """Positions in ``X_target`` of rows unlike any source row. They may be of a new class."""
+        return self._recorded(self._unfamiliar)
 
     @property
     def warnings(self) -> list[str]:
-        """Reasons not to trust the result. An empty list is no guarantee."""
-        if not self.n_target:
-            return ["There was no X_target, so nothing was adapted or checked."]
-        found = []
-        if self.n_target < _FEW_ROWS:
-            found.append(f"The target has only {self.n_target} row(s), too few to adapt to safely.")
-        if not self.shares_given and self._shares_are_in_doubt:
-            found.append(
-                "The target's class shares may differ from the source's. Without labels that is "
-                "hard to tell from a shift of the features, and a wrong guess costs accuracy. "
-                "Pass target_shares if you know them, even roughly."
-            )
-        if self.agreement < _LOW_AGREEMENT:
-            found.append("The members often disagree. Expect many errors, more than estimated.")
-        if self.changed > _MANY_CHANGED:
-            found.append(
-                "Adaptation changed many predictions, and nothing shows that it changed them for "
-                "the better. Label a few target rows to check."
-            )
-        return found
+        """Signs that the result may be poor, each with what to do. None is no guarantee."""
+        return warnings_of(self)
 
-    @property
-    def _shares_are_in_doubt(self) -> bool:
-        p = self.source_shares
-        # What sampling alone makes of the source's shares, on average.
-        chance = 0.4 * np.sqrt(p * (1 - p) / self.n_target).sum()
-        # With two classes the shares are a matter of one threshold, which any shift moves.
-        witnesses = [self.target_shares, self.unadapted_shares][: 2 if len(p) == 2 else 1]
-        return any(share_gap(q, p) > _OTHER_SHARES + chance for q in witnesses)
+    def plot(self, ax: Any = None, *, n_columns: int = 12) -> Any:
+        """Draw the most shifted columns with the reliance on each. Returns the matplotlib axes."""
+        integer(1).check("n_columns", n_columns)
+        top = self.columns.head(n_columns)
+        (axes,), places = make_axes(ax, 1, 6.0, 1.2 + 0.32 * len(top)), np.arange(len(top))
+        axes.barh(places - 0.2, top["shift"], 0.4, label="shift between the domains")
+        axes.barh(places + 0.2, top["reliance"], 0.4, label="the model's reliance")
+        axes.set_yticks(places, [as_text(name) for name in top.index])
+        axes.set(xlim=(0, 1), ylim=(len(top) - 0.4, -0.6))
+        axes.legend(loc="lower right")
+        return axes
 
-    def _sentences(self) -> list[str]:
-        lines = [f"Warning: {warning}" for warning in self.warnings]
-        if self.n_target:
-            words = ["hard to tell apart", "somewhat apart", "far apart"]
-            apart = words[int(np.searchsorted([0.3, 1.2], self.distance))]
-            lines += [
-                f"The domains are {apart}: A-distance {self.distance:.2f} on a scale from 0 to 2.",
-                f"The {len(self._members['member'])} members agree with the ensemble on "
-                f"{self.agreement:.0%} of the target rows.",
-                f"Adaptation changed {self.changed:.0%} of the predictions (about "
-                f"{self.changed * self.n_target:,.0f} of {self.n_target:,}).",
-                f"The estimated target accuracy is {self.estimated_accuracy:.0%}. On held-out "
-                f"source rows, the model without adaptation has {self.source_accuracy:.0%}.",
-            ]
+    def _tables(self) -> dict[str, "pd.DataFrame"]:
         kind = "given" if self.shares_given else "estimated"
-        return [*lines, *self.notes, f"Class shares (the target's are {kind}):"]
+        tables = {f"Class shares (the target's are {kind}):": self.table}
+        if self._columns is not None and self.n_target:
+            top = self.columns.head(_COLUMNS_SHOWN)
+            tables["The columns that moved most:"] = top[["shift", "reliance"]]
+        return tables
 
     def __repr__(self) -> str:
-        return "\n".join([*self._sentences(), self.table.to_string(float_format="{:.2f}".format)])
+        tables = [
+            f"{title}\n{table.to_string(float_format='{:.2f}'.format)}"
+            for title, table in self._tables().items()
+        ]
+        return "\n".join(sentences(self) + tables)
 
     def _repr_html_(self) -> str:
-        paragraphs = "".join(f"<p>{escape(line)}</p>" for line in self._sentences())
-        return paragraphs + self.table.to_html(float_format="{:.2f}".format)
+        tables = [
+            f"<p>{escape(title)}</p>{table.to_html(float_format='{:.2f}'.format)}"
+            for title, table in self._tables().items()
+        ]
+        body = "".join([*(f"<p>{escape(line)}</p>" for line in sentences(self)), *tables])
+        # The classes keep a notebook from reading dollar signs in users' text as formulas.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

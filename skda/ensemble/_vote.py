@@ -10,7 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._core.domains import Domain
-from .._core.numeric.blocks import draw_by_weight
+from .._core.numeric.blocks import draw_by_weight, unit_rows
 from .._core.predictions import class_probabilities
 from .._core.routing import fit_any
 from .._core.screening import already_screened
@@ -123,3 +123,11 @@ class Vote:
     def centers(self) -> bool:
         """Whether a view centres the rows, which makes sparse ones dense."""
         return any(self.views[m.view].centers for m in self.members if m.view is not None)
+
+    def places(self, X: Matrix) -> Array:
+        """Principal components. They give rows away, so only beside members that hold rows."""
+        views = [member.view for member in self.members if member.method == "ARRLS"]
+        if not views or views[-1] is None:
+            return np.zeros((X.shape[0], 1), dtype=np.float32)
+        reduced = self.reductions[views[-1]](self.views[views[-1]](X, is_source=False))
+        return unit_rows(reduced).astype(np.float32)

@@ -7,6 +7,7 @@ import sklearn.pipeline
 from scipy import sparse
 from sklearn.manifold import TSNE
 
+from .._core.axes import as_text, make_axes
 from .._core.encoding import numeric_rows, steps_of
 from .._core.extras import require
 from .._core.inputs import indexable, n_rows, take
@@ -17,7 +18,6 @@ from .._core.params import draw_seed, integer, make_rng, one_of
 from .._core.task import check_labels
 from .._core.typing import Array, Data, Matrix
 from ..base import as_source
-from ._axes import as_text, make_axes
 
 _MAX_LEGEND_CLASSES = 12
 

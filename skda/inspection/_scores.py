@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.model_selection import GridSearchCV
 
+from .._core.axes import as_text, make_axes
 from .._core.routing import fit_any
 from .._core.typing import Array, Data
 from ..model_selection import make_target_scorer
-from ._axes import as_text, make_axes
 
 
 class ParameterScoreDisplay:

@@ -2,6 +2,7 @@
 
 from ._cluster import dask_cluster
 from ._compare import compare
+from ._estimate import estimate_accuracy
 from ._scorers import make_target_scorer
 
-__all__ = ["compare", "dask_cluster", "make_target_scorer"]
+__all__ = ["compare", "dask_cluster", "estimate_accuracy", "make_target_scorer"]

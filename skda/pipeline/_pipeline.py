@@ -127,7 +127,32 @@ class Pipeline(Versioned, sklearn.pipeline.Pipeline):
             )
         if sample_weight is None or params:
             return self._stock().score(X, y, sample_weight=sample_weight, **params)
-        return self[-1].score(self._through(len(self) - 1, X), y, sample_weight=sample_weight)
+        return self[-1].score(self._for_last_step(X), y, sample_weight=sample_weight)
+
+    @available_if(_last_step_has("update"))
+    def update(self, X: Data, y: Data) -> Self:
+        """Pass labelled target rows through the fitted steps to the last step's ``update``."""
+        self[-1].update(self._for_last_step(X), y)
+        return self
+
+    @available_if(_last_step_has("suggest_labels"))
+    def suggest_labels(self, X: Data, n: int = 20, **params: Any) -> Data:
+        """Positions in ``X`` of the target rows that the last step would have labelled."""
+        return self[-1].suggest_labels(self._for_last_step(X), n, **params)
+
+    @available_if(_last_step_has("predict_set"))
+    def predict_set(self, X: Data, coverage: float = 0.9) -> Data:
+        """The last step's prediction sets for target rows."""
+        return self[-1].predict_set(self._for_last_step(X), coverage)
+
+    @property
+    def report_(self) -> Any:
+        """The last step's report."""
+        return self[-1].report_
+
+    def _for_last_step(self, X: Data) -> Data:
+        check_is_fitted(self)
+        return self._through(len(self) - 1, X)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """The steps' routing, plus the pipeline's own request for the target and the weights."""

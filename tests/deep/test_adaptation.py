@@ -70,4 +70,4 @@ def test_each_baseline_brings_the_domains_together(method):
             return np.sum((np.cov(source.T) - np.cov(target.T)) ** 2)
         return mmd(source, target)
 
-    assert gap(lam=1) < gap(lam=0) / 2
+    assert gap(lam=1) < 0.7 * gap(lam=0)

@@ -12,6 +12,7 @@ from sklearn.preprocessing import OneHotEncoder
 import skda
 from skda import AutoAdaptClassifier
 from skda._core.views import View, views_for
+from skda.base import Domain
 from skda.datasets import load_shifted_digits, make_shift
 from skda.ensemble._members import built_in_members
 
@@ -42,22 +43,34 @@ def test_a_target_like_the_source_is_left_in_peace():
     assert "hard to tell apart" in str(model.report_) and model.report_.changed < 0.05
 
 
-def test_other_shares_bring_a_warning_unless_they_are_given(recwarn):
+@pytest.mark.parametrize("given", [False, True])
+def test_other_shares_beside_a_shift(given):
     Xs, ys, Xt, yt = make_shift(n_classes=2, n_features=8, n_target=600, random_state=0)
     keep = (yt == 1) | (np.arange(600) % 5 == 0)
     Xt, yt = Xt[keep], yt[keep]
-    given = fast(target_shares=np.bincount(yt)).fit(Xs, ys, X_target=Xt)
-    assert not any("shares" in warning for warning in given.report_.warnings)
-    assert_allclose(given.predict_proba(Xt).mean(axis=0), np.bincount(yt) / len(yt), atol=1e-3)
-    with pytest.warns(UserWarning, match="Pass target_shares"):
-        guessed = fast().fit(Xs, ys, X_target=Xt)
-    assert "Warning: The target's class shares" in str(guessed.report_)
-    assert min(given.score(Xt, yt), guessed.score(Xt, yt)) > 0.95
+    model = fast(target_shares=np.bincount(yt) if given else None).fit(Xs, ys, X_target=Xt)
+    assert model.score(Xt, yt) > 0.95
+    tolerance = 1e-3 if given else 0.1
+    assert_allclose(model.predict_proba(Xt).mean(axis=0), np.bincount(yt) / len(yt), atol=tolerance)
 
 
 def test_labels_that_mean_nothing_bring_a_warning():
-    with pytest.warns(UserWarning, match="often disagree"):
+    with pytest.warns(UserWarning, match="suggest_labels"):
         fast().fit(Xs, np.random.default_rng(0).permutation(ys), X_target=Xt)
+
+
+@pytest.mark.parametrize("cls", [AutoAdaptClassifier, skda.LabelShiftClassifier])
+def test_a_share_of_zero_warns(cls):
+    with pytest.warns(UserWarning, match=r"target_shares is 0 for \[1\]"):
+        cls(target_shares=[1, 0, 1]).fit(Xs[:60], ys[:60], X_target=Xt[:30])
+
+
+def test_the_device_reaches_the_networks_and_a_missing_gpu_is_named():
+    source = Domain(Xs, ys)
+    members = built_in_members("best", views_for(8), source, 300, 0, "cuda:3")[0]
+    assert {m.estimator.device for m in members if m.method == "DTN"} == {"cuda:3"}
+    with pytest.raises(ValueError, match="device='cuda:99'"):
+        fast(device="cuda:99").fit(Xs, ys, X_target=Xt)
 
 
 def test_own_members_are_averaged():
@@ -86,9 +99,9 @@ def test_jobs_change_nothing():
 def test_members_share_each_view(monkeypatch):
     fits, fit = [], View.fit
     monkeypatch.setattr(View, "fit", lambda view, *args: fits.append(view.name) or fit(view, *args))
-    assert len(fast().fit(Xs, ys, X_target=Xt).report_.members) == 7
-    # The last is for the report's baseline.
-    assert fits == ["raw, joint", "raw, per domain", "raw, joint"]
+    assert fast().fit(Xs, ys, X_target=Xt).report_.members.index.str.contains("raw").sum() == 7
+    # The first two are for the report's baseline and for the class shares.
+    assert fits == ["raw, joint"] * 3 + ["raw, per domain"]
 
 
 @pytest.mark.parametrize(
@@ -102,18 +115,25 @@ def test_members_share_each_view(monkeypatch):
     ],
 )
 def test_members_suit_the_size(shape, n_target, methods):
-    members, notes = built_in_members("best", views_for(shape[1]), np.ones(shape), n_target, 0)
+    members, notes = built_in_members(
+        "best",
+        views_for(shape[1]),
+        Domain(np.ones(shape), np.arange(shape[0]) % 3),
+        n_target,
+        0,
+        "cpu",
+    )
     assert {member.method for member in members} == {"logistic", *methods}
     assert bool(notes) == (len(methods) < 4)
 
 
 def test_a_huge_domain_is_sampled(monkeypatch):
-    monkeypatch.setattr("skda.ensemble._auto._MAX_ROWS", 150)
+    monkeypatch.setattr("skda.ensemble._intake._MAX_ROWS", 150)
     model = fast().fit(Xs, ys, X_target=Xt)
     assert "150 random rows of X_target" in str(model.report_) and model.score(Xt, yt) > 0.85
 
 
-def test_a_table_with_text_gaps_and_a_new_category():
+def test_a_table_behind_the_users_own_encoder():
     def table(X, sites):
         frame = pd.DataFrame(X).add_prefix("x").assign(site=np.resize(sites, len(X)))
         return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.03)

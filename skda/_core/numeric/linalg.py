@@ -2,7 +2,8 @@
 
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +26,12 @@ _POOLS = ThreadpoolController()
 _POOLS_LOCK = threading.Lock()
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _POOLS_LOCK, _POOLS.limit(limits=1, user_api="blas"):
+        yield
+
+
 def symmetric_operator(size: int, product: Callable[[Array], Array]) -> LinearOperator:
     return LinearOperator(
         (size, size), matvec=lambda v: product(v.reshape(-1, 1)), matmat=product, dtype=np.float64
@@ -43,7 +50,7 @@ def top_eigenpairs(S: Symmetric, k: int) -> tuple[Array, Array]:
         values, vectors = eigsh(S, k, which="LA", v0=start, tol=1e-10)
     elif 16 * k < size:
         # Lanczos alternates between numpy's and scipy's BLAS, whose idle threads fight for cores.
-        with _POOLS_LOCK, _POOLS.limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             values, vectors = eigsh(S, k, which="LA", v0=start, tol=1e-10)
     else:
         values, vectors = linalg.eigh(S @ np.eye(size) if isinstance(S, LinearOperator) else S)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.extras import require
+from .extras import require
 
 
 def make_axes(ax: Any, count: int, width: float, height: float, columns: int = 3) -> list[Any]:

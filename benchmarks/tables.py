@@ -1,0 +1,223 @@
+"""AutoAdaptClassifier on 24 real tables, against the plain models that a user would try."""
+
+import argparse
+import time
+import warnings
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import peer
+from common import Task, show
+from joblib import Parallel, delayed
+from measure import fastest, isolated
+from scipy.special import softmax
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from table_tasks import TableTask, classification
+
+import skda
+
+#: The two settings that decide how far the plain learners adapt: the aligned rows' part of the
+#: vote where no sites say otherwise, and the most that the shares move the log-odds.
+SETTINGS = list(product([0, 0.2, 0.4], [0, 0.1, 0.18, 0.3, 0.5]))
+SAFE = -2
+
+
+def encoder() -> Any:
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    return make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+
+
+def plain(seed: int) -> Any:
+    members = [
+        ("logistic", LogisticRegression()),
+        ("boosting", HistGradientBoostingClassifier(random_state=seed)),
+        ("forest", RandomForestClassifier(random_state=seed)),
+    ]
+    return make_pipeline(encoder(), VotingClassifier(members, voting="soft"))
+
+
+def auto(task: TableTask, seed: int, **params: Any) -> skda.AutoAdaptClassifier:
+    model = skda.AutoAdaptClassifier(random_state=seed, **params)
+    return model.fit(task.X, task.y, X_target=task.X_target, source_domain=task.sites)
+
+
+def encoded(task: TableTask) -> TableTask:
+    fitted = encoder().fit(task.X)
+    return task._replace(X=fitted.transform(task.X), X_target=fitted.transform(task.X_target))
+
+
+def scores(task: TableTask, P: np.ndarray) -> dict[str, float]:
+    truth, risk = task.y_target == np.unique(task.y)[1], P[:, 1]
+    return {
+        "accuracy": 100 * np.mean((risk > 0.5) == truth),
+        "AUC": 100 * roc_auc_score(truth, risk),
+        "Brier": 100 * brier_score_loss(truth, risk),
+        "log loss": log_loss(truth, risk.clip(1e-6, 1 - 1e-6)),
+    }
+
+
+def other_settings(model: skda.AutoAdaptClassifier, task: TableTask) -> dict[Any, np.ndarray]:
+    """The fitted members' probabilities, put together under each of ``SETTINGS``."""
+    mixture, found = model._mixture_, {}
+    opinions = list(mixture.each(mixture.encode(task.X_target)))
+    as_is, aligned = (
+        sum(member.weight * P for member, P in opinions if member.method == method)
+        for method in ("as it is", "aligned")
+    )
+    own = aligned[0].sum()
+    as_is, aligned = as_is / (1 - own), aligned / own
+    moved = 2 * np.log(as_is.mean(axis=0) / model.report_.source_shares)
+    for part, most in SETTINGS:
+        weight = part if task.sites is None else own
+        logits = mixture.sharpness * np.log((1 - weight) * as_is + weight * aligned + 1e-30)
+        found[part, most] = softmax(
+            logits + (moved - moved.mean()).clip(-most / 2, most / 2), axis=1
+        )
+    return found
+
+
+def run(task: TableTask, seed: int) -> list[dict[str, Any]]:
+    warnings.simplefilter("ignore")
+    baseline, model, numbers = plain(seed).fit(task.X, task.y), auto(task, seed), encoded(task)
+    shares, rows = pd.Series(task.y_target).value_counts(), baseline[0].transform(task.X_target)
+    each = {
+        name: member.predict_proba(rows) for name, member in baseline[1].named_estimators_.items()
+    }
+    settings = other_settings(model, task)
+    opinions = model._mixture_.each(model._mixture_.encode(task.X_target))
+    unadapted = sum(member.weight * P for member, P in opinions if member.method == "as it is")
+    each |= {
+        "plain": baseline.predict_proba(task.X_target),
+        "auto's learners, not adapted": unadapted / unadapted.sum(axis=1, keepdims=True),
+        "auto": model.predict_proba(task.X_target),
+        "auto, no sites": auto(task._replace(sites=None), seed).predict_proba(task.X_target)
+        if task.sites is not None
+        else model.predict_proba(task.X_target),
+        "auto, encoded": auto(numbers, seed).predict_proba(numbers.X_target),
+        "auto, shares given": auto(task, seed, target_shares=shares).predict_proba(task.X_target),
+    }
+    keys = {"data": task.data, "task": task.name}
+    return [keys | {"model": str(name)} | scores(task, P) for name, P in (each | settings).items()]
+
+
+def left_out(accuracy: pd.DataFrame) -> pd.Series:
+    """Each data set under the safe setting that does best on the others."""
+    candidates, parts = accuracy[list(map(str, SETTINGS))], []
+    for data in accuracy.index.unique("data"):
+        others = candidates.drop(index=data, level="data")
+        worst = others.sub(accuracy["plain"].drop(index=data, level="data"), axis=0).min()
+        best = others.mean()[worst >= min(SAFE, worst.max())].idxmax()
+        parts.append(candidates.loc[[data], best])
+    return pd.concat(parts)
+
+
+def accuracy_tables(tasks: list[TableTask], seeds: int, jobs: int) -> None:
+    runs = Parallel(jobs)(delayed(run)(task, seed) for task in tasks for seed in range(seeds))
+    results = pd.DataFrame([row for rows in runs for row in rows])
+    means = results.groupby(["data", "task", "model"], sort=False).mean()
+    accuracy = means["accuracy"].unstack(sort=False)
+    accuracy["auto, data set left out"] = left_out(accuracy)
+    accuracy = accuracy.drop(columns=list(map(str, SETTINGS)))
+    each = accuracy[["plain", "auto", "auto, shares given"]].join(
+        means["log loss"].unstack()[["auto", "auto, shares given"]].add_prefix("log loss: ")
+    )
+    show(f"Each task, over {seeds} seed(s)", each)
+    table = means.groupby("model").mean().reindex(accuracy.columns).assign(accuracy=accuracy.mean())
+    gains = accuracy.sub(accuracy["plain"], axis=0)
+    show("Means", table.assign(worst=gains.min(), below=(gains < 0).sum()), 3)
+
+
+def against_skada(tasks: list[TableTask]) -> None:
+    rows = {}
+    for task in map(encoded, tasks):
+        classes, last = np.unique(task.y), plain(0)[-1]
+        y, y_target = (np.searchsorted(classes, labels) for labels in (task.y, task.y_target))
+        one = [Task(task.name, task.X, y, task.X_target, y_target)]
+        with warnings.catch_warnings(action="ignore"):
+            rows[task.data, task.name] = {
+                "plain": 100 * last.fit(task.X, y).score(task.X_target, y_target)
+            }
+        rows[task.data, task.name] |= {
+            name: peer.shallow(adapter, {}, plain(0)[-1], one)["accuracy"]
+            for name, adapter in [("reweighting", "DiscriminatorReweight"), ("CORAL", "CORAL")]
+        }
+    table = pd.DataFrame(rows).T
+    worst = table.sub(table["plain"], axis=0).min()
+    show("skada's methods around plain", pd.DataFrame({"accuracy": table.mean(), "worst": worst}))
+
+
+def fit_reading(task: TableTask) -> dict[str, float]:
+    warnings.simplefilter("ignore")
+    return fastest(lambda: auto(task, 0), 1)
+
+
+def speed(tasks: list[TableTask], folder: str) -> None:
+    warnings.simplefilter("ignore")
+    rows = {}
+    for task in tasks:
+        seconds = []
+        for fit in lambda t: plain(0).fit(t.X, t.y), lambda t: auto(t, 0):
+            start, model, row = time.perf_counter(), fit(task), task.X_target[:1]
+            took = time.perf_counter() - start
+            seconds.append(
+                [took, fastest(lambda m=model, r=row: m.predict_proba(r), 20)["seconds"]]
+            )
+        rows[task.data, task.name] = np.divide(seconds[1], seconds[0])
+    ratios = pd.DataFrame(rows, index=["fit", "predict one row"]).T
+    show("Time, as a multiple of plain's", ratios.agg(["median", "max"]))
+
+    rain = (
+        pd.read_csv(f"{folder}/weatherAUS.csv.zip")
+        .dropna(subset="RainTomorrow")
+        .drop(columns="RISK_MM")
+    )
+    y, readings = rain.pop("RainTomorrow").to_numpy(), []
+    for step in 30, 3:
+        task = TableTask(
+            "", "", rain[:90_000:step], y[:90_000:step], None, rain[90_000:135_000:step], y[:0]
+        )
+        readings.append(pd.Series(isolated(fit_reading, task)))
+    show(
+        "Growth from 3,000 to 30,000 source rows",
+        (readings[1] / readings[0])[["seconds", "added MB"]].to_frame("").T,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", help="the tables, laid out as docs/datasets.md says")
+    parser.add_argument(
+        "--parts", nargs="+", choices=["accuracy", "skada", "speed"], default=["accuracy"]
+    )
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--jobs", type=int, default=1)
+    args = parser.parse_args()
+    try:
+        tasks = classification(args.folder)
+    except OSError as error:
+        parser.exit(1, f"error: {error}\n")
+    if "accuracy" in args.parts:
+        accuracy_tables(tasks, args.seeds, args.jobs)
+    if "skada" in args.parts:
+        isolated(against_skada, tasks)
+    if "speed" in args.parts:
+        speed(tasks, args.folder)
+
+
+if __name__ == "__main__":
+    main()

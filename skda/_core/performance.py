@@ -1,0 +1,166 @@
+"""How well predictions for the target do, from their probabilities and any labels.
+
+The truth is taken to follow the model's own logits, with three unknown faults: the classes have
+other offsets, the logits are too sharp or too flat, and the predicted class is right more or less
+often than they say. Each value of the faults implies a confusion matrix. Without labels, the
+spread of the metric is that of our prior on them. Labels narrow it, and as they grow the last
+fault makes the estimate their own hit rate, however wrong the model is.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+from scipy.special import log_softmax, softmax
+
+from .calibration import centered_logits
+from .numeric.blocks import row_blocks
+from .typing import Array
+
+METRICS = ("accuracy", "balanced_accuracy", "precision", "recall")
+
+#: Labels are there to catch the tasks that the prior does not fit, so the interval trusts it less.
+_WARINESS = 1.9
+_N_DRAWS = 400
+_MAX_ENTRIES = 10**5
+
+
+class Judged(NamedTuple):
+    """Rows with their probabilities and predicted codes; any labels took no part in those."""
+
+    P: Array
+    predicted: Array
+    y: Array | None = None
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """The prior deviations of the faults, in log-odds."""
+
+    offsets: float
+    sharpness: float
+    rightness: float
+    #: The prior mean of ``rightness``.
+    modesty: float = 0.0
+
+
+class Estimate(NamedTuple):
+    """The middle and the ends of a 90% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+def _logits(rows: Judged, doubt: Doubt, faults: Array) -> Array:
+    """For each row of ``faults``, which are in units of their deviations."""
+    own = centered_logits(rows.P)
+    chosen = np.eye(own.shape[1])[rows.predicted]
+    sharpness, rightness, offsets = faults[:, :1, None], faults[:, 1:2, None], faults[:, None, 2:]
+    return (
+        own * (1 + doubt.sharpness * sharpness)
+        + (doubt.modesty + doubt.rightness * rightness) * chosen
+        + doubt.offsets * offsets
+    )
+
+
+def _posterior(labeled: Judged, doubt: Doubt) -> tuple[Array, Array]:
+    """The mode and the precision of the faults, by Laplace's approximation."""
+    own = centered_logits(labeled.P)
+    n_classes = own.shape[1]
+    # The logits' derivatives by the first two faults; those by the offsets are a constant.
+    slopes = np.stack(
+        [doubt.sharpness * own, doubt.rightness * np.eye(n_classes)[labeled.predicted]], axis=2
+    )
+    Y = np.eye(n_classes)[labeled.y]
+
+    def loss(faults: Array) -> tuple[float, Array]:
+        log_p = log_softmax(_logits(labeled, doubt, faults[None])[0], axis=1)
+        residual = np.exp(log_p) - Y
+        gradient = np.r_[
+            np.einsum("ic,ick->k", residual, slopes), doubt.offsets * residual.sum(axis=0)
+        ]
+        return faults @ faults / 2 - np.sum(Y * log_p), faults + gradient
+
+    mode = optimize.minimize(loss, np.zeros(2 + n_classes), jac=True, method="L-BFGS-B").x
+    Q = softmax(_logits(labeled, doubt, mode[None])[0], axis=1)
+    weighted = Q[..., None] * slopes
+    means = np.hstack([weighted.sum(axis=1), doubt.offsets * Q])
+    cross = doubt.offsets * weighted.sum(axis=0)
+    second = np.block(
+        [
+            [np.einsum("ick,icl->kl", weighted, slopes), cross.T],
+            [cross, np.diag(doubt.offsets**2 * Q.sum(axis=0))],
+        ]
+    )
+    return mode, np.eye(len(mode)) + second - means.T @ means
+
+
+def _metric(name: str, hits: Array, actual: Array, predicted: Array) -> tuple[Array, Array]:
+    """Its value for each draw, and the part of the rows that it rests on.
+
+    The arguments are parts of all rows, by class. Precision and recall are the last class's.
+    """
+    if name == "accuracy":
+        return hits.sum(axis=1), np.ones(len(hits))
+    if name == "balanced_accuracy":
+        return np.mean(hits / actual, axis=1), actual.shape[1] ** 2 / np.sum(1 / actual, axis=1)
+    base = actual[:, -1] if name == "recall" else np.full(len(hits), predicted[-1])
+    return hits[:, -1] / np.maximum(base, 1e-12), base
+
+
+def _representatives(rows: Judged) -> tuple[Judged, Array]:
+    """Rows spread over each predicted class's confidences, and the part that each stands for."""
+    n, n_classes = rows.P.shape
+    limit = max(8, _MAX_ENTRIES // (_N_DRAWS * n_classes**2))
+    index, parts = [], []
+    for c in np.unique(rows.predicted):
+        own = np.flatnonzero(rows.predicted == c)
+        size = min(len(own), limit)
+        index.append(
+            own[np.argsort(rows.P[own, c])[((np.arange(size) + 0.5) * len(own) / size).astype(int)]]
+        )
+        parts.append(np.full(size, len(own) / size / n))
+    chosen = np.concatenate(index)
+    return Judged(rows.P[chosen], rows.predicted[chosen]), np.concatenate(parts)
+
+
+def _draws(
+    target: Judged, n_target: int, doubt: Doubt, labeled: Judged | None, metric: str
+) -> Array:
+    """Values that the metric may have."""
+    rng, n_classes = np.random.default_rng(0), target.P.shape[1]
+    faults = rng.standard_normal((_N_DRAWS // 2, 3 + n_classes))
+    faults = np.vstack([faults, -faults]) / faults.std(axis=0)
+    luck, faults = faults[:, 0], faults[:, 1:]
+    if labeled is not None:
+        mode, precision = _posterior(labeled, doubt)
+        faults = mode + faults @ np.linalg.inv(np.linalg.cholesky(precision))
+    rows, parts = _representatives(target)
+    chosen = parts[:, None] * np.eye(n_classes)[rows.predicted]
+    hits, actual = np.empty((2, _N_DRAWS, n_classes))
+    for block in row_blocks(_N_DRAWS, rows.P.size):
+        Q = softmax(_logits(rows, doubt, faults[block]), axis=2)
+        hits[block], actual[block] = np.einsum("dic,ic->dc", Q, chosen), parts @ Q
+    values, base = _metric(metric, hits, actual, chosen.sum(axis=0))
+    # The target's own rows are a sample too.
+    noise = np.sqrt(np.abs(values * (1 - values)) / np.maximum(n_target * base, 1))
+    return np.clip(values + noise * luck, 0, 1)
+
+
+def estimate_performance(
+    target: Judged,
+    n_target: int,
+    doubt: Doubt,
+    labeled: Judged | None = None,
+    metric: str = "accuracy",
+) -> Estimate:
+    """The metric on a target of ``n_target`` rows, of which ``target`` is a sample."""
+    values = _draws(target, n_target, doubt, labeled, metric)
+    estimate = float(np.median(values))
+    if labeled is not None:
+        wary = replace(doubt, rightness=_WARINESS * doubt.rightness)
+        values = _draws(target, n_target, wary, labeled, metric)
+    low, high = np.quantile(values, [0.05, 0.95]).tolist()
+    return Estimate(estimate, min(low, estimate), max(high, estimate))

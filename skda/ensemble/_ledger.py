@@ -1,0 +1,156 @@
+"""What a fitted ensemble knows about its target: a sample of opinions, and the labels so far."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._core.numeric.blocks import draw_by_weight
+from .._core.performance import Doubt, Judged, estimate_performance
+from .._core.shares import shares_of
+from .._core.typing import Array
+from ._correction import Clues, Correction, Prior
+
+#: The report's prior on the model's faults, for the plain learners and for the adapting ones.
+#: The first mostly miss a change of shares. The second are too sure where they disagree and too
+#: modest where they agree: by this much in log-odds for each point of agreement from the middle.
+_PLAIN, _ADAPTING = Doubt(0.75, 0.15, 0.28, 0.15), Doubt(0.25, 0.15, 0.55)
+_MODESTY, _MIDDLE_AGREEMENT = 5.0, 0.8
+#: So many labels halve what is left of the prior's errors, as the correction learns from them.
+_HALVING_LABELS = 25
+_PLAIN_PRIOR, _ADAPTING_PRIOR = Prior(0.6, 1.0), Prior(0.2, 2.0)
+
+
+def _between(plain: Any, adapting: Any, part: float) -> Any:
+    pairs = zip(vars(plain).values(), vars(adapting).values(), strict=True)
+    return type(plain)(*((1 - part) * a + part * b for a, b in pairs))
+
+
+@dataclass(frozen=True)
+class Labels:
+    clues: Clues
+    y: Array
+    fingerprints: Array
+
+
+@dataclass(frozen=True)
+class Ledger:
+    sample: Clues
+    #: For the sample: the probabilities before any label, and the codes that each member and
+    #: the model without adaptation predict.
+    P: Array
+    votes: Array
+    weights: Array
+    unadapted: Array
+    n_target: int
+    adapting: float
+    known_shares: Array | None
+    costs: Array | float
+    #: Whether different cases often have equal rows. If not, a row that comes twice is one case.
+    rows_repeat: bool
+    seed: int
+    labels: Labels | None = None
+    correction: Correction | None = None
+    #: The labelled rows' probabilities, each by a correction that did not see its label.
+    held_out: Array | None = None
+
+    @property
+    def n_labels(self) -> int:
+        return 0 if self.labels is None else len(self.labels.y)
+
+    def with_labels(self, new: Labels) -> "Ledger":
+        if (old := self.labels) is not None:
+            new = Labels(
+                old.clues + new.clues,
+                np.r_[old.y, new.y],
+                np.r_[old.fingerprints, new.fingerprints],
+            )
+        # Sorted, so that the result does not depend on the calls that the labels came in.
+        order = np.lexsort((new.y, new.fingerprints))
+        if not self.rows_repeat:
+            order = order[
+                np.r_[True, (np.diff(new.fingerprints[order]) != 0) | (np.diff(new.y[order]) != 0)]
+            ]
+        labels = Labels(new.clues[order], new.y[order], new.fingerprints[order])
+        groups = (
+            np.arange(len(order))
+            if self.rows_repeat
+            else np.unique(labels.fingerprints, return_inverse=True)[1]
+        )
+        prior = _between(_PLAIN_PRIOR, _ADAPTING_PRIOR, self.adapting)
+        if self.known_shares is not None:
+            prior = replace(prior, offsets=_ADAPTING_PRIOR.offsets)
+        correction, held_out = Correction.fit(labels.clues, labels.y, groups, prior)
+        return replace(self, labels=labels, correction=correction, held_out=held_out)
+
+    def _judged(self, P: Array, y: Array | None = None) -> Judged:
+        return Judged(P, (P * self.costs).argmax(axis=1), y)
+
+    def _current(self) -> Array:
+        return self.P if self.correction is None else self.correction(self.sample)
+
+    def _doubt(self) -> Doubt:
+        agreement = self.weights @ np.mean(self.votes == self.P.argmax(axis=1), axis=1)
+        adapting = replace(_ADAPTING, modesty=_MODESTY * (agreement - _MIDDLE_AGREEMENT))
+        doubt, left = (
+            _between(_PLAIN, adapting, self.adapting),
+            1 / (1 + self.n_labels / _HALVING_LABELS),
+        )
+        offsets = doubt.offsets if self.known_shares is None else _ADAPTING.offsets
+        return replace(doubt, offsets=offsets * left, modesty=doubt.modesty * left)
+
+    def findings(self) -> dict[str, Any]:
+        """The fields of the report that labels change."""
+        now, labeled = self._judged(self._current()), None
+        if self.labels is not None and self.held_out is not None:
+            labeled = self._judged(self.held_out, self.labels.y)
+        estimate, *interval = estimate_performance(
+            now, self.n_target or len(now.P), self._doubt(), labeled
+        )
+        likeliest = now.P.argmax(axis=1)
+        agreements = np.mean(self.votes == likeliest, axis=1)
+        return {
+            "target_shares": shares_of(likeliest, now.P.shape[1])
+            if self.known_shares is None
+            else self.known_shares,
+            "agreement": float(self.weights @ agreements),
+            "changed": float(np.mean(likeliest != self.unadapted)),
+            "estimated_accuracy": estimate,
+            "n_labels": self.n_labels,
+            "_interval": tuple(interval),
+            "_agreements": agreements.tolist(),
+        }
+
+    def least_probability(self, coverage: float) -> float:
+        """The threshold for a class to enter a set that holds the truth at this rate."""
+        rank = math.ceil((self.n_labels + 1) * coverage - 1e-9)
+        if self.labels is not None and self.held_out is not None and rank <= self.n_labels:
+            return float(np.sort(self.held_out[np.arange(self.n_labels), self.labels.y])[-rank])
+        # Too few labels for that rank, so the model's own probabilities stand in for them.
+        P = self._current()
+        others = np.sort(P, axis=1)[:, :-1].ravel()
+        others.sort()
+        n_left_out = np.searchsorted(np.cumsum(others), (1 - coverage) * len(P))
+        return float(others[n_left_out]) if n_left_out < len(others) else 1.0
+
+    def unlabeled(self, fingerprints: Array) -> Array:
+        """The positions of those rows that have no label yet."""
+        known = Counter([] if self.labels is None else self.labels.fingerprints.tolist())
+        fresh = []
+        for position, mark in enumerate(fingerprints.tolist()):
+            if known[mark] <= 0:
+                fresh.append(position)
+            elif self.rows_repeat:
+                known[mark] -= 1
+        return np.array(fresh, dtype=int)
+
+
+def spread_sample(P: Array, size: int, rng: np.random.Generator) -> Array:
+    """Positions spread over the predicted classes and confidences; each row is equally likely.
+
+    This is systematic sampling, from a random start along the sorted rows.
+    """
+    order = np.lexsort((rng.random(len(P)), P.max(axis=1).round(2), P.argmax(axis=1)))
+    return rng.permutation(order[draw_by_weight(size, np.ones(len(P)), rng)])

@@ -1,0 +1,271 @@
+"""Frames as they are, several sites, and the report of what moved."""
+
+import datetime
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import sklearn
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from scipy.stats import ks_2samp
+from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+import skda
+from skda._core.table import TableEncoder
+from skda.base import Domain
+from skda.datasets import make_shift
+from skda.ensemble._sites import choose_by_sites
+from skda.ensemble._taming import Tamer
+
+HOSTILE = "<b>$x$</b>"
+
+
+def patients(n, seed, older=0.0):
+    """Overlapping classes, with the true risk."""
+    rng = np.random.default_rng(seed)
+    age, smoker = rng.normal(50 + older, 10, n), rng.random(n) < 0.3
+    ward = rng.choice(["heart", "lung", "skin"], n)
+    risk = expit((age - 50) / 8 + 1.5 * smoker + 1.5 * (ward == "heart") - 1)
+    frame = pd.DataFrame(
+        {
+            "age": np.where(rng.random(n) < 0.05, np.nan, age),
+            "smoker": smoker,
+            "ward": pd.Series(ward).mask(rng.random(n) < 0.05),
+            "seen": pd.Timestamp("2020")
+            + pd.to_timedelta(400 * seed + rng.integers(365, size=n), "D"),
+            HOSTILE: rng.standard_normal(n),
+            "code": [f"P{seed}-{i}" for i in range(n)],
+        }
+    )
+    return frame, (rng.random(n) < risk).astype(int), risk
+
+
+X, y, _ = patients(800, 0)
+Xt, yt, RISK = patients(600, 1, older=10)
+
+
+def fit(X=X, y=y, X_target=Xt, params=(), **arguments):
+    model = skda.AutoAdaptClassifier(preset="fast", random_state=0, **dict(params))
+    return model.fit(X, y, X_target=X_target, **arguments)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit()
+
+
+def test_another_population_keeps_its_risks(model):
+    assert model.report_.adapting == 0
+    assert np.abs(model.predict_proba(Xt)[:, 1] - RISK).mean() < 0.09
+
+
+def test_known_shares_improve_the_risks():
+    keep = (yt == 0) | (np.arange(600) % 6 == 0)
+    target, truth = Xt[keep], yt[keep]
+    without, given = (
+        fit(X_target=target, params={"target_shares": s}) for s in (None, np.bincount(truth))
+    )
+    assert log_loss(truth, given.predict_proba(target)) < 0.8 * log_loss(
+        truth, without.predict_proba(target)
+    )
+
+
+FORMS = {
+    "polars": pl.from_pandas,
+    "pyarrow": pa.Table.from_pandas,
+    "nullable": lambda frame: frame.convert_dtypes(),
+    "categories": lambda frame: frame.astype({"ward": "category"}),
+    "objects": lambda frame: frame.to_numpy(object),
+    "dates as text": lambda frame: frame.assign(seen=frame["seen"].astype(str)),
+    "dates with a zone": lambda frame: frame.assign(seen=frame["seen"].dt.tz_localize("UTC")),
+    "question marks": lambda frame: frame.assign(
+        age=[repr(v) if v == v else "?" for v in frame["age"]]
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_of_a_table_gives_the_same_model(model, form):
+    found = fit(form(X), y, form(Xt)).predict_proba(form(Xt))
+    assert_allclose(found, model.predict_proba(Xt), atol=1e-5)
+
+
+def test_an_encoded_table_is_as_safe():
+    source, target = (
+        pd.get_dummies(A[["age", "smoker", "ward"]]).fillna(50).to_numpy(float) for A in (X, Xt)
+    )
+    model = fit(source, y, target)
+    assert model.report_.adapting == 0
+    assert np.abs(model.predict_proba(target)[:, 1] - RISK).mean() < 0.09
+
+
+def test_one_row_may_have_any_dtypes(model):
+    row = Xt[:1].assign(age=None, ward=np.nan, seen=datetime.date(2021, 5, 1))
+    whole = pd.concat([Xt[:1].assign(age=np.nan, ward=None, seen=pd.Timestamp("2021-05-01")), Xt])
+    assert_allclose(model.predict_proba(row), model.predict_proba(whole)[:1])
+    with pytest.raises(ValueError, match="X, column 'age'.*'old'"):
+        model.predict(Xt[:1].assign(age="old"))
+
+
+@pytest.mark.parametrize("side", ["X", "X_target"])
+@pytest.mark.parametrize("column", ["ward", "seen", HOSTILE])
+def test_a_column_that_one_domain_lacks_is_not_used(side, column):
+    tables = {"X": X, "X_target": Xt}
+    tables[side] = tables[side].assign(**{column: None})
+    model = fit(**tables)
+    assert_allclose(model.predict_proba(Xt), model.predict_proba(Xt.assign(**{column: None})))
+    assert f"Column {column!r} is missing in" in str(model.report_)
+
+
+@pytest.mark.parametrize("name, step", [("row", 1), ("patient_id", 1000)])
+def test_an_identifier_that_leaks_the_label_is_not_used(model, name, step):
+    ids = step * np.argsort(np.argsort(y, kind="stable"))
+    leaky = fit(
+        X.assign(**{name: ids}), y, target := Xt.assign(**{name: step * np.arange(800, 1400)})
+    )
+    assert_allclose(leaky.predict_proba(target), model.predict_proba(Xt), atol=1e-6)
+    assert f"{name!r} is not used" in str(leaky.report_)
+
+
+def test_free_text_is_read_as_words():
+    def notes(labels):
+        return pd.DataFrame(
+            {"note": [f"case {i} looks {('fine', 'grave')[v]}" for i, v in enumerate(labels)]}
+        )
+
+    assert fit(notes(y), y, notes(yt)).score(notes(yt), yt) == 1
+
+
+@pytest.mark.parametrize("kind", ["constant", "timestamp"])
+def test_a_stray_column_does_no_harm(kind):
+    rows, labels = load_breast_cancer(return_X_y=True)
+    noise = np.random.default_rng(0).normal(50, 20, 284)
+    ours, theirs = (
+        (np.zeros(285), noise) if kind == "constant" else np.split(1e9 + np.arange(569) / 7, [285])
+    )
+    model, target = (
+        skda.make_pipeline(
+            StandardScaler(), skda.AutoAdaptClassifier(preset="fast", random_state=0)
+        ),
+        np.c_[rows[1::2], theirs],
+    )
+    assert (
+        model.fit(np.c_[rows[::2], ours], labels[::2], X_target=target).score(target, labels[1::2])
+        > 0.945
+    )
+    assert model.report_.columns.index[0] == 30
+
+
+def test_the_report_says_what_moved():
+    target = Xt.assign(
+        ward=Xt["ward"].replace("skin", "<i>eye"), smoker=Xt["smoker"].where(Xt.index % 2 == 0)
+    )
+    report = fit(X_target=target).report_
+    columns = report.columns
+    assert columns.index[0] == "seen" and columns["reliance"].idxmax() == "age"
+    assert columns.loc["age", "shift"] == pytest.approx(
+        ks_2samp(X["age"].dropna(), Xt["age"].dropna()).statistic
+    )
+    assert columns.loc["ward", "new categories"] == ["<i>eye"]
+    assert columns.loc["smoker", "missing in target"] == 0.5
+    html = report._repr_html_()
+    assert (
+        "&lt;i&gt;eye" in html and "&lt;b&gt;" in html and "<i>" not in html and "<b>" not in html
+    )
+    axes = report.plot()
+    assert r"<b>\$x\$</b>" in [label.get_text() for label in axes.get_yticklabels()]
+    assert axes.patches[0].get_width() == columns["shift"].iloc[0]
+
+
+def test_rows_of_a_new_class_are_unfamiliar():
+    Xs, ys, Xt, yt = make_shift(n_classes=4, n_features=8, n_source=600, strength=0, random_state=0)
+    Xt[yt == 3] *= 2
+    with pytest.warns(UserWarning, match="unlike any source row"):
+        rows = fit(Xs[ys < 3], ys[ys < 3], Xt).report_.unfamiliar_rows
+    assert np.mean(yt[rows] == 3) > 0.9 and len(rows) > 0.7 * np.sum(yt == 3)
+
+
+def test_the_plain_learners_keep_no_rows():
+    rng = np.random.default_rng(0)
+    source, target = rng.standard_normal((2, 800, 3))
+    saved = pickle.dumps(fit(source, source[:, 0] + rng.standard_normal(800) > 0, target))
+    for dtype in np.float32, np.float64:
+        assert not any(
+            row.astype(dtype)[:2].tobytes() in saved for row in np.r_[source[:50], target[:50]]
+        )
+
+
+def instruments(offsets, seed):
+    """The same population, measured at each site with another offset."""
+    rng, site = np.random.default_rng(seed), np.arange(300 * len(offsets)) % len(offsets)
+    truth = rng.standard_normal((len(site), 3))
+    labels = truth[:, 0] + 0.6 * rng.standard_normal(len(site)) > 0
+    return truth + np.array(offsets)[site, None] * [1, 0, 0], labels, site
+
+
+def test_sites_show_when_to_scale():
+    (source, labels, site), (target, truth, _) = instruments([-2, 0, 2], 0), instruments([3], 1)
+    pooled, told = (
+        fit(source, labels, target, source_domain=s).score(target, truth) for s in (None, site)
+    )
+    assert told > max(0.78, pooled + 0.1)
+
+
+def test_sites_show_when_not_to_scale():
+    site = pd.qcut(X["age"].fillna(50) + 5 * X[HOSTILE], 4, labels=list("abcd"))
+    members = fit(source_domain=site).report_.members
+    assert members.filter(like="aligned", axis=0)["weight"].sum() < 0.1
+
+
+def test_sites_like_the_target_count_more():
+    def clinic(kind, seed):
+        rows = np.random.default_rng(seed).standard_normal((300, 2)) + [0, 1.5 * kind]
+        return rows, rows[:, 0] > 0.8 * kind
+
+    (*sites, (target, _)) = [clinic(kind, seed) for seed, kind in enumerate([-1, -1, 1, 1, 1])]
+    source, labels = map(np.concatenate, zip(*sites, strict=True))
+    tamer = Tamer(TableEncoder().fit(source), source, target, np.ones(2))
+    rows = Domain(tamer.tame(source), labels.astype(int), site=np.repeat(range(4), 300))
+    weight = choose_by_sites(
+        rows, tamer, tamer.finish(tamer.tame(target)), False, np.random.default_rng(0)
+    ).weight
+    assert weight[600:].min() > 2 * weight[:600].max()
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_sites_pass_through_a_pipeline_in_a_search(routing):
+    (source, labels, site), (target, truth, _) = instruments([-2, 0, 2], 0), instruments([3], 1)
+    model = skda.make_pipeline(
+        FunctionTransformer(), skda.AutoAdaptClassifier(preset="fast", random_state=0)
+    )
+    with (
+        sklearn.config_context(enable_metadata_routing=routing),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        search = GridSearchCV(model, {}, cv=2, error_score="raise").fit(
+            source, labels, X_target=target, source_domain=site
+        )
+    assert search.score(target, truth) > 0.78
+
+
+@pytest.mark.parametrize(
+    "site", [np.zeros(800), np.arange(800), y], ids=["one", "each row", "class"]
+)
+def test_sites_that_say_nothing_do_no_harm(model, site):
+    assert fit(source_domain=site).score(Xt, yt) > model.score(Xt, yt) - 0.02
+
+
+@pytest.mark.parametrize(
+    "site, cause", [("ward", "frame.column."), ([1, 2], "2 sites"), (X["ward"], "missing")]
+)
+def test_bad_sites(site, cause):
+    with pytest.raises(ValueError, match=f"source_domain: .*{cause}"):
+        fit(source_domain=site)
