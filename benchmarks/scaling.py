@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +108,17 @@ def solvers(task: Task) -> None:
         )
 
 
+def switch(task: Task) -> None:
+    """The cost on either side of each size at which solver="auto" changes its way."""
+    rows = {}
+    for name, size in product(["RLS", "ARRLS", "MEDA", "TCA, RBF"], [1800, 4000]):
+        n_source = size if name == "RLS" else size // 2
+        sides = [part(task, n_source + extra, size // 2) for extra in (0, 2)]
+        below, above = (pd.Series(isolated(fit, METHODS[name], side, False)) for side in sides)
+        rows[name, size] = (below / above)[["seconds", "added MB"]]
+    show("Cost at this many rows, as a multiple of that at two more", pd.DataFrame(rows).T)
+
+
 def from_memory_map(name: str, X: np.ndarray, y: np.ndarray, path: Path) -> dict[str, float]:
     model = getattr(skda, name)()
     if not is_classifier(model):
@@ -135,7 +147,7 @@ def huge(n: int) -> None:
 
 
 def main() -> None:
-    parts = ["digits", "solvers", "huge"]
+    parts = ["digits", "solvers", "switch", "huge"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--figure", help="where to save the plot of the growth")
@@ -145,6 +157,8 @@ def main() -> None:
         full_size(usps_to_mnist(), args.figure)
     if "solvers" in args.parts:
         solvers(usps_to_mnist())
+    if "switch" in args.parts:
+        switch(usps_to_mnist())
     if "huge" in args.parts:
         huge(args.rows)
 

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from skda.ensemble import _learners
+
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -15,3 +17,10 @@ def real_data():
     if not home or not Path(home, "office_caltech").is_dir():
         pytest.skip("SKDA_DATA does not point at a filled download cache")
     return Path(home)
+
+
+@pytest.fixture
+def few_trees(monkeypatch):
+    """The ensemble's learners with a tenth of their trees, as ``TINY`` shortens the networks."""
+    for constant in "_TREES", "_ROUNDS", "_DEEP_ROUNDS":
+        monkeypatch.setattr(_learners, constant, getattr(_learners, constant) // 10)

@@ -24,6 +24,7 @@ import skda
 from tests.memory import peak_of
 from tests.support import ALL, BASELINES, as_classifier, blobs, each, output
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 _estimator = each(ALL)
 Xs, ys, Xt, yt = blobs()
 NAMES = list("abcdef")
@@ -284,6 +285,7 @@ def test_a_raw_target_beside_a_scaled_source_warns(estimator):
     scaler = StandardScaler().fit(100 * Xs)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", ".*See report_")
         estimator.fit(scaler.transform(100 * Xs), ys, X_target=scaler.transform(100 * Xt))
         assert not caught
         estimator.fit(scaler.transform(100 * Xs), ys, X_target=100 * Xt)

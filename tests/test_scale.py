@@ -44,7 +44,7 @@ def test_nothing_is_n_by_n(estimator):
 
 
 @pytest.mark.parametrize("estimator", ALL, ids=label)
-def test_wide_sparse_rows_are_not_made_dense(estimator):
+def test_wide_sparse_rows_are_not_made_dense(estimator, few_trees):
     rng = np.random.default_rng(0)
     n, width, y = 2100, 30_000, np.arange(2100) % 2
     columns = np.c_[rng.integers(4, width, (n, 5)), y, y + 2].ravel()

@@ -11,7 +11,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import skda
 from tests.support import ALL, DEEP, SHALLOW, blobs, label
 
-pytestmark = pytest.mark.filterwarnings("ignore::skda.NoTargetWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::skda.NoTargetWarning"),
+    pytest.mark.usefixtures("few_trees"),
+]
 
 
 def _reversed_rows(X):

@@ -63,7 +63,7 @@ def _refuse_unread(values: Array, unread: Array, expected: str) -> None:
     strange = [key for key in as_keys(values[unread]) if key is not None]
     if strange:
         raise ValueError(
-            f"it holds strings or other objects, such as {strange[0]!r}, where fit had "
+            f"it holds strings, dates or other objects, such as {strange[0]!r}, where fit had "
             f"{expected}. Convert them, or make them missing values."
         )
 

@@ -108,10 +108,13 @@ def missed_scaling(X: Matrix, X_target: Matrix) -> list[str]:
     columns = spaced_rows(X.shape[1], 32)
     mean, variance = column_moments([X[:, columns]])
     varies = variance > 0
-    if not varies.any() or np.abs(mean).max() > 1e-4 or np.abs(variance[varies] - 1).max() > 1e-3:
+    if not (
+        varies.any() and np.abs(mean).max() <= 1e-4 and np.abs(variance[varies] - 1).max() <= 1e-3
+    ):
         return []
     mean, variance = column_moments([_sample(X_target)[:, columns]])
-    if 1 / 16 < np.median((mean**2 + variance)[varies]) < 16:
+    size = np.median((mean**2 + variance)[varies])
+    if not (size <= 1 / 16 or size >= 16):
         return []
     return [
         "X is standardised, but X_target is on a very different scale. Did X_target miss a "

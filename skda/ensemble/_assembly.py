@@ -30,7 +30,7 @@ _LEAST_PART = 0.1
 _SAME_SHARES = 0.04
 #: The baselines' part beside the adapting members: where the domains look alike, and where not.
 _DISTANCES, _UNADAPTED = (0.2, 0.6), (0.4, 0.07)
-#: With two classes a wrong guess at the shares misleads all adapting members at once.
+#: With two classes that overlap, a wrong guess at the shares misleads every adapting member.
 _UNADAPTED_FOR_TWO = 0.25
 #: An average of adapting members is flatter than they are. Matching known shares undoes that.
 _SHARPNESS = 1.5
@@ -63,7 +63,7 @@ class Assembly:
         self.n_target = 0 if self.target is None else self.target.shape[0]
         self.mixture, self.sites = Mixture(self.encoder), SiteChoices()
         #: The part of the built-in members' vote that the adapting ones hold.
-        self.adapting = 0.0
+        self.adapting = self.clusters = 0.0
 
     def fit(self) -> Mixture:
         if self.params["preset"] is not None:
@@ -79,6 +79,7 @@ class Assembly:
                 self.n_target,
                 self.seed,
                 self.params["device"],
+                self._two_overlap,
             )
             self.notes += notes
         if own or built_in:
@@ -92,6 +93,11 @@ class Assembly:
             )
         self._follow_shares()
         return self.mixture
+
+    @property
+    def _two_overlap(self) -> bool:
+        """Whether there are two classes, and nothing has shown them to be well apart."""
+        return len(self.classes) == 2 and not self.clusters
 
     def _fit_plain(self) -> None:
         """Weigh the evidence for adapting, and fit the plain learners unless it is complete."""
@@ -111,13 +117,14 @@ class Assembly:
             return
         trial = try_learners(replace(tamed, X=tamer.finish(tamed.X)), Z_target, self.seed, self.rng)
         is_quantity = np.isin(np.arange(len(strength)), tamer.columns[tamer.graded])
-        clusters = weight_for_clusters(trial.rehearsal, strength, is_quantity)
-        self.adapting = max(self.adapting, clusters)
+        self.clusters = weight_for_clusters(trial.rehearsal, strength, is_quantity)
+        self.adapting = max(self.adapting, self.clusters)
         if self.adapting < _LEAST_PART or self.n_target < MIN_ROWS_TO_ALIGN:
             self.adapting = 0.0
         self.mixture.plain = PlainVote.fit(tamed, tamer, trial, self.sites, self.seed)
-        # Only ever flatter: a model is seldom too modest in another domain.
-        factor = min(1.0, calibrate(logarithm(trial.P), trial.held.y, trial.held.weight)[0])
+        factor = calibrate(logarithm(trial.P), trial.held.y, trial.held.weight)[0]
+        # A far domain deserves less confidence than the source, so it is sharpened only in part.
+        factor = min(factor, factor ** (1 - self.distance / 2))
         self.mixture.sharpness = self.adapting + (1 - self.adapting) * factor
 
     def _training(self) -> Training:
@@ -157,7 +164,7 @@ class Assembly:
         # Each of the user's members counts as one method, of which the built-in ones are three.
         theirs = len(own.members) / (len(own.members) + 3 * bool(built_in.members or plain))
         unadapted = float(np.interp(self.distance, _DISTANCES, _UNADAPTED))
-        if len(self.classes) == 2 and self.known_shares is None:
+        if self._two_overlap and self.known_shares is None:
             unadapted = max(unadapted, _UNADAPTED_FOR_TWO)
         built_in.weigh(unadapted, (1 - theirs) * self.adapting)
         own.weigh(0.0, theirs)

@@ -139,7 +139,9 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
         """Wild rows are sought once the table is numbers, and the report names stray columns."""
         if all(X is not None and holds_vectors(X) for X in (data.X, data.X_target)):
-            for message in missed_scaling(data.X, data.X_target):
+            with np.errstate(invalid="ignore"):  # Infinity is refused when the rows are encoded.
+                messages = missed_scaling(data.X, data.X_target)
+            for message in messages:
                 warnings.warn(message, stacklevel=5)
         return data
 

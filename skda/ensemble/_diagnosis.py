@@ -81,9 +81,13 @@ def diagnose(
     rows = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // n_classes), fit.rng)
     opinions = [(member, P[rows]) for member, P in fit.opinions]
     marks = fingerprints(target.X[rows[spaced_rows(len(rows), 500)]])
+    P = softmax(fit.mixture.logits(opinions), axis=1)
+    agreements = [
+        np.mean(Q.argmax(axis=1) == P.argmax(axis=1)) for m, Q in opinions if m.view is not None
+    ]
     ledger = Ledger(
         sample=clues_of(fit.mixture, target.X[rows], opinions),
-        P=softmax(fit.mixture.logits(opinions), axis=1),
+        P=P,
         votes=np.array(
             [P.argmax(axis=1) for _, P in opinions], dtype=np.min_scalar_type(n_classes)
         ),
@@ -91,6 +95,7 @@ def diagnose(
         unadapted=before.predicted[rows],
         n_target=n_rows(tables[1]) if fit.n_target else 0,
         adapting=fit.adapting,
+        agreement=float(np.mean(agreements or [1.0])),
         known_shares=fit.known_shares,
         costs=costs,
         rows_repeat=len(np.unique(marks)) < 0.8 * len(marks),

@@ -16,9 +16,9 @@ from ._taming import MIN_ROWS_TO_ALIGN, Alignment
 _MAX_ROWS = 2000
 _MAX_COLUMNS = 500
 _MAX_NEW_CATEGORIES = 20
-#: A row is unfamiliar if it is farther from the source than this part of the source's own rows
-#: are from the others, by this factor.
-_ORDINARY, _FARTHER = 0.99, 1.2
+#: A row is unfamiliar if it is farther from its source neighbours than this part of the source is.
+_ORDINARY = 0.99
+_NEIGHBORS = 5
 
 
 def _separation(source: Matrix, target: Matrix) -> Array:
@@ -109,10 +109,13 @@ def is_unfamiliar(source: Matrix, target: Matrix, strength: Array) -> Array:
     )
     importance = np.sqrt(strength[columns] + (strength[columns].mean() or 1.0))
     # Copies would make every source row look close to another.
-    search = NearestNeighbors(n_neighbors=1, algorithm="brute")
+    search = NearestNeighbors(n_neighbors=_NEIGHBORS, algorithm="brute")
     distinct = np.unique(source, axis=0) * importance
-    if len(distinct) < 2:
+    if len(distinct) <= _NEIGHBORS:
         return np.zeros(len(target), dtype=bool)
-    limit = _FARTHER * np.quantile(search.fit(distinct).kneighbors()[0], _ORDINARY)
+    limit = np.quantile(search.fit(distinct).kneighbors()[0].mean(axis=1), _ORDINARY)
     forms = target, Alignment.between(target, source)(target)
-    return np.min([search.kneighbors(Z * importance)[0][:, 0] for Z in forms], axis=0) > limit
+    return (
+        np.min([search.kneighbors(Z * importance)[0].mean(axis=1) for Z in forms], axis=0)
+        > limit + 1e-6
+    )

@@ -22,8 +22,9 @@ _VOICES = (15, 30)
 _OVERLAP = (0.2, 0.1)
 #: With so few telling columns, moving the domains together is just moving a threshold.
 _COLUMNS = (2, 4)
-#: The rise in the learners' doubt from source to target. Without one, there is nothing to mend.
-_DOUBT = (1.1, 1.4)
+#: How far the target's clusters lie from the source's in the median column, in deviations within
+#: a class. Other shares alone do not move them, and leave nothing to mend.
+_DRIFT = (0.04, 0.12)
 #: On few columns the plain learners are good enough to keep a part of the vote.
 _MOST_FOR_CLUSTERS = 0.85
 
@@ -65,6 +66,22 @@ def count_voices(source: Domain, strength: Array, rng: np.random.Generator) -> f
     return float(strength.sum() ** 2 / form) if form else 0.0
 
 
+def drift_of(source: Domain, Z_target: Array, guesses: Array) -> float:
+    """The gap between each class's rows and the target rows guessed to be of it, beyond chance."""
+    squares, spread = np.zeros((2, Z_target.shape[1]))
+    for c in np.unique(guesses):
+        ours, theirs = source.X[source.y == c], Z_target[guesses == c]
+        chance = ours.var(axis=0) * (1 / len(ours) + 1 / len(theirs))
+        squares += len(theirs) * ((theirs.mean(axis=0) - ours.mean(axis=0)) ** 2 - chance)
+        spread += len(theirs) * ours.var(axis=0)
+    varies = spread > 0
+    return (
+        float(np.sqrt(max(0.0, np.median(squares[varies] / spread[varies]))))
+        if varies.any()
+        else np.inf
+    )
+
+
 def weight_for_voices(voices: float) -> float:
     return _ramp(voices, _VOICES)
 
@@ -74,11 +91,11 @@ class Rehearsal:
     """What the plain learners showed on held-out source rows and on the target."""
 
     overlap: float
-    doubt_ratio: float
+    drift: float
 
 
 def weight_for_clusters(rehearsal: Rehearsal, strength: Array, is_quantity: Array) -> float:
-    """Well-parted classes in several measured columns, of which the learners are less sure now.
+    """Classes that are well apart in several measured columns, and that have moved.
 
     Categories do not drift as instruments do, so they count for nothing here.
     """
@@ -89,6 +106,6 @@ def weight_for_clusters(rehearsal: Rehearsal, strength: Array, is_quantity: Arra
         _MOST_FOR_CLUSTERS
         * _ramp(rehearsal.overlap, _OVERLAP)
         * _ramp(measured.sum() ** 2 / (measured @ measured), _COLUMNS)
-        * _ramp(rehearsal.doubt_ratio, _DOUBT)
+        * _ramp(rehearsal.drift, _DRIFT)
         * float(measured.sum() > strength.sum() / 2)
     )

@@ -12,7 +12,7 @@ from .._core.domains import Domain, sample_domain
 from .._core.held_out import folds
 from .._core.shares import shares_of
 from .._core.typing import Array
-from ._evidence import Rehearsal
+from ._evidence import Rehearsal, drift_of
 
 #: Smooth learners carry over to another population better than their source scores suggest, so
 #: the flexible ones start with little weight.
@@ -21,6 +21,7 @@ _PRIORS = {"linear": 1.0, "boosting": 1.0, "forest": 1.0, "deep boosting": 0.1, 
 _TOLERANCE = 0.05
 _LEAST_WEIGHT = 0.08
 _MAX_REHEARSAL_ROWS = 20_000
+_TREES, _ROUNDS, _DEEP_ROUNDS = 60, 120, 80
 
 
 def linear() -> LogisticRegression:
@@ -32,7 +33,7 @@ def make_learner(name: str, n_rows: int, seed: int, effort: float = 1.0) -> Any:
     deep = name.startswith("deep")
     if name.endswith("boosting"):
         return HistGradientBoostingClassifier(
-            max_iter=round((80 if deep else 120) * effort),
+            max_iter=round((_DEEP_ROUNDS if deep else _ROUNDS) * effort),
             learning_rate=0.1 / effort,
             max_depth=None if deep else 3,
             # A split that may choose among few columns spreads the model over all that tell.
@@ -46,7 +47,7 @@ def make_learner(name: str, n_rows: int, seed: int, effort: float = 1.0) -> Any:
         # Leaves grow with very many rows, which bounds a tree's size.
         leaf = max(1 if deep else min(5, n_rows // 60), n_rows // 5000, 1)
         return ExtraTreesClassifier(
-            round(60 * effort), min_samples_leaf=leaf, max_features=0.4, random_state=seed
+            round(_TREES * effort), min_samples_leaf=leaf, max_features=0.4, random_state=seed
         )
     return linear()
 
@@ -108,7 +109,7 @@ def try_learners(source: Domain, Z_target: Array, seed: int, rng: np.random.Gene
                 ]
             )
         )
-        on_target.append(np.concatenate([probabilities(fit, Z_target) for fit in fits]))
+        on_target.append(probabilities(fits[0], Z_target))
 
     losses = np.array([log_loss(P, held) for P in on_source])
     weights = softmax(np.log(list(_PRIORS.values())) - losses / _TOLERANCE)
@@ -117,6 +118,6 @@ def try_learners(source: Domain, Z_target: Array, seed: int, rng: np.random.Gene
     P, P_target = (np.tensordot(weights, each, 1) for each in (on_source, on_target))
     error = np.average(P.argmax(axis=1) != held.y, weights=held.weight)
     guessing = 1 - shares_of(source.y, P.shape[1], source.weight).max()
-    doubt, target_doubt = (1 - Q.max(axis=1).mean() + 1e-3 for Q in (P, P_target))
+    drift = drift_of(source, Z_target, P_target.argmax(axis=1))
     chosen = {name: float(w) for name, w in zip(_PRIORS, weights, strict=True) if w}
-    return Trial(chosen, held, P, Rehearsal(error / guessing, target_doubt / doubt))
+    return Trial(chosen, held, P, Rehearsal(error / guessing, drift))

@@ -16,8 +16,9 @@ from ._correction import Clues, Correction, Prior
 #: The report's prior on the model's faults, for the plain learners and for the adapting ones.
 #: The first mostly miss a change of shares. The second are too sure where they disagree and too
 #: modest where they agree: by this much in log-odds for each point of agreement from the middle.
+#: An average over two classes has less room to be modest in.
 _PLAIN, _ADAPTING = Doubt(0.75, 0.15, 0.28, 0.15), Doubt(0.25, 0.15, 0.55)
-_MODESTY, _MIDDLE_AGREEMENT = 5.0, 0.8
+_MODESTY, _MODESTY_FOR_TWO, _MIDDLE_AGREEMENT = 7.0, 2.5, 0.78
 #: So many labels halve what is left of the prior's errors, as the correction learns from them.
 _HALVING_LABELS = 25
 _PLAIN_PRIOR, _ADAPTING_PRIOR = Prior(0.6, 1.0), Prior(0.2, 2.0)
@@ -46,6 +47,8 @@ class Ledger:
     unadapted: Array
     n_target: int
     adapting: float
+    #: How often the members that adapt agree with the ensemble.
+    agreement: float
     known_shares: Array | None
     costs: Array | float
     #: Whether different cases often have equal rows. If not, a row that comes twice is one case.
@@ -92,8 +95,8 @@ class Ledger:
         return self.P if self.correction is None else self.correction(self.sample)
 
     def _doubt(self) -> Doubt:
-        agreement = self.weights @ np.mean(self.votes == self.P.argmax(axis=1), axis=1)
-        adapting = replace(_ADAPTING, modesty=_MODESTY * (agreement - _MIDDLE_AGREEMENT))
+        slope = _MODESTY if self.P.shape[1] > 2 else _MODESTY_FOR_TWO
+        adapting = replace(_ADAPTING, modesty=slope * (self.agreement - _MIDDLE_AGREEMENT))
         doubt, left = (
             _between(_PLAIN, adapting, self.adapting),
             1 / (1 + self.n_labels / _HALVING_LABELS),

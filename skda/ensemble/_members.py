@@ -73,14 +73,16 @@ def _network(view: View, n_rows: int, width: int, seed: int, device: Any) -> Any
 
 
 def _unsuited(
-    preset: str, n_source: int, n_target: int, width: int, n_classes: int
+    preset: str, n_source: int, n_target: int, width: int, two_overlap: bool
 ) -> dict[tuple[str, ...], str]:
     """The methods to leave out, and why."""
     if n_target < _MIN_TARGET_ROWS:
         return {_PRESETS[preset]: f"adapting takes at least {_MIN_TARGET_ROWS} target rows"}
     reasons: dict[tuple[str, ...], str] = {}
-    if n_classes == 2:
-        reasons["SPL",] = "it cuts the target in halves, whatever the shares of two classes"
+    if two_overlap:
+        reasons["SPL",] = (
+            "it cuts the target in halves, whatever the shares of two classes that overlap"
+        )
     if n_source + n_target > _MAX_KERNEL_ROWS:
         reasons["ARRLS", "MEDA"] = f"they are slow beyond {_MAX_KERNEL_ROWS:,} rows"
     if preset == "best" and width > _MAX_DEEP_WIDTH:
@@ -91,11 +93,17 @@ def _unsuited(
 
 
 def built_in_members(
-    preset: str, views: list[View], source: Domain, n_target: int, seed: int, device: Any
+    preset: str,
+    views: list[View],
+    source: Domain,
+    n_target: int,
+    seed: int,
+    device: Any,
+    two_overlap: bool = False,
 ) -> tuple[list[Member], list[str]]:
     """The members that suit the data, and a sentence for each kind that does not."""
     n_source, width = source.X.shape
-    unsuited = _unsuited(preset, n_source, n_target, width, source.y.max() + 1)
+    unsuited = _unsuited(preset, n_source, n_target, width, two_overlap)
     methods = [m for m in _PRESETS[preset] if not any(m in group for group in unsuited)]
     # Counts and histograms are known to compare better as square roots.
     root_weight = 2.0 if source.X.min() >= 0 else 1.0

@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._core.density_ratio import density_ratio
 from .._core.encoding import fitted_encoders, numeric_rows
-from .._core.inputs import n_rows
+from .._core.inputs import from_tensor
 from .._core.logistic import logistic
 from .._core.mixins import atomic_fit
 from .._core.params import NONE, Rule, make_rng
@@ -112,7 +112,7 @@ class ImportanceWeightedClassifier(BaseWrapper):
             weights *= own[: len(labels)]
         self.estimator_ = fit_any(model, data.X, labels, weight=weights)
         self.effective_rows_ = float(weights.sum() ** 2 / (weights @ weights))
-        self.sample_weight_ = np.zeros(n_rows(X))
+        self.sample_weight_ = np.zeros(len(np.asarray(from_tensor(y))))
         self.sample_weight_[slice(None) if data.source.rows is None else data.source.rows] = weights
         return self
 

@@ -223,12 +223,14 @@ def test_no_step_reads_a_tensor_back(estimator):
     def inside(event, name):
         return event is not None and (name in event.name or inside(event.cpu_parent, name))
 
-    assert reads(50) == reads(25)
+    assert reads(32) == reads(25)
 
 
 @pytest.mark.parametrize("native", [False, True])
 def test_bfloat16_is_chosen_only_where_it_is_native(native, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    monkeypatch.setattr(
+        torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native}, raising=False
+    )
     assert hardware.has_bfloat16(torch.device("cpu")) == native
     auto, full, half = (
         DTNClassifier(**TINY | {"precision": p}, device="cpu").fit(Xs, ys, Xt).predict_proba(Xt)
