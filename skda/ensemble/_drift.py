@@ -94,9 +94,10 @@ def ignored_columns(encoder: TableEncoder) -> list[str]:
 
 
 def is_unfamiliar(source: Matrix, target: Matrix, strength: Array) -> Array:
-    """Which target rows have no source row near them, as they are or with the domains aligned.
+    """Which target rows have no source row near them.
 
-    Columns count by how well they tell the classes apart, and a little if they do not.
+    Columns count by how well they tell the classes apart, and a little if they do not. If most
+    rows are unfamiliar the domain has drifted, and those count that aligning does not bring near.
     """
     if source.shape[0] < MIN_ROWS_TO_ALIGN:
         return np.zeros(target.shape[0], dtype=bool)
@@ -105,17 +106,18 @@ def is_unfamiliar(source: Matrix, target: Matrix, strength: Array) -> Array:
     mean, variance = column_moments([source])
     deviation = np.sqrt(np.where(variance > 0, variance, np.inf))
     source, target = (
-        np.arcsinh((A - mean) / deviation / 3) for A in (source, dense(target[:, columns]))
+        np.arcsinh((A - mean) / deviation) for A in (source, dense(target[:, columns]))
     )
-    importance = np.sqrt(strength[columns] + (strength[columns].mean() or 1.0))
+    importance = np.sqrt(strength[columns] + (strength[columns].mean() / 10 or 1.0))
     # Copies would make every source row look close to another.
     search = NearestNeighbors(n_neighbors=_NEIGHBORS, algorithm="brute")
     distinct = np.unique(source, axis=0) * importance
     if len(distinct) <= _NEIGHBORS:
         return np.zeros(len(target), dtype=bool)
     limit = np.quantile(search.fit(distinct).kneighbors()[0].mean(axis=1), _ORDINARY)
-    forms = target, Alignment.between(target, source)(target)
-    return (
-        np.min([search.kneighbors(Z * importance)[0].mean(axis=1) for Z in forms], axis=0)
-        > limit + 1e-6
-    )
+
+    def is_far(Z: Array) -> Array:
+        return search.kneighbors(Z * importance)[0].mean(axis=1) > limit + 1e-6
+
+    far = is_far(target)
+    return far & is_far(Alignment.between(target, source)(target)) if far.mean() > 0.5 else far

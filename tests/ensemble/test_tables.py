@@ -187,10 +187,9 @@ def test_the_report_says_what_moved():
 
 def test_rows_of_a_new_class_are_unfamiliar():
     Xs, ys, Xt, yt = make_shift(n_classes=4, n_features=8, n_source=600, strength=0, random_state=0)
-    Xt[yt == 3] *= 2
     with pytest.warns(UserWarning, match="unlike any source row"):
         rows = fit(Xs[ys < 3], ys[ys < 3], Xt).report_.unfamiliar_rows
-    assert np.mean(yt[rows] == 3) > 0.9 and len(rows) > 0.7 * np.sum(yt == 3)
+    assert np.mean(yt[rows] == 3) > 0.8 and len(rows) > 0.6 * np.sum(yt == 3)
 
 
 def test_the_plain_learners_keep_no_rows():
