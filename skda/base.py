@@ -169,7 +169,9 @@ class BaseAdapter(Versioned):
         return getattr(self, "class_weight", None)
 
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
-        return screen(data, groups, names, self._needs_like_columns)
+        kept = screen(data, groups, names, self._needs_like_columns)
+        self._source_was_wild_ = len(kept.source) < len(data.source)
+        return kept
 
     def _check_source(
         self, X: Matrix, y: Data, sample_weight: Data, source_domain: Data

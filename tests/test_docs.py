@@ -1,8 +1,10 @@
 """The examples of the README and the manual run as they are written."""
 
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 
@@ -29,7 +31,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         # A folder of a model's name is taken before the hub is asked.
         for name in ("facebook/dinov2-small", "microsoft/resnet-50"):
             save_tiny_model(tmp_path / name)
-    exec(compile(EXAMPLES[page], page, "exec"), {"__name__": "__main__"})
+    # As in a script, pickle must find the page's classes in __main__.
+    monkeypatch.setitem(sys.modules, "__main__", script := ModuleType("__main__"))
+    exec(compile(EXAMPLES[page], page, "exec"), vars(script))
 
 
 def test_the_reference_lists_every_public_name():

@@ -63,6 +63,18 @@ def test_compare_adapts_it_also_inside_a_search():
     assert (table.loc[list(candidates), ["source_accuracy", "target_accuracy"]] == 1).all(axis=None)
 
 
+def test_a_search_over_the_ensemble_has_a_source_view():
+    auto = skda.AutoAdaptClassifier(preset=None, estimators=[Centering()])
+    search = GridSearchCV(auto, {}, cv=2).fit(Xs, ys, X_target=FAR)
+    assert skda.as_source(search).score(Xs, ys) == 1
+
+
+def test_a_member_that_takes_no_weights_gets_rows_drawn_by_them():
+    auto = skda.AutoAdaptClassifier(preset=None, estimators=[Centering()])
+    X, y, weight = np.tile(Xs, (3, 1)), np.r_[ys, 2 - ys, 2 - ys], np.repeat([1, 0.01, 0.01], 60)
+    assert auto.fit(X, y, X_target=FAR, sample_weight=weight).score(FAR, yt) == 1
+
+
 def test_compare_scores_the_ensemble_on_source_rows_as_such():
     auto = skda.AutoAdaptClassifier(preset="fast", random_state=0)
     table = compare({"auto": auto}, Xs, ys, 3 * FAR, method="source")

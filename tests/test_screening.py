@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import skda
@@ -40,6 +41,16 @@ def test_wild_rows_cost_the_others_nothing(estimator):
         said = " ".join([*(str(w.message) for w in caught), str(getattr(model, "report_", ""))])
         assert re.search(rf"3 row\(s\) of {name} .*\[0, 1, 2\]", said)
         assert model.score(Xt[3:], yt[3:]) > clean - 0.02
+
+
+@pytest.mark.filterwarnings("ignore:.*far outside")
+@pytest.mark.parametrize("step", [skda.DomainScaler(), skda.TCA(), skda.FSSL()], ids=repr)
+def test_wild_source_rows_do_not_spoil_the_next_step(step):
+    model, source = skda.make_pipeline(step, LogisticRegression()), pd.DataFrame(Xs, range(5, 305))
+    clean = model.set_output(transform="pandas").fit(source, ys, X_target=Xt).score(Xt, yt)
+    source.iloc[:3] = -9999
+    assert model.fit(source, ys, X_target=Xt).score(Xt, yt) > clean - 0.02
+    assert step.fit_transform(source, ys, X_target=Xt).index.equals(source.index)
 
 
 def test_wild_rows_do_not_sway_distances_or_scores():

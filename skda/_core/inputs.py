@@ -100,7 +100,7 @@ def _why_not_numbers(X: Data) -> str | None:
         return why_no_table(X)
     schema = nw.from_native(X).schema.items()
     other = [
-        f"{k!r} ({v.base_type()})" for k, v in schema if not (v.is_numeric() or v == nw.Boolean)
+        f"{k!r} ({type(v).__name__})" for k, v in schema if not (v.is_numeric() or v == nw.Boolean)
     ]
     if not other:
         return None

@@ -13,7 +13,7 @@ from .domains import Domain, Domains
 from .inputs import check_rows
 from .numeric.blocks import column_moments
 from .params import check_params
-from .screening import tame
+from .screening import drawn_in, tame
 from .source_view import changed, source_view
 from .typing import Array, Data
 
@@ -49,8 +49,12 @@ class AdapterTransformerMixin(TransformerMixin):
         return tags
 
     def fit_transform(self, X: Data, y: Data = None, X_target: Data = None, **params: Any) -> Data:
-        """Fit as ``fit`` does, and return the transformed source rows."""
-        return source_view(self.fit(X, y, X_target=X_target, **params)).transform(X)
+        """Fit as ``fit`` does, and return the transformed source rows.
+
+        Wild rows are drawn in to the range of the others, for the sake of the next step's fit.
+        """
+        rows = source_view(self.fit(X, y, X_target=X_target, **params)).transform(X)
+        return drawn_in(rows, y) if getattr(self, "_source_was_wild_", False) else rows
 
 
 class TwoSidedMixin(AdapterTransformerMixin):

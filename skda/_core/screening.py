@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
+from sklearn.utils.multiclass import type_of_target
 
 from .domains import Domain, Domains
-from .inputs import PIPELINE_HINT, holds_vectors
+from .inputs import PIPELINE_HINT, from_tensor, holds_vectors
 from .numeric.blocks import column_moments, dense, map_rows, sample_rows, spaced_rows, stack_rows
-from .typing import Array, Matrix
+from .typing import Array, Data, Matrix
 
 #: A row is wild if it is this many times as far from its domain's middle as 95% of the rows are
 #: at most. One row in a hundred just inside that limit would add a quarter to a deviation.
@@ -88,6 +89,17 @@ def tame(X: Matrix) -> Matrix:
     return X[~wild] if wild.any() else X
 
 
+def drawn_in(X: Data, y: Data) -> Data:
+    """A copy whose wild rows are cut to the others' range. Labels ``y`` protect a rare class."""
+    if sparse.issparse(X):
+        return X
+    X, labels = np.array(X), np.ravel(from_tensor(y))
+    discrete = len(labels) == len(X) and type_of_target(labels) in ("binary", "multiclass")
+    wild = is_wild(X, np.unique(labels, return_inverse=True)[1] if discrete else None)
+    X[wild] = X[wild].clip(X[~wild].min(axis=0), X[~wild].max(axis=0))
+    return X
+
+
 def _wild_message(name: str, positions: Array) -> str:
     return (
         f"{len(positions)} row(s) of {name} lie far outside the others, as sentinels or wrong "
@@ -103,6 +115,7 @@ def _without_wild_rows(domain: Domain, name: str, groups: Array | None) -> tuple
     return domain.take(np.flatnonzero(~wild)), [_wild_message(name, positions)]
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def missed_scaling(X: Matrix, X_target: Matrix) -> list[str]:
     """The commonest missed step: a source standardised exactly beside a raw target."""
     columns = spaced_rows(X.shape[1], 32)

@@ -22,7 +22,9 @@ def source_view(value: Any) -> Any:
         same = all(new is old for new, old in zip(items, value, strict=True))
         return value if same else type(value)(items)
     if hasattr(type(value), "as_source"):
-        return value.as_source()
+        # A search also holds its unfitted template, which has no view to give.
+        fitted = any(name.endswith("_") and not name.startswith("__") for name in vars(value))
+        return value.as_source() if fitted else value
     return with_source_parts(value) if isinstance(value, BaseEstimator) else value
 
 

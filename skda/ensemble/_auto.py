@@ -2,46 +2,34 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._core.domains import Domains
-from .._core.inputs import holds_vectors, take
+from .._core.inputs import holds_vectors
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import row_blocks, sample_rows
-from .._core.params import FLAG, FRACTION, NONE, SEED, Rule, integer, make_rng, one_of
+from .._core.params import FLAG, NONE, SEED, Rule, integer, make_rng, one_of
 from .._core.screening import missed_scaling
 from .._core.shares import SHARES, check_shares
 from .._core.source_view import changed
 from .._core.table import TableEncoder, check_table
-from .._core.task import Classification, check_labels
 from .._core.typing import Array, Data, Matrix
-from ..base import BaseAdapter
 from ._assembly import Assembly
-from ._clues import clues_of, fingerprints
 from ._diagnosis import Unadapted, diagnose, sample
 from ._intake import encode_domains
-from ._ledger import Labels, Ledger, spread_sample
 from ._mixture import Mixture
-from ._report import AdaptationReport
+from ._teachable import BaseTeachable
 
-#: Labels are suggested from a random sample of this many rows.
-_MAX_POOL = 5000
-
-_COVERAGE = Rule("a number between 0 and 1", lambda v: FRACTION.accepts(v) and v > 0)
 _DEVICE = Rule(
     '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))
 )
 
 
-class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
+class AutoAdaptClassifier(ClassifierMixin, BaseTeachable):
     """A classifier for any table or feature vectors, which adapts as far as the data support.
 
     Pass frames as they are: with text, categories, dates and missing values. A linear model,
@@ -104,9 +92,6 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         "verbose": FLAG | integer(0),
     }
 
-    _ledger_: Ledger | None
-    report_: AdaptationReport
-
     def __init__(
         self,
         *,
@@ -139,9 +124,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
         """Wild rows are sought once the table is numbers, and the report names stray columns."""
         if all(X is not None and holds_vectors(X) for X in (data.X, data.X_target)):
-            with np.errstate(invalid="ignore"):  # Infinity is refused when the rows are encoded.
-                messages = missed_scaling(data.X, data.X_target)
-            for message in messages:
+            for message in missed_scaling(data.X, data.X_target):
                 warnings.warn(message, stacklevel=5)
         return data
 
@@ -231,23 +214,6 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         """A view that takes source rows: it does not align them, or move them to other shares."""
         return changed(self, _mixture_=replace(self._mixture_, is_source=True))
 
-    def _probabilities(self, encoded: Matrix) -> Array:
-        mixture, ledger = self._mixture_, self._ledger_
-        if ledger is None or ledger.correction is None or mixture.is_source:
-            return mixture(encoded)
-        return ledger.correction(clues_of(mixture, encoded))
-
-    def _map(self, X: Data, finish: Callable[[Array], Array]) -> Array:
-        """Apply ``finish`` to the probabilities of each block of rows."""
-        X, mixture = self.validate_rows(X), self._mixture_
-        results, width = [], 4 * max(mixture.working_width(X), len(self.classes_))
-        for block in row_blocks(X.shape[0], width):
-            rows = (
-                X if block == slice(0, X.shape[0]) else take(X, np.arange(block.start, block.stop))
-            )
-            results.append(finish(self._probabilities(mixture.encode(rows))))
-        return np.concatenate(results)
-
     def predict_proba(self, X: Data) -> Array:
         """Class probabilities of target rows."""
         return self._map(
@@ -258,91 +224,3 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAdapter):
         """The class of each target row."""
         best = self._map(X, lambda P: (P * self._costs_).argmax(axis=1))
         return self.classes_[best]
-
-    def _current_ledger(self, method: str) -> Ledger:
-        check_is_fitted(self)
-        if self._ledger_ is None:
-            raise NotFittedError(
-                f"This model was saved by an earlier release, without what {method} needs. "
-                "Refit it."
-            )
-        return self._ledger_
-
-    def _learn(self, X: Data, y: Array, name: str) -> None:
-        encoded = self._mixture_.encode(X, name)
-        labels = Labels(clues_of(self._mixture_, encoded), y, fingerprints(encoded))
-        ledger = self._current_ledger("update").with_labels(labels)
-        self._ledger_, self.report_ = ledger, replace(self.report_, **ledger.findings())
-
-    def update(self, X: Data, y: Data) -> Self:
-        """Learn from labelled target rows, in place, and bring ``report_`` up to date.
-
-        It needs no source data and refits no member. Labels add up over calls, and a row that
-        comes again counts once. If it fails, the model is as it was.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            Target rows, drawn at random or by ``suggest_labels``. Rows picked in another way
-            also teach the model, but make the report's interval unfair.
-        y : array-like of shape (n_rows,)
-            Their labels, all of which the source must have had.
-        """
-        self._current_ledger("update")
-        X = self.validate_rows(X)
-        labels = check_labels(y, "y", X.shape[0], "X")
-        self._learn(X, Classification(self.classes_).encode(labels, "update's y"), "X")
-        return self
-
-    def suggest_labels(self, X: Data, n: int = 20, *, random_state: Any = None) -> Array:
-        """Choose which target rows to label.
-
-        The draw is spread over the predicted classes and confidences. Every row that has no
-        label yet is equally likely, so the labels judge the model fairly.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            Target rows.
-        n : int, default=20
-        random_state : int, RandomState or None, default=None
-            By default the draw follows from the model's seed and its number of labels.
-
-        Returns
-        -------
-        positions : ndarray of shape (n,)
-            Distinct positions in ``X``, as ``iloc`` takes them.
-        """
-        ledger, X = self._current_ledger("suggest_labels"), self.validate_rows(X)
-        integer(1).check("n", n)
-        rng = make_rng(ledger.seed + ledger.n_labels if random_state is None else random_state)
-        pool = sample_rows(X.shape[0], max(_MAX_POOL, n) + ledger.n_labels, rng)
-        encoded = self._mixture_.encode(take(X, pool))
-        fresh = ledger.unlabeled(fingerprints(encoded))
-        if n > len(fresh):
-            raise ValueError(f"n is {n}, but X has only {len(fresh)} rows without a label.")
-        return pool[fresh[spread_sample(self._probabilities(encoded[fresh]), n, rng)]]
-
-    def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
-        """The classes that each target row may have.
-
-        With at least ``coverage / (1 - coverage)`` random labels, the sets are cross-conformal:
-        on average over rows and over draws of the labels, they hold the true class at about
-        this rate or more. With fewer they trust the model's probabilities, and promise nothing.
-
-        Returns
-        -------
-        sets : boolean ndarray of shape (n_rows, n_classes)
-            In the order of ``classes_``. The predicted class is always in.
-        """
-        ledger = self._current_ledger("predict_set")
-        _COVERAGE.check("coverage", coverage)
-        least = ledger.least_probability(coverage)
-
-        def sets(risks: Array) -> Array:
-            chosen, rows = risks >= least, np.arange(len(risks))
-            for scores in risks, risks * self._costs_:
-                chosen[rows, scores.argmax(axis=1)] = True
-            return chosen
-
-        return self._map(X, sets)

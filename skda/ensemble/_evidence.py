@@ -36,14 +36,19 @@ def _ramp(value: float, ends: tuple[float, float]) -> float:
     return float(np.clip((value - ends[0]) / (ends[1] - ends[0]), 0, 1))
 
 
-def strengths(source: Domain) -> Array:
-    """The part of each column's variance that the classes explain, beyond chance."""
+def _explained(source: Domain) -> Array:
+    """The part of each column's variance that the classes explain, less what chance does."""
     n_classes, weight = source.y.max() + 1, source.weight
     mean, variance = column_moments([source.X], weight)
     totals = np.bincount(source.y, weight)
     means = dense(one_hot(source.y, n_classes, weight).T @ source.X) / totals[:, None]
     between = totals @ (means - mean) ** 2 / totals.sum() / np.where(variance > 0, variance, np.inf)
-    return np.clip(between - (n_classes - 1) / len(source), 0, 1)
+    return between - (variance > 0) * (n_classes - 1) / len(source)
+
+
+def strengths(source: Domain) -> Array:
+    """How well each column tells the classes apart, from 0 to 1."""
+    return _explained(source).clip(0, 1)
 
 
 def count_voices(source: Domain, strength: Array, rng: np.random.Generator) -> float:
@@ -52,6 +57,8 @@ def count_voices(source: Domain, strength: Array, rng: np.random.Generator) -> f
     It is ``(sum s)^2 / (s' R^2 s)`` for the strengths ``s`` and the correlations ``R`` within
     the classes. So a weak column counts little, and copies of a column count once.
     """
+    # Among many useless columns some look strong by luck, and as many look worse than useless.
+    real = max(0.0, _explained(source).sum()) / (strength.sum() or 1.0)
     weight = np.ones(len(source)) if source.weight is None else source.weight
     rows = np.unique(draw_by_weight(min(len(source), _MAX_ROWS), weight, rng))
     columns = np.argsort(-strength)[:_MAX_COLUMNS]
@@ -63,7 +70,7 @@ def count_voices(source: Domain, strength: Array, rng: np.random.Generator) -> f
     # Products of distinct rows estimate the form without the bias of a sample's correlations.
     products = (X @ X.T)[np.triu_indices(len(X), 1)]
     form = max(np.mean(products**2) if len(products) else 0.0, strength @ strength)
-    return float(strength.sum() ** 2 / form) if form else 0.0
+    return float((real * strength.sum()) ** 2 / form) if form else 0.0
 
 
 def drift_of(source: Domain, Z_target: Array, guesses: Array) -> float:

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from .._core.domains import Domain
 from .._core.numeric.blocks import draw_by_weight, unit_rows
 from .._core.predictions import class_probabilities
-from .._core.routing import fit_any
+from .._core.routing import fit_any, fit_arguments
 from .._core.screening import already_screened
 from .._core.source_view import source_view
 from .._core.typing import Array, Matrix
@@ -37,6 +37,10 @@ def _fit(member: Member, source: Domain, X_target: Matrix, rows: Array) -> Membe
     try:
         if member.adapts and not np.array_equal(rows, np.arange(len(source))):
             source = source.take(rows)
+        if source.weight is not None and not fit_arguments(member.estimator, ["sample_weight"]):
+            drawn = draw_by_weight(len(source), source.weight, np.random.default_rng(0))
+            every_class = np.setdiff1d(np.unique(source.y, return_index=True)[1], drawn)
+            source = replace(source.take(np.r_[drawn, every_class]), weight=None)
         X, labels = source.X, source.y
         with already_screened():
             fitted = fit_any(member.estimator, X, labels, X_target, source.weight)

@@ -16,7 +16,7 @@ def _a_distance(X: Matrix, X_target: Matrix, classifier: Any, rng: np.random.Gen
     rows, domain = balanced_domains(tame(X), tame(X_target), X.shape[0], rng)
     folds = StratifiedKFold(min(3, len(domain) // 2), shuffle=True, random_state=draw_seed(rng))
     classifier = default_domain_classifier(rows) if classifier is None else classifier
-    error = np.mean(cross_val_predict(classifier, rows, domain, cv=folds) != domain)
+    error = np.mean(cross_val_predict(classifier, rows, domain, cv=folds, params={}) != domain)
     return max(0.0, float(2 * (1 - 2 * error)))
 
 

@@ -38,6 +38,8 @@ def _without_samplers(name: str) -> Any:
     """sklearn's method of this name, with the samplers skipped."""
 
     def method(self: "Pipeline", X: Data, **params: Any) -> Data:
+        if vars(self).get("_unfinished"):  # scikit-learn 1.6 would only warn.
+            check_is_fitted(self)
         return getattr(self._stock(), name)(X, **params)
 
     method.__name__, method.__qualname__ = name, f"Pipeline.{name}"

@@ -268,3 +268,8 @@ def test_sites_that_say_nothing_do_no_harm(model, site):
 def test_bad_sites(site, cause):
     with pytest.raises(ValueError, match=f"source_domain: .*{cause}"):
         fit(source_domain=site)
+
+
+def test_many_useless_columns_are_no_evidence_of_clusters():
+    source, target = np.random.default_rng(0).standard_normal((2, 300, 1000))
+    assert fit(source, source[:, 0] + source[:, 1] > 0, target).report_.adapting == 0

@@ -5,6 +5,7 @@ import inspect
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 from scipy import sparse
 
@@ -65,6 +66,11 @@ def inputs(kind, scratch):
     X[n // 2 :] += 0.3
     if kind == "sparse":
         X = sparse.csr_matrix(X * (X > 0))
+    elif kind == "table":
+        X = pd.DataFrame({"size": np.where(i[:, 0] % 7, X[:, 0], np.nan), "flag": X[:, 1] > 1})
+        X["kind"], X["code"] = np.array(["a", "b", None])[y], [f"row{k}" for k in range(n)]
+        X["note"] = [f"case {k} is {'big' if k % 3 else 'small'}" for k in range(n)]
+        X["seen"] = pd.date_range("2020", periods=n, freq="50h")
     elif kind == "images":
         X = X.reshape(n, 1, 4, 4)
     elif kind == "paths":

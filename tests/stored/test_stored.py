@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import subprocess
 import sys
 from importlib.metadata import version
 
@@ -83,3 +84,8 @@ def test_every_estimator_has_a_stored_model():
 
 def test_public_names_and_signatures_are_as_pinned():
     assert public_signatures() == json.loads(SIGNATURES.read_text())
+
+
+def test_a_moved_class_is_found_before_skda_is_imported():
+    code = "import pickle; print(pickle.loads(b'cskda._numeric.maps\\nScaling\\n.').__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "Scaling"

@@ -26,6 +26,7 @@ def models(scratch):
         "Pipeline": (skda.make_pipeline(*steps), "dense"),
         "ARRLSClassifier-sparse": (skda.ARRLSClassifier(), "sparse"),
         "AutoAdaptClassifier-best": (skda.AutoAdaptClassifier(random_state=0), "wide"),
+        "AutoAdaptClassifier-table": (skda.AutoAdaptClassifier(random_state=0), "table"),
         "DTNClassifier-lenet": (skda.DTNClassifier(**tiny), "images"),
         "ImageFeatures": (skda.ImageFeatures(str(network), cache=None), "paths"),
         "PretrainedBackbone": (
@@ -41,6 +42,8 @@ def write_models(scratch):
         if not path.exists():
             X, y, X_target = inputs(kind, scratch)
             model.fit(X, y, *([] if name == "ImageFeatures" else [X_target]))
+            if hasattr(model, "update"):
+                model.update(X_target[:6], y[:6])
             record = {
                 "versions": {library: version(library) for library in LIBRARIES},
                 "input": kind,
