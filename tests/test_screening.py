@@ -46,7 +46,10 @@ def test_wild_rows_cost_the_others_nothing(estimator):
 @pytest.mark.filterwarnings("ignore:.*far outside")
 @pytest.mark.parametrize("step", [skda.DomainScaler(), skda.TCA(), skda.FSSL()], ids=repr)
 def test_wild_source_rows_do_not_spoil_the_next_step(step):
-    model, source = skda.make_pipeline(step, LogisticRegression()), pd.DataFrame(Xs, range(5, 305))
+    model, source = (
+        skda.make_pipeline(step, LogisticRegression()),
+        pd.DataFrame(Xs.copy(), range(5, 305)),
+    )
     clean = model.set_output(transform="pandas").fit(source, ys, X_target=Xt).score(Xt, yt)
     source.iloc[:3] = -9999
     assert model.fit(source, ys, X_target=Xt).score(Xt, yt) > clean - 0.02
