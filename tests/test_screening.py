@@ -105,3 +105,10 @@ def test_a_stray_column_is_named(method, kind):
 def test_an_ordinary_shift_brings_no_warning(kind):
     X, y, X_target, _ = make_shift(kind, random_state=0)
     skda.TCA().fit(pd.DataFrame(X), y, X_target=pd.DataFrame(X_target))
+
+
+@pytest.mark.filterwarnings("error")
+def test_rare_counts_scaled_by_domain_are_no_stray_columns():
+    rates = np.r_[np.full(40, 2.0), np.full(5, 0.02)]
+    X, X_target = np.random.default_rng(0).poisson(rates, (2, 300, 45))
+    skda.make_pipeline(skda.DomainScaler(), skda.TCA()).fit(X, X_target=X_target)

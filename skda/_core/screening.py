@@ -147,8 +147,11 @@ def _stray_columns(X: Matrix, X_target: Matrix, names: Sequence[Any] | None) -> 
     # Other class shares can part the bulks too, but the target then stays within the source.
     middle = target[:, target.shape[1] // 2]
     apart &= (middle < source[:, 0]) | (middle > source[:, -1])
-    variance = source.var(axis=1)
-    reach = target.var(axis=1) + (target.mean(axis=1) - source.mean(axis=1)) ** 2
+    variance, target_variance = source.var(axis=1), target.var(axis=1)
+    squared_gap = (target.mean(axis=1) - source.mean(axis=1)) ** 2
+    # The bulk of a rare count is one value, which scaling each domain moves by a trifle.
+    apart &= squared_gap > variance + target_variance
+    reach = target_variance + squared_gap
     stray = np.flatnonzero(apart | (reach > np.maximum(_WILD**2 * variance, variance.sum() / 4)))
     if not 0 < len(stray) <= max(1, X.shape[1] // 4):
         return []
