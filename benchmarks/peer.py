@@ -76,10 +76,8 @@ def shallow(
     def work() -> None:
         for task in tasks:
             last = clone(classifier)
-            for _, part in (
-                getattr(last, "estimators", [("", last)]) if "Reweight" in method else ()
-            ):
-                part.set_fit_request(sample_weight=True)
+            if "Reweight" in method:
+                last.set_fit_request(sample_weight=True)
             model = skada.make_da_pipeline(getattr(skada, f"{method}Adapter")(**params), last)
             scores.append(_accuracy(model.fit(**_stacked(task)), task))
 

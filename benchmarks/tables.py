@@ -13,6 +13,8 @@ from common import Task, show
 from joblib import Parallel, delayed
 from measure import fastest, isolated
 from scipy.special import softmax
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
@@ -142,10 +144,25 @@ def accuracy_tables(tasks: list[TableTask], seeds: int, jobs: int) -> None:
     show("Means", table.assign(worst=gains.min(), below=(gains < 0).sum()), 3)
 
 
+class Opaque(ClassifierMixin, BaseEstimator):
+    """Plain's classifier as a single estimator: skada cannot route weights into an ensemble."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Opaque":
+        with (
+            config_context(enable_metadata_routing=False),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            self.model_ = plain(0)[-1].fit(X, y, sample_weight=sample_weight)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.model_.predict(X)
+
+
 def against_skada(tasks: list[TableTask]) -> None:
     rows = {}
     for task in map(encoded, tasks):
-        classes, last = np.unique(task.y), plain(0)[-1]
+        classes, last = np.unique(task.y), Opaque()
         y, y_target = (np.searchsorted(classes, labels) for labels in (task.y, task.y_target))
         one = [Task(task.name, task.X, y, task.X_target, y_target)]
         with warnings.catch_warnings(action="ignore"):
@@ -153,7 +170,7 @@ def against_skada(tasks: list[TableTask]) -> None:
                 "plain": 100 * last.fit(task.X, y).score(task.X_target, y_target)
             }
         rows[task.data, task.name] |= {
-            name: peer.shallow(adapter, {}, plain(0)[-1], one)["accuracy"]
+            name: peer.shallow(adapter, {}, Opaque(), one)["accuracy"]
             for name, adapter in [("reweighting", "DiscriminatorReweight"), ("CORAL", "CORAL")]
         }
     table = pd.DataFrame(rows).T

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import skda
 from skda._core.screening import is_wild
-from skda.datasets import make_shift
+from skda.datasets import load_shifted_digits, make_shift
 from skda.metrics import mmd, proxy_a_distance
 from skda.model_selection import make_target_scorer
 from tests.support import ALL, as_classifier, each
@@ -101,9 +101,12 @@ def test_a_stray_column_is_named(method, kind):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["mean", "scale", "shares", "moons"])
+@pytest.mark.parametrize("kind", ["mean", "scale", "shares", "moons", "digits"])
 def test_an_ordinary_shift_brings_no_warning(kind):
-    X, y, X_target, _ = make_shift(kind, random_state=0)
+    digits = kind == "digits"
+    X, y, X_target, _ = (
+        load_shifted_digits(return_X_y=True) if digits else make_shift(kind, random_state=0)
+    )
     skda.TCA().fit(pd.DataFrame(X), y, X_target=pd.DataFrame(X_target))
 
 

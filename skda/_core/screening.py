@@ -24,6 +24,8 @@ _ORDINARY = 0.95
 _MIN_ROWS = 20
 _SAMPLE_ROWS = 400
 _MAX_COLUMNS = 4096
+#: More columns than this out of range are a shift, which is what the methods are for.
+_MAX_STRAY = 3
 
 _state = threading.local()
 
@@ -153,9 +155,9 @@ def _stray_columns(X: Matrix, X_target: Matrix, names: Sequence[Any] | None) -> 
     apart &= squared_gap > variance + target_variance
     reach = target_variance + squared_gap
     stray = np.flatnonzero(apart | (reach > np.maximum(_WILD**2 * variance, variance.sum() / 4)))
-    if not 0 < len(stray) <= max(1, X.shape[1] // 4):
+    if not 0 < len(stray) <= np.clip(X.shape[1] // 4, 1, _MAX_STRAY):
         return []
-    listed = ", ".join(f"column {j if names is None else names[j]!r}" for j in stray[:5].tolist())
+    listed = ", ".join(f"column {j if names is None else names[j]!r}" for j in stray.tolist())
     return [
         f"X_target lies outside the range of X in {listed}. A timestamp, a counter or a column "
         "that is constant in X says nothing about the target, and can swamp the other columns. "
