@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.io import loadmat
 
 SOURCE_ROWS, TARGET_ROWS = 3000, 1500
 
@@ -128,4 +129,63 @@ def _mushrooms(folder: Path) -> Iterator[TableTask]:
 def classification(folder: str | Path) -> list[TableTask]:
     """The 24 tasks, each with two classes."""
     readers = _heart, _adult, _bank, _defects, _rain, _shoppers, _electricity, _mushrooms
+    return [task for read in readers for task in read(Path(folder))]
+
+
+def _wine(folder: Path) -> Iterator[TableTask]:
+    paths = {color: folder / f"wine/winequality-{color}.csv" for color in ("red", "white")}
+    X, color = _joined({k: pd.read_csv(p, header=None).add_prefix("x") for k, p in paths.items()})
+    table = Table("wine", X, X.pop("x11"))
+    yield from (table.task(name, color == name) for name in paths)
+    yield table.task("strong", X["x10"] > 11.5)
+
+
+def _bike(folder: Path) -> Iterator[TableTask]:
+    X = pd.read_csv(folder / "bike_hour.csv").drop(columns=["instant", "dteday", "casual", "registered"])
+    table, year = Table("bike", X, np.log(X.pop("cnt"))), X.pop("yr")
+    yield table.task("second year", year == 1)
+    yield table.task("winter", X["season"] == 1, hide=["season", "mnth"])
+    yield table.task("hot hours", X["temp"] > 0.7)
+
+
+def _california(folder: Path) -> Iterator[TableTask]:
+    X = pd.read_csv(folder / "california_housing.csv")
+    table = Table("california", X, np.log(X.pop("median_house_value")))
+    yield table.task("north", X["latitude"] > 36)
+    yield table.task("inland", X["ocean_proximity"] == "INLAND", hide=["ocean_proximity"])
+    yield table.task("high income", X["median_income"] > 5)
+
+
+def _turbine(folder: Path) -> Iterator[TableTask]:
+    columns = ["AT", "AP", "AH", "AFDP", "GTEP", "TIT", "TAT", "TEY", "CDP", "CO", "NOX"]
+    X, year = _joined(
+        {k: pd.read_csv(folder / f"turbine/gt_{k}.csv", names=columns) for k in range(2011, 2016)}
+    )
+    gases = {"CO": np.log1p(X.pop("CO")), "NOX": X.pop("NOX")}
+    for gas, y in gases.items():
+        yield Table("turbine", X, y, year).task(f"{gas} 2015", year == 2015, year < 2014)
+    yield Table("turbine", X, gases["CO"]).task("CO at high load", X["TEY"] > 145)
+
+
+def _beijing(folder: Path) -> Iterator[TableTask]:
+    X, sites = _joined(
+        {p.stem: pd.read_csv(p).dropna(subset="PM2.5") for p in sorted(folder.glob("beijing/*.csv"))}
+    )
+    X = X.drop(columns=["No", "year", "day", "PM10", "station"])
+    return Table("beijing", X, np.log(X.pop("PM2.5")), sites).each_site("Dongsi", "Dingling")
+
+
+def _corn(folder: Path) -> Iterator[TableTask]:
+    """Every second sample is read on another spectrometer, so no row has a twin."""
+    corn = loadmat(str(folder / "corn.mat"), simplify_cells=True)
+    for name, instrument, column in ("protein", "mp5", 2), ("moisture", "mp6", 0):
+        spectra = corn["m5spec"]["data"].copy()
+        spectra[1::2] = corn[f"{instrument}spec"]["data"][1::2]
+        X, y = pd.DataFrame(spectra).add_prefix("band "), corn["propvals"]["data"][:, column]
+        yield Table("corn", X, y).task(f"{name} {instrument}", np.arange(len(X)) % 2 == 1)
+
+
+def regression(folder: str | Path) -> list[TableTask]:
+    """The 16 tasks, each with one number to predict."""
+    readers = _wine, _bike, _california, _turbine, _beijing, _corn
     return [task for read in readers for task in read(Path(folder))]
