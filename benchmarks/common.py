@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import permutations
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,3 +76,19 @@ def accuracy(model: Any, task: Task) -> float:
 def show(title: str, table: pd.DataFrame, decimals: int = 2) -> None:
     text = table.to_string(float_format=f"{{:.{decimals}f}}".format, na_rep="")
     print(f"\n{title}\n{text}", flush=True)
+
+
+def emg(folder: str | Path, window: int = 52) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each person's signals as (windows, 8 channels, time), with their gestures."""
+    people = {}
+    for person in sorted(Path(folder).glob("*/")):
+        windows, gestures = [], []
+        for path in sorted(person.glob("classe_*.dat")):
+            readings = np.fromfile(path, "<i2").reshape(-1, 8)
+            cut = readings[: len(readings) // window * window].reshape(-1, window, 8)
+            windows.append(cut.transpose(0, 2, 1))
+            gestures += [int(path.stem.removeprefix("classe_")) % 7] * len(cut)
+        people[person.name] = np.concatenate(windows).astype(np.float32), np.array(gestures)
+    if len(people) < 2:
+        raise SystemExit(f"{folder} must hold a folder for each of two or more people.")
+    return people

@@ -1,27 +1,49 @@
-"""How much target accuracy does each label-free scorer lose against the best of a fixed pool?"""
+"""How much accuracy does a search lose against the best of its pool, with few labels or none?"""
 
 import argparse
-import time
+import os
+import subprocess
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from common import Task, office_caltech, reviews, show
 from joblib import Memory, Parallel, delayed
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import Normalizer
+from sklearn.preprocessing import Normalizer, StandardScaler
+from table_tasks import classification, encoded
 
 import skda
 from skda import make_pipeline
-from skda.model_selection import make_target_scorer
+from skda.model_selection import keep_default, make_target_scorer
 
 METHODS = ["committee", "reverse", "importance", "information", "source"]
+DEFAULT = "DTN"
 
 
-def pool() -> dict[str, Any]:
+def plausible() -> dict[str, Any]:
+    """Settings that a user might put in a grid."""
+    last = {
+        "source only": skda.SourceOnlyClassifier(random_state=0),
+        "RLS": skda.RLSClassifier(),
+        "ARRLS": skda.ARRLSClassifier(),
+        DEFAULT: skda.DTNClassifier(random_state=0),
+        **{f"DTN, {v}": skda.DTNClassifier(lam=v, mu=v, random_state=0) for v in (0, 3000)},
+        **{f"DSAN, {v}": skda.DSANClassifier(lam=v, random_state=0) for v in (0.5, 50)},
+    }
+    return {name: make_pipeline(StandardScaler(), model) for name, model in last.items()}
+
+
+def mixed() -> dict[str, Any]:
     """Deep and shallow settings, good and bad. The networks are small to keep the run short."""
     deep = {"hidden_layer_sizes": 64, "max_steps": 300, "lr": 0.002, "random_state": 0}
     nearest, scale = KNeighborsClassifier(1), [Normalizer("l1"), skda.DomainScaler()]
@@ -43,80 +65,120 @@ def pool() -> dict[str, Any]:
     return {name: make_pipeline(*chain) for name, chain in steps.items()}
 
 
+POOLS = {"plausible": plausible, "mixed": mixed}
+
+
+def tables(folder: str) -> Iterator[Task]:
+    for task in classification(folder):
+        cut = encoded(task._replace(X=task.X[:1000], X_target=task.X_target[:700]))
+        yield Task(
+            f"{task.data} {task.name}", cut.X, task.y[:1000], cut.X_target, task.y_target[:700]
+        )
+
+
 def fit(model: Any, X: Any, y: Any, X_target: Any) -> Any:
     return clone(model).fit(X, y, X_target=X_target)
 
 
-def measure(task: Task, methods: list[str], memory: Memory) -> pd.DataFrame:
-    """For each setting, its mean score by each method, and the accuracy of its refit."""
-    _, X, y, X_target, y_target = task
-    folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
-    scorers = {method: make_target_scorer(X_target, method) for method in methods}
-    rows, cached_fit = {}, memory.cache(fit)
-    for name, model in pool().items():
-        fits = [(cached_fit(model, X[train], y[train], X_target), test) for train, test in folds]
-        rows[name] = {
-            method: np.mean([scorer(fitted, X[test], y[test]) for fitted, test in fits])
-            for method, scorer in scorers.items()
-        }
-        predicted = cached_fit(model, X, y, X_target).predict(X_target)
-        rows[name]["accuracy"] = 100 * np.mean(predicted == y_target)
-    return pd.DataFrame(rows).T
+def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]:
+    """The points lost by each way of choosing. Rows whose labels it had are not scored."""
+    warnings.simplefilter("ignore")
+    X, X_target = (
+        A.toarray().astype(np.float32) if sparse.issparse(A) and pool == "plausible" else A
+        for A in (task.X, task.X_target)
+    )
+    y, rows, models = task.y, np.arange(len(task.y)), POOLS[pool]()
+    cached_fit, default = Memory(args.cache, verbose=0).cache(fit), list(models).index(DEFAULT)
+    whole = [cached_fit(model, X, y, X_target) for model in models.values()]
+    hits = 100 * np.array([fitted.predict(X_target) == task.y_target for fitted in whole])
+    splits = [(rows, whole)]
+    if args.folds > 1:
+        splits = [
+            (test, [cached_fit(model, X[train], y[train], X_target) for model in models.values()])
+            for train, test in StratifiedKFold(args.folds, shuffle=True, random_state=0).split(X, y)
+        ]
+    lost = defaultdict(list)
 
+    def choose(name: str, scorer: Any, accuracy: np.ndarray, splits: list[Any]) -> None:
+        scores = np.array([[scorer(f, X[test], y[test]) for f in fits] for test, fits in splits])
+        results = {f"split{k}_test_score": fold for k, fold in enumerate(scores)}
+        results |= {"mean_test_score": scores.mean(axis=0), "params": [{"name": n} for n in models]}
+        lost[name].append(accuracy.max() - accuracy[scores.mean(axis=0).argmax()])
+        if scorer.method == "committee":
+            kept = keep_default({"name": DEFAULT})(results)
+            lost[f"{name}, keep_default"].append(accuracy.max() - accuracy[kept])
 
-def losses(table: pd.DataFrame) -> dict[str, float]:
-    accuracy = table.pop("accuracy")
-    chosen = {method: accuracy[scores.idxmax()] for method, scores in table.items()}
-    chosen["a random setting"] = accuracy.mean()
-    return {method: accuracy.max() - value for method, value in chosen.items()}
-
-
-def time_search() -> None:
-    _, X, y, X_target, _ = next(office_caltech())
-    grid = {"lam": [1, 10, 100], "mu": [1, 10]}
-    seconds = {}
-    for n_jobs in (2, 1):
-        search = GridSearchCV(
-            skda.DTNClassifier(random_state=0),
-            grid,
-            scoring=make_target_scorer(X_target),
-            n_jobs=n_jobs,
+    accuracy = hits.mean(axis=1)
+    lost["chance"], lost["the default"] = (
+        accuracy.max() - accuracy,
+        accuracy.max() - accuracy[default],
+    )
+    for method in args.methods:
+        choose(method, make_target_scorer(X_target, method), accuracy, splits)
+    rng = np.random.default_rng(0)
+    for count in np.repeat(args.labels, args.draws):
+        known = rng.choice(hits.shape[1], count, replace=False)
+        labels = {"X_target_labeled": X_target[known], "y_target_labeled": task.y_target[known]}
+        accuracy, seen = np.delete(hits, known, axis=1).mean(axis=1), hits[:, known].sum(axis=1)
+        lost[f"{count} labels, hits alone"].append(
+            accuracy.max() - accuracy[seen == seen.max()].mean()
         )
-        start = time.perf_counter()
-        search.fit(X, y, X_target=X_target)
-        seconds[n_jobs] = time.perf_counter() - start
-    print(
-        f"A search of 6 settings x 5 folds: {seconds[1]:.1f} s with n_jobs=1, {seconds[2]:.1f} s "
-        f"with n_jobs=2 (starting the workers included); ratio {seconds[2] / seconds[1]:.2f}"
+        choose(f"{count} labels", make_target_scorer(X_target, **labels), accuracy, [(rows, whole)])
+    return {name: float(np.mean(points)) for name, points in lost.items()}
+
+
+def time_search(earlier: str) -> None:
+    def seconds(checkout: Any, folds: int) -> float:
+        command = [sys.executable, Path(__file__).with_name("search_time.py"), str(folds)]
+        return float(
+            subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(checkout)})
+        )
+
+    here = Path(__file__).parents[1]
+    times = pd.Series(
+        {
+            "earlier, 2 folds": seconds(earlier, 2),
+            "2 folds": seconds(here, 2),
+            "one split": seconds(here, 1),
+        }
+    )
+    show(
+        "A 5 x 5 search on SURF",
+        pd.DataFrame({"seconds": times, "times faster": times.iloc[0] / times}),
     )
 
 
 def main() -> None:
-    sets = {"surf": office_caltech, "reviews": reviews}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="+", choices=sets, default=list(sets))
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
-    parser.add_argument("--every", type=int, default=1, help="take every n-th task")
+    parser.add_argument(
+        "--data", nargs="*", choices=["surf", "reviews"], default=["surf", "reviews"]
+    )
+    parser.add_argument("--tables", metavar="FOLDER", help="the 24 tables too")
+    parser.add_argument("--pools", nargs="+", choices=POOLS, default=list(POOLS))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS[:1])
+    parser.add_argument("--folds", type=int, default=1, help="1 fits once; only the committee can")
+    parser.add_argument("--labels", nargs="*", type=int, default=[20, 50])
+    parser.add_argument("--draws", type=int, default=5)
+    parser.add_argument("--every", type=int, default=1, help="take every n-th task of --data")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--cache", help="a folder that keeps the pool's fits between runs")
-    parser.add_argument("--timing", action="store_true", help="time n_jobs=2 against 1 instead")
+    parser.add_argument("--cache", help="a folder that keeps the pools' fits between runs")
+    parser.add_argument(
+        "--timing", metavar="CHECKOUT", help="time a search against an earlier skda"
+    )
     args = parser.parse_args()
     if args.timing:
-        return time_search()
-    memory = Memory(args.cache, verbose=0)
-    for name in args.data:
-        tasks = list(sets[name]())[:: args.every]
-        tables = Parallel(args.jobs)(delayed(measure)(task, args.methods, memory) for task in tasks)
-        accuracy = pd.DataFrame(
-            {t.name: table["accuracy"] for t, table in zip(tasks, tables, strict=True)}
-        )
-        lost = pd.DataFrame(map(losses, tables), index=accuracy.columns).T
-        show(
-            f"{name}: target accuracy of the pool (%)",
-            accuracy.assign(mean=accuracy.mean(axis=1)),
-            1,
-        )
-        show(f"{name}: points lost against the best setting", lost.assign(mean=lost.mean(axis=1)))
+        return time_search(args.timing)
+    if args.folds == 1 and args.methods != METHODS[:1]:
+        parser.error("methods other than the committee need --folds of 2 or more")
+    loaders = {"surf": office_caltech, "reviews": reviews}
+    sets = {"tables": list(tables(args.tables))} if args.tables else {}
+    sets |= {name: list(loaders[name]())[:: args.every] for name in args.data}
+    for name, tasks in sets.items():
+        for pool in args.pools:
+            lost = pd.DataFrame(Parallel(args.jobs)(delayed(measure)(t, pool, args) for t in tasks))
+            show(
+                f"{name}, {len(tasks)} tasks, {pool} pool: points lost", lost.agg(["mean", "max"]).T
+            )
 
 
 if __name__ == "__main__":

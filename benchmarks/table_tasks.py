@@ -11,6 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.io import loadmat
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 SOURCE_ROWS, TARGET_ROWS = 3000, 1500
 
@@ -48,6 +52,19 @@ class Table(NamedTuple):
     def period(self, count: int) -> np.ndarray:
         """Which of ``count`` equal stretches of the file each row is in."""
         return np.arange(len(self.X)) * count // len(self.X)
+
+
+def encoder() -> Any:
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    return make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+
+
+def encoded(task: TableTask) -> TableTask:
+    fitted = encoder().fit(task.X)
+    return task._replace(X=fitted.transform(task.X), X_target=fitted.transform(task.X_target))
 
 
 def _joined(frames: dict[Any, pd.DataFrame]) -> tuple[pd.DataFrame, np.ndarray]:
@@ -141,7 +158,9 @@ def _wine(folder: Path) -> Iterator[TableTask]:
 
 
 def _bike(folder: Path) -> Iterator[TableTask]:
-    X = pd.read_csv(folder / "bike_hour.csv").drop(columns=["instant", "dteday", "casual", "registered"])
+    X = pd.read_csv(folder / "bike_hour.csv").drop(
+        columns=["instant", "dteday", "casual", "registered"]
+    )
     table, year = Table("bike", X, np.log(X.pop("cnt"))), X.pop("yr")
     yield table.task("second year", year == 1)
     yield table.task("winter", X["season"] == 1, hide=["season", "mnth"])
@@ -169,7 +188,10 @@ def _turbine(folder: Path) -> Iterator[TableTask]:
 
 def _beijing(folder: Path) -> Iterator[TableTask]:
     X, sites = _joined(
-        {p.stem: pd.read_csv(p).dropna(subset="PM2.5") for p in sorted(folder.glob("beijing/*.csv"))}
+        {
+            p.stem: pd.read_csv(p).dropna(subset="PM2.5")
+            for p in sorted(folder.glob("beijing/*.csv"))
+        }
     )
     X = X.drop(columns=["No", "year", "day", "PM10", "station"])
     return Table("beijing", X, np.log(X.pop("PM2.5")), sites).each_site("Dongsi", "Dingling")

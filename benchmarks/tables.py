@@ -1,4 +1,4 @@
-"""AutoAdaptClassifier on 24 real tables, against the plain models that a user would try."""
+"""skda on 40 tasks from real tables, against the plain models that a user would try."""
 
 import argparse
 import time
@@ -9,24 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import peer
+import table_regression
 from common import Task, show
 from joblib import Parallel, delayed
 from measure import fastest, isolated
 from scipy.special import softmax
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     RandomForestClassifier,
     VotingClassifier,
 )
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from table_tasks import TableTask, classification
+from table_tasks import TableTask, classification, encoded, encoder, regression
 
 import skda
 
@@ -34,14 +32,6 @@ import skda
 #: vote where no sites say otherwise, and the most that the shares move the log-odds.
 SETTINGS = list(product([0, 0.2, 0.4], [0, 0.1, 0.18, 0.3, 0.5]))
 SAFE = -2
-
-
-def encoder() -> Any:
-    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-    return make_column_transformer(
-        (numbers, make_column_selector(dtype_include="number")),
-        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
-    )
 
 
 def plain(seed: int) -> Any:
@@ -56,11 +46,6 @@ def plain(seed: int) -> Any:
 def auto(task: TableTask, seed: int, **params: Any) -> skda.AutoAdaptClassifier:
     model = skda.AutoAdaptClassifier(random_state=seed, **params)
     return model.fit(task.X, task.y, X_target=task.X_target, source_domain=task.sites)
-
-
-def encoded(task: TableTask) -> TableTask:
-    fitted = encoder().fit(task.X)
-    return task._replace(X=fitted.transform(task.X), X_target=fitted.transform(task.X_target))
 
 
 def scores(task: TableTask, P: np.ndarray) -> dict[str, float]:
@@ -144,6 +129,32 @@ def accuracy_tables(tasks: list[TableTask], seeds: int, jobs: int) -> None:
     show("Means", table.assign(worst=gains.min(), below=(gains < 0).sum()), 3)
 
 
+def run_networks(task: TableTask, seed: int) -> dict[str, dict[str, float]]:
+    warnings.simplefilter("ignore")
+    shares = pd.Series(task.y_target).value_counts()
+    models = {
+        "source only": skda.SourceOnlyClassifier(),
+        "DTN": skda.DTNClassifier(),
+        "DSAN": skda.DSANClassifier(),
+        "DTN, shares given": skda.DTNClassifier(target_shares=shares),
+    }
+    for model in models.values():
+        model.set_params(random_state=seed).fit(task.X, task.y, X_target=task.X_target)
+    models["source only, then adapt"] = models["source only"].adapt(task.X_target)
+    return {
+        name: scores(task, model.predict_proba(task.X_target)) for name, model in models.items()
+    }
+
+
+def networks(tasks: list[TableTask], seeds: int, jobs: int) -> None:
+    keys = list(product(range(len(tasks)), range(seeds)))
+    runs = Parallel(jobs)(delayed(run_networks)(encoded(tasks[i]), seed) for i, seed in keys)
+    results = pd.concat({key: pd.DataFrame(run).T for key, run in zip(keys, runs, strict=True)})
+    accuracy = results["accuracy"].unstack().groupby(level=0).mean()
+    worst = accuracy.sub(accuracy["source only"], axis=0).min()
+    show(f"Networks, over {seeds} seed(s)", results.groupby(level=2).mean().assign(worst=worst), 3)
+
+
 class Opaque(ClassifierMixin, BaseEstimator):
     """Plain's classifier as a single estimator: skada cannot route weights into an ensemble."""
 
@@ -219,7 +230,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="the tables, laid out as docs/datasets.md says")
     parser.add_argument(
-        "--parts", nargs="+", choices=["accuracy", "skada", "speed"], default=["accuracy"]
+        "--parts",
+        nargs="+",
+        choices=["accuracy", "regression", "regressors", "tuning", "networks", "skada", "speed"],
+        default=["accuracy", "regression"],
     )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
@@ -230,6 +244,10 @@ def main() -> None:
         parser.exit(1, f"error: {error}\n")
     if "accuracy" in args.parts:
         accuracy_tables(tasks, args.seeds, args.jobs)
+    for part in {"regression", "regressors", "tuning"} & set(args.parts):
+        getattr(table_regression, part)(regression(args.folder), args.seeds, args.jobs)
+    if "networks" in args.parts:
+        networks(tasks, args.seeds, args.jobs)
     if "skada" in args.parts:
         isolated(against_skada, tasks)
     if "speed" in args.parts:

@@ -6,24 +6,35 @@ from typing import TYPE_CHECKING, Any
 from . import datasets, image
 from ._core.saving import register_old_paths as _register_old_paths
 from .base import NoTargetWarning, as_source
-from .ensemble import AutoAdaptClassifier
+from .ensemble import AutoAdaptClassifier, AutoAdaptRegressor
 from .image import load_image_folder
 from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier
 from .pipeline import Pipeline, make_pipeline
 from .preprocessing import DomainScaler
-from .reweighting import ImportanceWeightedClassifier, LabelShiftClassifier
-from .subspace import CORAL, FSSL, GFK, JDA, TCA, TJM, SPLClassifier
+from .reweighting import (
+    ImportanceWeightedClassifier,
+    ImportanceWeightedRegressor,
+    LabelShiftClassifier,
+)
+from .subspace import CORAL, FSSL, GFK, JDA, TCA, TJM, DIPLSRegressor, SPLClassifier
+from .transport import OptimalTransport
 
 if TYPE_CHECKING:
     from .deep import (
         CDANClassifier,
         DANClassifier,
         DANNClassifier,
+        DANNRegressor,
         DeepAdaptClassifier,
+        DeepAdaptRegressor,
         DeepCORALClassifier,
+        DeepCORALRegressor,
         DSANClassifier,
         DTNClassifier,
+        MCCClassifier,
+        MDDClassifier,
         SourceOnlyClassifier,
+        SourceOnlyRegressor,
     )
     from .image import ImageFeatures, PretrainedBackbone
 
@@ -40,24 +51,34 @@ __all__ = [
     "TJM",
     "ARRLSClassifier",
     "AutoAdaptClassifier",
+    "AutoAdaptRegressor",
     "CDANClassifier",
     "DANClassifier",
     "DANNClassifier",
+    "DANNRegressor",
+    "DIPLSRegressor",
     "DSANClassifier",
     "DTNClassifier",
     "DeepAdaptClassifier",
+    "DeepAdaptRegressor",
     "DeepCORALClassifier",
+    "DeepCORALRegressor",
     "DomainScaler",
     "ImageFeatures",
     "ImportanceWeightedClassifier",
+    "ImportanceWeightedRegressor",
     "LabelShiftClassifier",
+    "MCCClassifier",
+    "MDDClassifier",
     "MEDAClassifier",
     "NoTargetWarning",
+    "OptimalTransport",
     "Pipeline",
     "PretrainedBackbone",
     "RLSClassifier",
     "SPLClassifier",
     "SourceOnlyClassifier",
+    "SourceOnlyRegressor",
     "as_source",
     "datasets",
     "load_image_folder",

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from skda.ensemble import _learners
+from skda.ensemble._regression import learners
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -24,3 +25,5 @@ def few_trees(monkeypatch):
     """The ensemble's learners with a tenth of their trees, as ``TINY`` shortens the networks."""
     for constant in "_TREES", "_ROUNDS", "_DEEP_ROUNDS":
         monkeypatch.setattr(_learners, constant, getattr(_learners, constant) // 10)
+    monkeypatch.setattr(learners, "_TREES", 6)
+    monkeypatch.setattr(learners, "_ROUNDS", 10)

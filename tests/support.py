@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import Normalizer
 
@@ -28,6 +28,8 @@ DEEP = [
     skda.DANClassifier(**TINY),
     skda.DANNClassifier(**TINY),
     skda.DeepCORALClassifier(**TINY),
+    skda.MCCClassifier(**TINY),
+    skda.MDDClassifier(**TINY),
     skda.DeepAdaptClassifier(Matching(), **TINY),
 ]
 SHALLOW = [
@@ -39,6 +41,8 @@ SHALLOW = [
     skda.GFK(),
     skda.FSSL(),
     skda.CORAL(),
+    skda.OptimalTransport(),
+    skda.OptimalTransport("entropic", max_rows=100),
     skda.SPLClassifier(),
     skda.RLSClassifier(),
     skda.ARRLSClassifier(),
@@ -50,11 +54,20 @@ SHALLOW = [
     skda.AutoAdaptClassifier(preset="fast", random_state=0),
 ]
 ALL = SHALLOW + DEEP
+REGRESSORS = [
+    skda.AutoAdaptRegressor(random_state=0),
+    skda.ImportanceWeightedRegressor(),
+    skda.DIPLSRegressor(),
+    skda.SourceOnlyRegressor(**TINY),
+    skda.DANNRegressor(**TINY),
+    skda.DeepCORALRegressor(**TINY),
+    skda.DeepAdaptRegressor(Matching(), **TINY),
+]
 BASELINES = (skda.SourceOnlyClassifier, skda.RLSClassifier)
 
 
 def label(estimator):
-    options = [getattr(estimator, name, None) for name in ("kernel", "solver")]
+    options = [getattr(estimator, name, None) for name in ("kernel", "solver", "method")]
     return "-".join([type(estimator).__name__, *(o for o in options if o not in (None, "auto"))])
 
 
@@ -75,6 +88,21 @@ def blobs(n_source=60, n_target=50, n_features=6, n_classes=3, seed=0):
     return Xs, ys, Xt + 0.2 * noise, yt
 
 
+def spectra(n=40, width=200, drift=1.0, seed=0):
+    """Six overlapping peaks on a varying baseline. The target's instrument adds a small ripple."""
+    rng, band = np.random.default_rng(seed), np.linspace(0, 1, width)
+    peaks = np.exp(-(((band - np.linspace(0.1, 0.9, 6)[:, None]) / 0.1) ** 2))
+    amounts = rng.standard_normal((2 * n, 6))
+    X = (
+        0.1 * amounts @ peaks
+        + rng.standard_normal((2 * n, 1))
+        + 0.002 * rng.standard_normal((2 * n, width))
+    )
+    X[n:] += drift * (0.5 * peaks[0] + 0.02 * np.cumsum(rng.standard_normal(width)))
+    y = amounts[:, 0] + 0.5 * amounts[:, 3]
+    return X[:n], y[:n] - y[:n].mean(), X[n:], y[n:] - y[:n].mean()
+
+
 def as_classifier(estimator):
     if is_classifier(estimator):
         return estimator
@@ -83,6 +111,8 @@ def as_classifier(estimator):
 
 def output(fitted, X):
     """The real-valued result of any estimator, as a dense array."""
+    if is_regressor(fitted):
+        return fitted.predict(X)
     method = next(
         m for m in ("predict_proba", "decision_function", "transform") if hasattr(fitted, m)
     )

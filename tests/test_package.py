@@ -6,7 +6,7 @@ import pytest
 
 import skda
 from skda._core.extras import require
-from tests.support import ALL
+from tests.support import ALL, REGRESSORS
 
 
 def python(*arguments):
@@ -18,7 +18,7 @@ def python(*arguments):
 def test_every_estimator_is_under_the_common_tests():
     exported = {name for name in skda.__all__ if hasattr(getattr(skda, name), "fit")}
     assert exported - {"Pipeline", "ImageFeatures"} == {
-        type(estimator).__name__ for estimator in ALL
+        type(estimator).__name__ for estimator in ALL + REGRESSORS
     }
 
 

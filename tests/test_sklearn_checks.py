@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skda
-from tests.support import ALL, DEEP, SHALLOW, blobs, label
+from tests.support import ALL, DEEP, REGRESSORS, SHALLOW, blobs, label
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skda.NoTargetWarning"),
@@ -40,7 +40,11 @@ def with_target(estimator):
     return cls(**estimator.get_params(deep=False))
 
 
-STOCHASTIC = (skda.LabelShiftClassifier, skda.AutoAdaptClassifier, *map(type, DEEP))
+STOCHASTIC = (
+    skda.LabelShiftClassifier,
+    skda.AutoAdaptClassifier,
+    *map(type, DEEP + REGRESSORS[:1] + REGRESSORS[3:]),
+)
 
 
 def expected_failures(estimator):
@@ -56,11 +60,11 @@ def expected_failures(estimator):
 
 
 #: With no target, every network is the source-only one.
-WITHOUT_TARGET = SHALLOW + DEEP[:1]
+WITHOUT_TARGET = SHALLOW + DEEP[:1] + REGRESSORS[:4]
 
 
 @parametrize_with_checks(
-    WITHOUT_TARGET + [with_target(estimator) for estimator in ALL],
+    WITHOUT_TARGET + [with_target(estimator) for estimator in ALL + REGRESSORS],
     expected_failed_checks=expected_failures,
 )
 def test_check(estimator, check):

@@ -46,16 +46,19 @@ def fitted_encoders(model: Any, X: Data, y: Data, X_target: Data) -> list[Any]:
     return fitted
 
 
-def numeric_rows(steps: Sequence[Any], X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
-    """Both domains as numbers, after as few of these fitted steps as that takes.
+def numeric_rows(steps: Sequence[Any], X: Data, *targets: Data) -> list[Matrix]:
+    """The source and any target rows as numbers, after as few of these fitted steps as that takes.
 
     The fewer, the less the yardstick of a search depends on the candidate. What the steps leave
     as a table, such as the categories and gaps that boosting takes as they are, is encoded.
     """
     encoders = iter(step for step in steps if hasattr(step, "transform"))
-    while (source := as_numbers(X)) is None or (target := as_numbers(X_target)) is None:
+    parts = [X, *targets]
+    while True:
+        numbers = [as_numbers(part) for part in parts]
+        if all(rows is not None for rows in numbers):
+            return numbers
         if (step := next(encoders, None)) is None:
-            table = TableEncoder().fit(X)
-            return table.transform(X), table.transform(X_target, "X_target")
-        X, X_target = step.transform(X), step.transform(X_target)
-    return source, target
+            table = TableEncoder().fit(parts[0])
+            return [table.transform(part, "X_target" if i else "X") for i, part in enumerate(parts)]
+        parts = [step.transform(part) for part in parts]

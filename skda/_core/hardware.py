@@ -1,13 +1,19 @@
 """Device, precision and torch's random state. Only ``deep`` and ``image`` import this."""
 
+import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
 from .params import Rule
 
 DEVICE = Rule("a string or torch.device", lambda v: isinstance(v, str | torch.device))
+
+#: Each network's copy on a GPU, and what it was made from. It is never pickled.
+_uploaded: WeakKeyDictionary[torch.nn.Module, tuple[Any, torch.nn.Module]] = WeakKeyDictionary()
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -59,3 +65,37 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
             with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
         yield
+
+
+@contextmanager
+def own_defaults(device: torch.device) -> Iterator[None]:
+    """New tensors are on the CPU, and float32 convolutions do not round to TF32."""
+    with ExitStack() as stack:
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
+        if device.type == "cuda":
+            cudnn = torch.backends.cudnn
+            kept = {
+                name: getattr(cudnn, name) for name in ("enabled", "benchmark", "deterministic")
+            }
+            stack.enter_context(cudnn.flags(**kept, allow_tf32=False))
+        yield
+
+
+def uploaded(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
+    """A CPU network on ``device``. It is copied there once, and again if its weights change."""
+    if device.type == "cpu":
+        return network
+    state = device, [tensor.sum().item() for tensor in network.state_dict().values()]
+    if network not in _uploaded or _uploaded[network][0] != state:
+        _uploaded[network] = state, copy.deepcopy(network).to(device)
+    return _uploaded[network][1]
+
+
+def on_cpu(value: Any) -> Any:
+    """A module with tensors on a GPU as a copy without; anything else as it is."""
+    if isinstance(value, torch.nn.Module) and any(
+        t.is_cuda for t in (*value.parameters(), *value.buffers())
+    ):
+        return copy.deepcopy(value).cpu()
+    return value

@@ -52,3 +52,12 @@ def held_out_probabilities(
         )
         positions.append(test)
     return np.concatenate(probabilities), np.concatenate(positions)
+
+
+def hold_out(groups: Array, fraction: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Train and test positions, stratified. Every group keeps a row to train on."""
+    order = np.lexsort((rng.random(len(groups)), groups))
+    spare = order[np.r_[False, np.diff(groups[order]) == 0]]
+    size = min(len(spare), max(1, round(fraction * len(groups))))
+    test = np.sort(spare[((np.arange(size) + 0.5) * len(spare) / max(1, size)).astype(int)])
+    return np.setdiff1d(order, test), test

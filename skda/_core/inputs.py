@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, assert_all_finite, check_array
 
+from .numeric.blocks import stack_rows
 from .typing import Array, Data, Matrix
 
 PIPELINE_HINT = (
@@ -69,6 +70,14 @@ def take(X: Data, index: Array) -> Data:
         return X.subset(index)
     # Despite its underscore, _safe_indexing is part of sklearn's documented API.
     return _safe_indexing(X, index)
+
+
+def stack(parts: Sequence[Data]) -> Data:
+    """The rows of several containers of one kind, in one."""
+    if column_names(parts[0]) is not None:
+        frames = [nw.from_native(part, eager_only=True) for part in parts]
+        return nw.maybe_reset_index(nw.concat(frames)).to_native()
+    return stack_rows(parts)
 
 
 def refuse_streams(X: Data) -> None:

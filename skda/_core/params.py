@@ -42,6 +42,7 @@ def one_of(*options: str | None) -> Rule:
 AUTO = one_of("auto")
 NONE = one_of(None)
 FLAG = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
+NUMBER = Rule("a number", _number)
 POSITIVE = Rule("a number > 0", lambda v: _number(v) and v > 0)
 NON_NEGATIVE = Rule("a number >= 0", lambda v: _number(v) and v >= 0)
 FRACTION = Rule("a number in [0, 1)", lambda v: _number(v) and 0 <= v < 1)

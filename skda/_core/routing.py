@@ -13,6 +13,7 @@ from .typing import Array, Data
 TARGET_ARGUMENTS = ("X_target", "X_target_labeled", "y_target_labeled")
 #: These have one entry for each source row.
 SOURCE_ARGUMENTS = ("sample_weight", "source_domain")
+OWN_ARGUMENTS = TARGET_ARGUMENTS + SOURCE_ARGUMENTS
 _WEIGHT = SOURCE_ARGUMENTS[:1]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 #: Raise it in a release that changes an estimator's state or parameters. Format 1 has no stamp.
-FORMAT = 2
+FORMAT = 3
 _STAMP = "_skda_format"
 
 #: Modules that saved models name, and where their classes are now.

@@ -17,6 +17,11 @@ def deviations(variance: Array, other: Array) -> Array:
     return np.sqrt(np.select([variance > 0, other > 0], [variance, other], 1.0))
 
 
+def channel_rows(X: Array) -> Array:
+    """Signals or images of shape (rows, channels, ...), with one column for each channel."""
+    return np.moveaxis(X, 1, -1).reshape(-1, X.shape[1])
+
+
 class Standardize(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """``(X - mean_) * factor_``, for rows that may be sparse in one call and dense in another.
 
@@ -37,6 +42,13 @@ class Standardize(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
         """By the moments of all ``parts``. A column that never varied says nothing, and is 0."""
         mean, variance = column_moments(parts, weights)
         return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)))
+
+    def by_channel(self, ndim: int) -> Self:
+        """The same scaler, for arrays of ``ndim`` axes whose second holds its columns."""
+        shape, scaler = (-1,) + (1,) * (ndim - 2), type(self)()
+        scaler.mean_ = None if self.mean_ is None else self.mean_.reshape(shape)
+        scaler.factor_ = self.factor_.reshape(shape)
+        return scaler
 
     def fit(self, X: Matrix, y: Data = None, sample_weight: Array | None = None) -> Self:
         pooled = self.pooling([X], sample_weight)

@@ -40,6 +40,11 @@ def already_screened() -> Iterator[None]:
         _state.skip = before
 
 
+def warn_unless_screened(message: str, stacklevel: int) -> None:
+    if not getattr(_state, "skip", False):
+        warnings.warn(message, stacklevel=stacklevel + 1)
+
+
 def _sample(X: Matrix) -> Matrix:
     # Evenly spaced rows could be just those that a periodic fault has hit.
     return X[sample_rows(X.shape[0], _SAMPLE_ROWS, np.random.default_rng(0))]

@@ -56,6 +56,11 @@ def shares_of(y: Array, n_classes: int, weight: Array | None = None) -> Array:
     return totals / totals.sum()
 
 
+def weights_for_shares(shares: Array, source_shares: Array) -> Array:
+    """A weight for the source rows of each class."""
+    return np.maximum(shares / source_shares, _LEAST_WEIGHT)
+
+
 def resample(
     y: Array, shares: Array, rng: np.random.Generator, weight: Array | None = None
 ) -> Array:
@@ -64,7 +69,7 @@ def resample(
     Rows are repeated in preference to dropping any, and as evenly as possible.
     """
     counts = np.bincount(y)
-    weights = np.maximum(shares / shares_of(y, len(counts), weight), _LEAST_WEIGHT)
+    weights = weights_for_shares(shares, shares_of(y, len(counts), weight))
     weights *= min(1 / weights.min(), _MAX_GROWTH)
     sizes = np.maximum(np.round(weights * counts), np.minimum(counts, 3)).astype(int)
     each = [np.resize(rng.permutation(np.flatnonzero(y == c)), n) for c, n in enumerate(sizes)]

@@ -36,6 +36,11 @@ def check_labels(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
         if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
             raise ValueError("it mixes text with missing values or numbers.")
         assert_all_finite(y, input_name=name)
+        if y.dtype.kind == "f" and (y != np.round(y)).any():
+            raise ValueError(
+                "Unknown label type: it is continuous, and this needs classes. For numbers, use "
+                "a regressor, with transformers that need no labels, such as TCA or CORAL."
+            )
         check_classification_targets(y)
         check_length(y, "labels", n_rows, rows_name)
     return y
@@ -48,6 +53,12 @@ class Classification:
     classes: Array
 
     check = staticmethod(check_labels)
+    #: What ``measure`` gives.
+    metric = "accuracy"
+
+    @staticmethod
+    def measure(y: Array, predicted: Array, weight: Array | None = None) -> float:
+        return float(np.average(np.ravel(predicted) == y, weights=weight))
 
     @classmethod
     def of(cls, y: Array) -> "Classification":
@@ -68,6 +79,9 @@ class Classification:
         if unknown := [label for label in distinct.tolist() if label not in position]:
             raise ValueError(f"{name} has labels that the source's y does not have: {unknown[:5]}.")
         return np.array([position[label] for label in distinct.tolist()], dtype=int)[inverse]
+
+    def decode(self, y: Array) -> Array:
+        return self.classes[y]
 
     def groups(self, y: Array) -> Array:
         """Sets of rows that are alike, each of which a split or a sample has to keep."""
@@ -94,16 +108,26 @@ class Classification:
         return np.maximum(costs, 1e-12 * costs.max())
 
 
+def check_values(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
+    """One or several finite numbers for each of ``n_rows`` rows."""
+    with naming(name):
+        y = check_array(_require(y, name), ensure_2d=False, dtype=np.float64, input_name=name)
+        check_length(y, "values", n_rows, rows_name)
+    return y
+
+
 @dataclass(frozen=True)
 class Regression:
     """Numbers, one or several to a row."""
 
+    check = staticmethod(check_values)
+    #: What ``measure`` gives.
+    metric = "rmse"
+
     @staticmethod
-    def check(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
-        with naming(name):
-            y = check_array(_require(y, name), ensure_2d=False, dtype=np.float64, input_name=name)
-            check_length(y, "values", n_rows, rows_name)
-        return y
+    def measure(y: Array, predicted: Array, weight: Array | None = None) -> float:
+        errors = np.reshape(y, (len(y), -1)) - np.reshape(predicted, (len(y), -1))
+        return float(np.sqrt(np.average(np.mean(errors**2, axis=1), weights=weight)))
 
     @classmethod
     def of(cls, y: Array) -> "Regression":
@@ -116,11 +140,26 @@ class Regression:
     def encode(self, y: Array, name: str) -> Array:
         return y
 
+    def decode(self, y: Array) -> Array:
+        return y
+
     def groups(self, y: Array) -> Array:
         return np.zeros(len(y), dtype=int)
 
     def costs(self, class_weight: Any, y: Array, weight: Array | None) -> None:
         return None
+
+
+class OneOutputRegression(Regression):
+    """One number to a row."""
+
+    @staticmethod
+    def check(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
+        values = check_values(y, name, n_rows, rows_name)
+        with naming(name):
+            if values[0].size > 1:
+                raise ValueError(f"it has {values.shape[1]} columns. Fit a model for each.")
+            return column_or_1d(values, warn=True)
 
 
 Task = Classification | Regression
@@ -131,7 +170,16 @@ def task_type(estimator: Any) -> type[Task] | None:
     tags = get_tags(estimator)
     if not tags.target_tags.required:
         return None
-    return Regression if tags.estimator_type == "regressor" else Classification
+    if tags.estimator_type != "regressor":
+        return Classification
+    return OneOutputRegression if getattr(estimator, "_has_one_output", False) else Regression
+
+
+def task_of(fitted: Any) -> Task:
+    """The task of a fitted classifier or regressor."""
+    if hasattr(fitted, "classes_"):
+        return Classification(fitted.classes_)
+    return OneOutputRegression() if getattr(fitted, "_has_one_output", False) else Regression()
 
 
 def encode_labels(y: Data, n_rows: int) -> tuple[Array, Array]:

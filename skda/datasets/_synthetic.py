@@ -9,7 +9,12 @@ from sklearn.datasets import load_digits, make_moons
 
 from .._core.params import NON_NEGATIVE, NONE, draw_seed, integer, make_rng, one_of
 from .._core.typing import Array
-from ._task import task
+from ._task import task as _task
+
+_KINDS = {
+    "classification": ("mean", "scale", "shares", "moons"),
+    "regression": ("mean", "scale", "population"),
+}
 
 
 def load_shifted_digits(*, as_images: bool = False, return_X_y: bool = False) -> Any:
@@ -46,7 +51,7 @@ def load_shifted_digits(*, as_images: bool = False, return_X_y: bool = False) ->
     )
     shape = (-1, 1, 8, 8) if as_images else (-1, 64)
     source, target = digits.images[::2], 0.7 * slanted + np.linspace(0, 6, 8)
-    return task(
+    return _task(
         (source.reshape(shape), digits.target[::2]),
         (target.reshape(shape), digits.target[1::2]),
         return_X_y,
@@ -61,18 +66,23 @@ def make_shift(
     n_features: int | None = None,
     n_classes: int | None = None,
     strength: float = 1.0,
+    task: str = "classification",
     random_state: Any = None,
 ) -> tuple[Array, Array, Array, Array]:
     """Generate a source and a shifted target.
 
     Parameters
     ----------
-    kind : {"mean", "scale", "shares", "moons"}, default="mean"
+    kind : {"mean", "scale", "shares", "moons", "population"}, default="mean"
         The first three start from Gaussian classes of unit variance, whose centres are about
         five apart. "mean" moves the target by three units from the first class's centre towards
         the second's, and by as much in a random direction. "scale" multiplies each feature by a
         log-normal gain. "shares" makes the first half of the classes five times rarer.
         "moons" turns two half circles by 30 degrees about their centre.
+
+        For regression, the features are noisy readings of three hidden quantities, which decide
+        ``y``. "mean" and "scale" give each feature an offset or a gain, as another instrument
+        does, and leave ``y`` alone. "population" raises the first quantity, and ``y`` with it.
     n_source, n_target : int, default=300
     n_features : int, default=None
         20, or 2 for "moons", where further features are noise.
@@ -80,6 +90,7 @@ def make_shift(
         3, or 2 for "moons", which has no other choice.
     strength : float, default=1.0
         Multiplies the shift; 0 draws both domains from one distribution.
+    task : {"classification", "regression"}, default="classification"
     random_state : int, RandomState or None, default=None
 
     Returns
@@ -92,13 +103,18 @@ def make_shift(
     >>> X.shape, X_target.shape
     ((300, 2), (50, 2))
     """
-    one_of("mean", "scale", "shares", "moons").check("kind", kind)
+    one_of(*_KINDS).check("task", task)
+    one_of(*_KINDS[task]).check("kind", kind)
     integer(1).check("n_source", n_source)
     integer(1).check("n_target", n_target)
     (integer(2) | NONE).check("n_features", n_features)
     (integer(2) | NONE).check("n_classes", n_classes)
     NON_NEGATIVE.check("strength", strength)
     rng = make_rng(random_state)
+    if task == "regression":
+        if n_classes is not None:
+            raise ValueError(f'n_classes must be None for task="regression"; got {n_classes}.')
+        return _readings(kind, (n_source, n_target), n_features or 20, strength, rng)
     if kind == "moons":
         if n_classes not in (None, 2):
             raise ValueError(f'n_classes must be 2 for kind="moons"; got {n_classes}.')
@@ -118,6 +134,25 @@ def make_shift(
             Xt += 3 * strength * direction / np.linalg.norm(direction)
     elif kind == "scale":
         Xt *= np.exp(strength * rng.standard_normal(width))
+    return Xs, ys, Xt, yt
+
+
+def _readings(
+    kind: str, sizes: tuple[int, int], width: int, strength: float, rng: np.random.Generator
+) -> tuple[Array, Array, Array, Array]:
+    mixing, faults = rng.standard_normal((3, width)), strength * rng.standard_normal(width)
+    source, target = (rng.standard_normal((n, 3)) for n in sizes)
+    target[:, 0] += 1.5 * strength * (kind == "population")
+    Xs, Xt = (H @ mixing + 0.3 * rng.standard_normal((len(H), width)) for H in (source, target))
+    ys, yt = (
+        H @ [1, 0.5, 0] + 0.2 * H[:, 2] ** 2 + 0.1 * rng.standard_normal(len(H))
+        for H in (source, target)
+    )
+    if kind == "mean":
+        # One part of the offset looks like more of the first quantity, and the rest like nothing.
+        Xt += strength * mixing[0] + 2 * (faults - faults @ np.linalg.pinv(mixing) @ mixing)
+    elif kind == "scale":
+        Xt *= np.exp(faults)
     return Xs, ys, Xt, yt
 
 

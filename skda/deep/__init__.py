@@ -1,26 +1,34 @@
 """Neural networks that adapt while they train. Importing this package imports torch."""
 
 from . import losses
-from ._adversarial import CDANClassifier, DANNClassifier
-from ._custom import DeepAdaptClassifier
+from ._adversarial import CDANClassifier, DANNClassifier, DANNRegressor
+from ._custom import DeepAdaptClassifier, DeepAdaptRegressor
 from ._dsan import DSANClassifier
 from ._dtn import DTNClassifier
-from ._moments import DANClassifier, DeepCORALClassifier
+from ._mcc import MCCClassifier
+from ._mdd import MDDClassifier
+from ._moments import DANClassifier, DeepCORALClassifier, DeepCORALRegressor
 from ._objective import Batch, Objective, Outputs, Problem
-from ._source_only import SourceOnlyClassifier
+from ._source_only import SourceOnlyClassifier, SourceOnlyRegressor
 
 __all__ = [
     "Batch",
     "CDANClassifier",
     "DANClassifier",
     "DANNClassifier",
+    "DANNRegressor",
     "DSANClassifier",
     "DTNClassifier",
     "DeepAdaptClassifier",
+    "DeepAdaptRegressor",
     "DeepCORALClassifier",
+    "DeepCORALRegressor",
+    "MCCClassifier",
+    "MDDClassifier",
     "Objective",
     "Outputs",
     "Problem",
     "SourceOnlyClassifier",
+    "SourceOnlyRegressor",
     "losses",
 ]

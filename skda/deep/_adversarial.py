@@ -1,12 +1,16 @@
 """The deep baselines that fool a domain classifier: DANN and CDAN."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ._classifier import BaseDeepClassifier
 from ._modules import initialize
 from ._objective import Batch, Objective, Outputs, Problem
-from ._penalized import BasePenalizedClassifier, PenalizedObjective
+from ._penalized import BasePenalized, PenalizedObjective
+from ._regressor import BaseDeepRegressor
 from .losses import reverse_gradient
 
 _DISCRIMINATOR_UNITS = 128
@@ -63,7 +67,8 @@ class CDANObjective(DANNObjective):
         return (p.to(features.dtype)[:, :, None] * features[:, None]).flatten(1)
 
 
-class DANNClassifier(BasePenalizedClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DANNClassifier(BaseDeepClassifier, BasePenalized):
     """Domain-adversarial network: features from which no classifier can tell the domain.
 
     A discriminator with 128 hidden units sits behind a gradient reversal. It is dropped after
@@ -99,7 +104,8 @@ class DANNClassifier(BasePenalizedClassifier):
         return DANNObjective(self.lam, self._layers)
 
 
-class CDANClassifier(BasePenalizedClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class CDANClassifier(BaseDeepClassifier, BasePenalized):
     """Conditional domain-adversarial network: DANN whose discriminator also sees the class.
 
     The discriminator's input is the outer product of features and class probabilities, or a
@@ -132,3 +138,37 @@ class CDANClassifier(BasePenalizedClassifier):
 
     def _objective(self) -> Objective:
         return CDANObjective(self.lam, self._layers)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DANNRegressor(BaseDeepRegressor, BasePenalized):
+    """``DANNClassifier``'s method, for one number or several.
+
+    Features that hide the domain also hide a real change of the mean, so it suits a drifting
+    instrument and not another population.
+
+    Parameters
+    ----------
+    lam : float, default=0.1
+        The full weight of the penalty, beside the squared error of standardised values.
+    adapt_layers : str or list of str, default=None
+        As in ``DSANClassifier``.
+    {regressor_parameters}
+
+    Attributes
+    ----------
+    {regressor_attributes}
+
+    Examples
+    --------
+    >>> from skda import DANNRegressor
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(task="regression", strength=0.2, random_state=0)
+    >>> DANNRegressor(max_steps=100, random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.6
+    True
+    """
+
+    lam: float = 0.1
+
+    def _objective(self) -> Objective:
+        return DANNObjective(self.lam, self._layers)

@@ -1,26 +1,31 @@
-"""The scikit-learn side of the deep methods: labels, dtypes, seeds and validation."""
+"""The scikit-learn side of the deep methods: parameters, dtypes, seeds and validation."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import joblib
 import numpy as np
 import torch
-from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
-from skorch.history import History
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from .._core.hardware import (
     DEVICE,
-    has_bfloat16,
+    on_cpu,
+    own_defaults,
     prediction_device,
     resolve_device,
     seeded,
     to_device,
+    uploaded,
 )
+from .._core.held_out import hold_out
 from .._core.mixins import AdapterTransformerMixin, atomic_fit
 from .._core.numeric.blocks import spaced_rows
 from .._core.params import (
@@ -37,40 +42,51 @@ from .._core.params import (
     make_rng,
     one_of,
 )
+from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter, Domains
-from ..image import PretrainedBackbone
 from . import _docs
 from ._batches import TrainingRows
-from ._inputs import choose_reader, read_blocks
-from ._modules import ACTIVATIONS, Network, initialize, lenet, mlp, probe
-from ._net import AdaptationNet, Recipe
-from ._objective import Batch, Objective, Outputs, Problem
-from ._settings import Settings, optimizer_and_schedule, resolve_settings
-from ._sources import check_source, labels_of
+from ._callbacks import check_callbacks, validation_readers
+from ._export import Rescale
+from ._inputs import Standardizer, TokenReader, choose_reader, read_blocks
+from ._modules import ACTIVATIONS, Network
+from ._objective import Objective, SourceOnlyObjective
+from ._settings import chosen_settings, resolve_settings
+from ._sources import check_source, labels_of, looks_up_ids, takes_integers
+from ._training import new_network, train
 
+_VALIDATION_FRACTION = 0.1
 _SIZES = Rule(
     "a tuple of integers >= 1",
     lambda v: isinstance(v, tuple | list) and len(v) > 0 and all(map(integer(1).accepts, v)),
 )
 
 
-class SourceOnlyObjective(Objective):
-    def needs_target(self, round_index: int) -> bool:
-        return False
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAdapter):
+    """An estimator that has a skorch net. Subclasses supply the task and the objective.
 
-    def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
-        loss = self.supervised_loss(out, batch)
-        return {"loss": loss, "cross_entropy": loss}
+    The fields are the parameters: scikit-learn reads them from the generated ``__init__``.
+    """
 
-
-class BaseDeepClassifier(
-    ClassNamePrefixFeaturesOutMixin,
-    ClassifierMixin,
-    AdapterTransformerMixin,
-    BaseAdapter,
-):
-    """A classifier that has a skorch net. Subclasses supply the objective."""
+    hidden_layer_sizes: tuple[int, ...] | int | str = "auto"
+    activation: str = "auto"
+    module: nn.Module | None = None
+    batch_size: int | str = "auto"
+    max_steps: int | str = "auto"
+    lr: float | str = "auto"
+    optimizer: Any = "auto"
+    input_dropout: float | str = "auto"
+    input_noise: float | str = "auto"
+    input_warp: float | str = "auto"
+    standardize: bool | str = "auto"
+    precision: str = "auto"
+    device: str | torch.device = "auto"
+    callbacks: list[Any] | None = None
+    validation_fraction: float | str = "auto"
+    random_state: Any = None
+    verbose: bool | int = False
 
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
 
@@ -89,6 +105,7 @@ class BaseDeepClassifier(
         "precision": one_of("auto", "float32", "bfloat16"),
         "device": DEVICE,
         "callbacks": Rule("a list", lambda v: isinstance(v, list | tuple)) | NONE,
+        "validation_fraction": FRACTION | AUTO,
         "random_state": SEED,
         "verbose": FLAG | integer(0),
     }
@@ -96,58 +113,43 @@ class BaseDeepClassifier(
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__doc__:
-            cls.__doc__ = cls.__doc__.replace("{parameters}", _docs.PARAMETERS)
-            cls.__doc__ = cls.__doc__.replace("{attributes}", _docs.ATTRIBUTES)
-
-    def __init__(
-        self,
-        *,
-        hidden_layer_sizes: tuple[int, ...] | int | str = "auto",
-        activation: str = "auto",
-        module: nn.Module | None = None,
-        batch_size: int | str = "auto",
-        max_steps: int | str = "auto",
-        lr: float | str = "auto",
-        optimizer: Any = "auto",
-        input_dropout: float | str = "auto",
-        input_noise: float | str = "auto",
-        input_warp: float | str = "auto",
-        standardize: bool | str = "auto",
-        precision: str = "auto",
-        device: str | torch.device = "auto",
-        callbacks: list[Any] | None = None,
-        class_weight: Any = None,
-        random_state: Any = None,
-        verbose: bool | int = False,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.module = module
-        self.batch_size = batch_size
-        self.max_steps = max_steps
-        self.lr = lr
-        self.optimizer = optimizer
-        self.input_dropout = input_dropout
-        self.input_noise = input_noise
-        self.input_warp = input_warp
-        self.standardize = standardize
-        self.precision = precision
-        self.device = device
-        self.callbacks = callbacks
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.verbose = verbose
+            for name, text in _docs.PARTS.items():
+                cls.__doc__ = cls.__doc__.replace(f"{{{name}}}", text)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A module that the user passed on a GPU would not load on a machine without one.
+        return {name: on_cpu(value) for name, value in super().__getstate__().items()}
+
     def _objective(self) -> Objective:
         return SourceOnlyObjective()
 
+    def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
+        """The domains as they are trained on, and the network's number of outputs."""
+        raise NotImplementedError
+
+    def _finish(self, data: Domains) -> None:
+        """Adjust the trained network."""
+
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_source(X, name, self.module)
+
+    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
+        """Ids have no scale, so no row of them is wild."""
+        chosen = chosen_settings(self)
+        changed = any(
+            chosen.get(k) for k in ("standardize", "input_dropout", "input_noise", "input_warp")
+        )
+        self._integers_ = not changed and takes_integers(self.module, data.X)
+        return data if self._has_ids else super()._screen(data, groups, names)
+
+    @property
+    def _has_ids(self) -> bool:
+        return vars(self).get("_integers_", False) or looks_up_ids(self.module)
 
     @atomic_fit
     def fit(
@@ -164,11 +166,13 @@ class BaseDeepClassifier(
 
         Parameters
         ----------
-        X : array-like of shape (n_source, n_features) or (n_source, channels, height, width)
-            Source rows: dense, sparse, memory-mapped, a torch ``Dataset``, or, with a
+        X : array-like of shape (n_source, ...)
+            Vectors, signals as (channels, time), or images as (channels, height, width). They may
+            be dense, sparse, memory-mapped, a torch ``Dataset``, or, with a
             ``PretrainedBackbone``, paths of pictures.
         y : array-like of shape (n_source,)
-            Their labels. None takes them from a ``Dataset`` of (input, label) pairs.
+            Their labels, or a regressor's values, which may have several columns.
+            None takes them from a ``Dataset`` of (input, label) pairs.
         X_target : array-like, default=None
             Unlabelled target rows. Any labels in a ``Dataset`` are ignored.
         sample_weight : array-like of shape (n_source,), default=None
@@ -176,10 +180,11 @@ class BaseDeepClassifier(
         X_target_labeled, y_target_labeled : array-like, default=None
             Any labelled target rows. They take up to an eighth of each batch.
         """
-        device = resolve_device(self.device)
-        seed = draw_seed(make_rng(self.random_state))
+        device, rng = resolve_device(self.device), make_rng(self.random_state)
+        check_callbacks(self.callbacks)
+        seed = draw_seed(rng)
         # A user's module or Dataset may draw from torch's global generators at any point.
-        with seeded(seed, device):
+        with own_defaults(device), seeded(seed, device):
             y = labels_of(X) if y is None and isinstance(X, Dataset) else y
             data = self.validate_domains(
                 X,
@@ -189,86 +194,69 @@ class BaseDeepClassifier(
                 X_target_labeled=X_target_labeled,
                 y_target_labeled=y_target_labeled,
             )
-            self._row_shape_ = data.X.shape[1:]
-            settings = resolve_settings(self, self._row_shape_, sum(p.shape[0] for p in data.parts))
-            self._reader_ = choose_reader(data, settings.standardize, self.module)
-            rows = TrainingRows(data, self._reader_, device)
-            self.net_ = self._build_net(data, rows, settings, seed)
-            self.net_.fit(rows)
-        internal = ("batches", "fingerprint")
-        self.history_ = History(
-            {key: value for key, value in row.items() if key not in internal}
-            for row in self.net_.history
-        )
-        self.n_steps_ = self.history_[-1]["step"]
-        self.net_.finish()
+            self._fit(data, device, rng, torch.Generator().manual_seed(seed))
         return self
 
-    def _build_network(
-        self, sample: Tensor, settings: Settings, generator: torch.Generator
-    ) -> Network:
-        if self.module is not None:
-            extractor = copy.deepcopy(self.module).float()
-        else:
-            shape, layers = sample.shape[1:], (settings.hidden_layer_sizes, settings.activation)
-            extractor = mlp(shape[0], *layers) if len(shape) == 1 else lenet(shape, *layers)
-            initialize(extractor.float(), generator)
-        n_features = probe(extractor.to(sample.device), sample)
-        head = nn.Linear(n_features, len(self.classes_), dtype=torch.float32)
-        initialize(head, generator)
-        return Network(extractor, head)
+    def _fit(
+        self,
+        data: Domains,
+        device: torch.device,
+        rng: np.random.Generator,
+        generator: torch.Generator,
+    ) -> None:
+        self._row_shape_, n_rows = data.X.shape[1:], sum(part.shape[0] for part in data.parts)
+        settings = resolve_settings(self, self._row_shape_, n_rows, self._has_ids)
+        self._reader_ = (
+            TokenReader()
+            if self._integers_
+            else choose_reader(data, settings.standardize, self.module)
+        )
+        fingerprint, groups = (
+            self._fingerprint(data) if self.callbacks else "",
+            task_of(self).groups(data.y),
+        )
+        data, n_outputs = self._prepare(data, rng)
+        held_out = None
+        if fraction := self._validation_fraction():
+            kept, held = hold_out(groups, fraction, rng)
+            if not len(held):
+                raise ValueError(
+                    "validation_fraction needs more source rows than there are classes."
+                )
+            held_out = self._rows(Domains(data.source.take(held), costs=data.costs), device)
+            data = replace(data, source=data.source.take(kept))
+        rows = self._rows(data, device)
+        self.net_, self.history_ = train(
+            self,
+            new_network(self.module, rows.sample, n_outputs, settings, generator),
+            self._objective() if rows.n_unlabeled else SourceOnlyObjective(),
+            rows,
+            settings,
+            generator,
+            callbacks=self.callbacks or (),
+            fingerprint=fingerprint,
+            held_out=held_out,
+        )
+        self.n_steps_ = self.history_[-1]["step"]
+        self._finish(data)
 
-    def _build_net(
-        self, data: Domains, rows: TrainingRows, settings: Settings, seed: int
-    ) -> AdaptationNet:
-        generator = torch.Generator().manual_seed(seed)
-        sample = to_device(rows.reader(data.X[:2]), rows.device)
-        network = self._build_network(sample, settings, generator)
-        objective = self._objective() if rows.n_unlabeled else SourceOnlyObjective()
-        problem = Problem(
-            n_features=network.head.in_features,
-            layer_widths=network.widths_of(sample, objective.layers),
-            n_outputs=network.head.out_features,
-            n_labeled=rows.n_labeled,
-            n_unlabeled=rows.n_unlabeled,
-            input_dropout=settings.input_dropout,
-            generator=generator,
-        )
-        objective.setup(problem)
-        objective.float()
+    def _rows(self, data: Domains, device: torch.device) -> TrainingRows:
+        weight = data.source.weight
+        costs = np.ones(len(data.labels)) if data.costs is None else data.costs[data.labels]
+        costs = costs / np.average(costs[: len(data.source)], weights=weight)
+        return TrainingRows(data.parts, data.labels, costs, weight, self._reader_, device)
 
-        groups = []
-        if isinstance(self.module, PretrainedBackbone):
-            groups.append(("features.backbone.*", {"lr": settings.lr * self.module.lr_factor}))
-        optimizer, schedule = optimizer_and_schedule(settings.optimizer)
-        recipe = Recipe(
-            rounds=objective.plan(settings.max_steps),
-            schedule=schedule,
-            input_dropout=settings.input_dropout,
-            input_noise=settings.input_noise,
-            input_warp=settings.input_warp,
-            hidden_dropout=0.5 if self.module is None and len(rows.shape) > 1 else 0.0,
-            bfloat16=self.precision == "bfloat16"
-            or (self.precision == "auto" and has_bfloat16(rows.device)),
-            seed=seed,
-            fingerprint=self._fingerprint(data) if self.callbacks else "",
-        )
-        return AdaptationNet(
-            network,
-            objective,
-            recipe=recipe,
-            optimizer=optimizer,
-            optimizer__param_groups=groups,
-            lr=settings.lr,
-            batch_size=settings.batch_size,
-            max_epochs=len(recipe.rounds),
-            callbacks=list(self.callbacks or ()),
-            device=rows.device,
-            verbose=self.verbose,
-        )
+    def _validation_fraction(self) -> float:
+        readers = validation_readers(self.callbacks)
+        if isinstance(self.validation_fraction, str):
+            return _VALIDATION_FRACTION * bool(readers)
+        if readers and not self.validation_fraction:
+            raise ValueError(f"validation_fraction is 0, but {readers[0]} reads held-out rows.")
+        return self.validation_fraction
 
     def _fingerprint(self, data: Domains) -> str:
-        free = ("device", "precision", "verbose")
+        free = ["device", "precision", "verbose"]
+        free += [] if self._validation_fraction() else ["validation_fraction"]
         params = {
             name: value
             for name, value in self.get_params(deep=False).items()
@@ -282,34 +270,46 @@ class BaseDeepClassifier(
     def _n_features_out(self) -> int:
         return self.net_.module_.head.in_features
 
-    def _infer(self, X: Data, output: Callable[[Network, Tensor], Tensor]) -> Array:
-        """Apply ``output`` to the network and each block of rows."""
+    def _check_new_rows(self, X: Data) -> Matrix:
         X = self.validate_rows(X)
         if X.shape[1:] != self._row_shape_:
             raise ValueError(f"X has rows of shape {X.shape[1:]}; fit had {self._row_shape_}.")
-        network, device = self.net_.module_, prediction_device(self.device)
-        # Dense layers are cheap enough for float64, in which batch size leaves no trace.
-        dtype = torch.float64 if self.module is None and len(X.shape) == 2 else torch.float32
-        if (device.type, dtype) != ("cpu", torch.float32):
-            network = copy.deepcopy(network).to(device, dtype)
-        result = np.empty(0)
-        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+        return X
+
+    def _infer(self, X: Data, output: Callable[[Network, Tensor], Tensor]) -> Array:
+        return self._run(self._check_new_rows(X), output)
+
+    def _run(self, X: Matrix, output: Callable[[Network, Tensor], Tensor]) -> Array:
+        """Apply ``output`` to the network and each block of checked rows."""
+        device, result = prediction_device(self.device), np.empty(0)
+        # On a CPU, dense layers are cheap enough for float64, in which batch size leaves no trace.
+        exact = device.type == "cpu" and self.module is None and len(X.shape) == 2
+        with own_defaults(device), torch.no_grad(), torch.autocast(device.type, enabled=False):
+            network: Any = self.net_.module_
+            network = copy.deepcopy(network).double() if exact else uploaded(network, device)
             for rows, batch in read_blocks(self._reader_, X):
-                block = output(network, to_device(batch, device).to(dtype)).cpu().numpy()
+                batch = batch.double() if exact else to_device(batch, device)
+                block = output(network, batch).cpu().numpy()
                 if rows.start == 0:
                     result = np.empty((X.shape[0], *block.shape[1:]), block.dtype)
                 result[rows] = block
         return result
 
-    def predict_proba(self, X: Data) -> Array:
-        """Class probabilities of target rows, of shape (n_rows, n_classes)."""
-        return self._infer(X, lambda network, batch: network(batch).double().softmax(1))
-
-    def predict(self, X: Data) -> Array:
-        """The class of each target row."""
-        best = self._infer(X, lambda network, batch: network(batch).argmax(1))
-        return self.classes_[best]
-
     def transform(self, X: Data) -> Data:
-        """The adapted features, as float32: what the classification layer sees."""
+        """The adapted features, as float32: what the last layer sees."""
         return self._infer(X, lambda network, batch: network.features(batch).float())
+
+    def to_torch(self) -> nn.Sequential:
+        """A copy of the model as a plain module, for ``torch.export`` or ONNX.
+
+        It maps a batch of raw rows, as ``predict`` takes them, to a classifier's logits in the
+        order of ``classes_``, or to a regressor's values as (rows, outputs). It is on the CPU and
+        in evaluation mode. For pictures it takes the output of the backbone's image processor.
+        """
+        check_is_fitted(self)
+        layers: OrderedDict[str, nn.Module] = OrderedDict()
+        if isinstance(self._reader_, Standardizer):
+            scaler = self._reader_.scaler
+            layers["standardize"] = Rescale(np.asarray(scaler.mean_), scaler.factor_, torch.float32)
+        layers.update(copy.deepcopy(self.net_.module_).named_children())
+        return nn.Sequential(layers).eval()

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 from torch import Tensor
 
 from .._core.hardware import to_device
 from .._core.numeric.blocks import draw_by_weight
 from .._core.typing import Array, Matrix
-from ..base import Domains
 from ._inputs import Reader, inference_blocks, read_blocks
 from ._objective import Batch
 
@@ -30,27 +30,37 @@ def _draw(
 
 
 class TrainingRows(torch.utils.data.Dataset):
-    """The rows of both domains, numbered in the order of ``Domains.parts``."""
+    """Rows in ``parts``: any source, then any labelled target rows, then any unlabelled ones.
 
-    def __init__(self, data: Domains, reader: Reader, device: torch.device) -> None:
-        self.parts, self.reader, self.device = data.parts, reader, device
-        self.starts = np.cumsum([0, *(part.shape[0] for part in self.parts)])
-        self.n_labeled = len(data.labels)
+    ``labels`` and ``costs`` are those of the leading rows, and ``weight`` is the source's.
+    """
+
+    def __init__(
+        self,
+        parts: list[Matrix],
+        labels: Array,
+        costs: Array,
+        weight: Array | None,
+        reader: Reader,
+        device: torch.device,
+    ) -> None:
+        self.parts, self.reader, self.device = parts, reader, device
+        self.starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+        self.n_labeled = len(labels)
         self.n_unlabeled = len(self) - self.n_labeled
-        self.labels = torch.as_tensor(data.labels, dtype=torch.long, device=device)
-        costs = np.ones(self.n_labeled) if data.costs is None else data.costs[data.labels]
-        costs = costs / np.average(costs[: len(data.source)], weights=data.source.weight)
+        self.labels = torch.as_tensor(labels, device=device)
         self.costs = torch.as_tensor(costs, dtype=torch.float32, device=device)
         # Drawing rows by their weight reaches every term of every objective.
-        self.weights = [data.source.weight, None, None]
-        self.shape = tuple(reader(data.X[:1]).shape[1:])
+        self.weights = [weight, None, None]
+        self.sample = to_device(reader(parts[0][:2]), device)
+        self.shape = tuple(self.sample.shape[1:])
 
         self.resident: Tensor | None = None
         on_gpu = device.type == "cuda"
         budget = torch.cuda.mem_get_info(device)[0] // 4 if on_gpu else _MAX_RESIDENT_BYTES
         plain = all(isinstance(part, np.ndarray) and part.ndim > 1 for part in self.parts)
-        if plain and 4 * len(self) * math.prod(self.shape) <= budget:
-            resident = torch.empty(len(self), *self.shape, dtype=torch.float32, device=device)
+        if plain and self.sample.itemsize * len(self) * math.prod(self.shape) <= budget:
+            resident = torch.empty(len(self), *self.shape, dtype=self.sample.dtype, device=device)
             for part, start in zip(self.parts, self.starts, strict=False):
                 for rows, block in read_blocks(reader, part):
                     resident[start + rows.start : start + rows.stop] = block
@@ -71,7 +81,8 @@ class TrainingRows(torch.utils.data.Dataset):
         self, n_steps: int, batch_size: int, with_unlabeled: bool, rng: np.random.Generator
     ) -> Iterator[Batch]:
         """Half of each batch is source rows, and up to an eighth is labelled target rows."""
-        sizes = [batch_size // 2]
+        n_source = batch_size // 2 if self.n_labeled else 0
+        sizes = [n_source] if n_source else []
         if self.n_labeled > self.starts[1]:
             sizes.append(min(max(1, batch_size // 8), int(self.n_labeled - self.starts[1])))
         n_labeled = sum(sizes)
@@ -94,7 +105,14 @@ class TrainingRows(torch.utils.data.Dataset):
         for X, y, cost, rows in zip(
             inputs, self.labels[known], self.costs[known], index, strict=True
         ):
-            yield Batch(X, y, cost, rows, sizes[0], n_labeled, 0.0)
+            yield Batch(X, y, cost, rows, n_source, n_labeled, 0.0)
+
+    def labeled_batches(self, batch_size: int) -> Iterator[Batch]:
+        """The first part, once and in order."""
+        for block in gen_batches(self.n_labeled, batch_size):
+            X = to_device(self.reader(self.parts[0][block]), self.device)
+            rows = torch.arange(block.start, block.stop, device=self.device)
+            yield Batch(X, self.labels[block], self.costs[block], rows, len(X), len(X), 1.0)
 
     def _stream(self, local: list[Array], rng: np.random.Generator) -> Iterator[Tensor]:
         def read(step: int) -> Tensor:

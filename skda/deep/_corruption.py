@@ -10,7 +10,7 @@ from .._core.typing import Array
 
 
 class Corruption:
-    """Warps of images; and dropout and Gaussian noise, cut from pools that are drawn once a round.
+    """Warps; and dropout and Gaussian noise, cut from pools that are drawn once a round.
 
     Drawing a fresh mask can cost as much as the layer it feeds. A window at a random offset
     into a pool gives each entry a fresh draw all the same, and costs nothing.
@@ -44,9 +44,14 @@ class Corruption:
         grid = F.affine_grid(affine, list(images.shape), align_corners=False)
         return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
+    def _amplified(self, signals: Tensor) -> Tensor:
+        """Give each channel of each signal a gain of up to ``exp(warp)``."""
+        gains = np.exp(self.rng.uniform(-self.warp, self.warp, (*signals.shape[:2], 1)))
+        return signals * to_device(torch.from_numpy(gains).float(), signals.device)
+
     def __call__(self, X: Tensor) -> Tensor:
         if self.warp:
-            X = self._warped(X)
+            X = self._amplified(X) if X.ndim == 3 else self._warped(X)
         if self.noise:
             X = X + self._window("noise", X)
         return X * self._window("mask", X) if self.dropout else X

@@ -1,21 +1,39 @@
-"""The deep classifier for a user's own objective."""
+"""The deep estimators for a user's own objective."""
 
 import copy
-from typing import Any
+from dataclasses import dataclass, field
 
 import joblib
-import torch
-from torch import nn
 
 from .._core.params import NONE, Rule
 from ..base import Domains
-from ._base import BaseDeepClassifier
+from ._base import BaseDeep
+from ._classifier import BaseDeepClassifier
 from ._objective import Objective
+from ._regressor import BaseDeepRegressor
 
 _OBJECTIVE = Rule("an instance of skda.deep.Objective", lambda v: isinstance(v, Objective))
 
 
-class DeepAdaptClassifier(BaseDeepClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseCustom(BaseDeep):
+    """Adds ``objective`` to the shared parameters."""
+
+    objective: Objective | None = field(default=None, kw_only=False)
+
+    _rules = {"objective": _OBJECTIVE | NONE}
+
+    def _objective(self) -> Objective:
+        return super()._objective() if self.objective is None else copy.deepcopy(self.objective)
+
+    def _fingerprint(self, data: Domains) -> str:
+        state = vars(self._objective()).items()
+        settings = {key: value for key, value in state if isinstance(value, str | int | float)}
+        return str(joblib.hash((super()._fingerprint(data), repr(self.objective), settings)))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DeepAdaptClassifier(BaseDeepClassifier, BaseCustom):
     """The deep methods' network and training loop, on a loss of your own.
 
     Parameters
@@ -44,55 +62,30 @@ class DeepAdaptClassifier(BaseDeepClassifier):
     True
     """
 
-    _rules = {"objective": _OBJECTIVE | NONE}
 
-    def __init__(
-        self,
-        objective: Objective | None = None,
-        *,
-        hidden_layer_sizes: tuple[int, ...] | int | str = "auto",
-        activation: str = "auto",
-        module: nn.Module | None = None,
-        batch_size: int | str = "auto",
-        max_steps: int | str = "auto",
-        lr: float | str = "auto",
-        optimizer: Any = "auto",
-        input_dropout: float | str = "auto",
-        input_noise: float | str = "auto",
-        input_warp: float | str = "auto",
-        standardize: bool | str = "auto",
-        precision: str = "auto",
-        device: str | torch.device = "auto",
-        callbacks: list[Any] | None = None,
-        class_weight: Any = None,
-        random_state: Any = None,
-        verbose: bool | int = False,
-    ) -> None:
-        super().__init__(
-            hidden_layer_sizes=hidden_layer_sizes,
-            activation=activation,
-            module=module,
-            batch_size=batch_size,
-            max_steps=max_steps,
-            lr=lr,
-            optimizer=optimizer,
-            input_dropout=input_dropout,
-            input_noise=input_noise,
-            input_warp=input_warp,
-            standardize=standardize,
-            precision=precision,
-            device=device,
-            callbacks=callbacks,
-            class_weight=class_weight,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.objective = objective
+@dataclass(kw_only=True, eq=False, repr=False)
+class DeepAdaptRegressor(BaseDeepRegressor, BaseCustom):
+    """The deep regressors' network and training loop, on a loss of your own.
 
-    def _objective(self) -> Objective:
-        return super()._objective() if self.objective is None else copy.deepcopy(self.objective)
+    Parameters
+    ----------
+    objective : skda.deep.Objective, default=None
+        A copy is trained. With None, or with no ``X_target``, the loss is the squared error.
+    {regressor_parameters}
 
-    def _fingerprint(self, data: Domains) -> str:
-        state = vars(self._objective()).items()
-        settings = {key: value for key, value in state if isinstance(value, str | int | float)}
-        return str(joblib.hash((super()._fingerprint(data), repr(self.objective), settings)))
+    Attributes
+    ----------
+    {regressor_attributes}
+
+    Examples
+    --------
+    >>> from skda.datasets import make_shift
+    >>> from skda.deep import DeepAdaptRegressor, Objective
+    >>> from skda.deep.losses import mmd_loss
+    >>> class Matching(Objective):
+    ...     def forward(self, out, batch):
+    ...         return self.supervised_loss(out, batch) + mmd_loss(*batch.split(out.features))
+    >>> Xs, ys, Xt, yt = make_shift(task="regression", random_state=0)
+    >>> DeepAdaptRegressor(Matching(), max_steps=20).fit(Xs, ys, X_target=Xt).predict(Xt).shape
+    (300,)
+    """

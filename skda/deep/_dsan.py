@@ -1,11 +1,14 @@
 """The Deep Subdomain Adaptation Network."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ._classifier import BaseShareAwareClassifier
 from ._objective import Batch, Objective, Outputs, Problem
-from ._penalized import BasePenalizedClassifier, PenalizedObjective
+from ._penalized import BasePenalized, PenalizedObjective
 from .losses import _class_weights, _gaussian_form
 
 
@@ -45,7 +48,8 @@ class DSANObjective(PenalizedObjective):
         return confidence * lmmd, lmmd
 
 
-class DSANClassifier(BasePenalizedClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DSANClassifier(BaseShareAwareClassifier, BasePenalized):
     """Deep Subdomain Adaptation Network: match the domains within each class.
 
     It adds ``skda.deep.losses.lmmd_loss`` to the cross-entropy. Target rows count towards each
@@ -60,6 +64,7 @@ class DSANClassifier(BasePenalizedClassifier):
     adapt_layers : str or list of str, default=None
         Layers whose outputs are matched, as ``named_modules()`` of the extractor names them;
         "" and None are its output. The built-in ones are "conv1", "conv2", "hidden1", ...
+    {target_shares}
     {parameters}
 
     Attributes
@@ -83,4 +88,4 @@ class DSANClassifier(BasePenalizedClassifier):
     """
 
     def _objective(self) -> Objective:
-        return DSANObjective(self.lam, self._layers)
+        return DSANObjective(self._outlook_.boldness * self.lam, self._layers)

@@ -1,35 +1,25 @@
 """The Deep Transfer Network."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from .._core.numeric.classes import admit_confident
 from .._core.params import NON_NEGATIVE, integer, one_of
-from ._base import BaseDeepClassifier
-from ._objective import Batch, Objective, Outputs, Problem, split_evenly
+from ._classifier import BaseShareAwareClassifier
+from ._objective import Batch, Objective, Outputs, split_evenly
+from ._pseudo_labels import PseudoLabeling
 from .losses import _dtn_terms
 
 _WARMUP_SHARE = 0.2
 
 
-class DTNObjective(Objective):
+class DTNObjective(PseudoLabeling):
     """A source-only round, then rounds on the DTN loss with refreshed pseudo-labels."""
 
-    predicted: Tensor
-    labels: Tensor
-
-    def __init__(self, lam: float, mu: float, n_rounds: int, gradual: bool) -> None:
+    def __init__(self, lam: float, mu: float, n_rounds: int, gradual: bool, trust: float) -> None:
         super().__init__()
         self.lam, self.mu, self.n_rounds, self.gradual = lam, mu, n_rounds, gradual
-
-    def setup(self, problem: Problem) -> None:
-        self.n_labeled = problem.n_labeled
-        # Buffers, so that checkpoints hold them. ``labels`` is indexed by ``Batch.rows``.
-        self.register_buffer("labels", torch.full((self.n_labeled + problem.n_unlabeled,), -1))
-        self.register_buffer("predicted", torch.full((problem.n_unlabeled,), -1))
+        self.trust = trust
 
     def plan(self, n_steps: int) -> list[int]:
         warmup = max(1, round(_WARMUP_SHARE * n_steps))
@@ -40,6 +30,9 @@ class DTNObjective(Objective):
     def needs_target(self, round_index: int) -> bool:
         return round_index > 0
 
+    def admitted_share(self, round_index: int) -> float:
+        return (round_index + 1) / max(1, self.n_rounds) if self.gradual else 1.0
+
     def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
         likelihood = self.supervised_loss(out, batch) * batch.n_labeled
         marginal = conditional = likelihood.new_zeros(())
@@ -49,7 +42,7 @@ class DTNObjective(Objective):
             guessed, marginal, conditional = _dtn_terms(
                 out.features, out.scores, labels, batch.n_source
             )
-            likelihood = likelihood + guessed
+            likelihood = likelihood.add(guessed, alpha=self.trust)
         loss = likelihood.add(marginal, alpha=self.lam).add(conditional, alpha=self.mu)
         return {
             # Dividing all of it keeps the balance of the terms, and lr keeps its usual meaning.
@@ -59,23 +52,9 @@ class DTNObjective(Objective):
             "conditional": conditional,
         }
 
-    def end_round(self, round_index: int, target_scores: Callable[[], Tensor]) -> dict[str, float]:
-        scores = target_scores()
-        best, predicted = scores.max(1)
-        # Log-odds still rank rows whose probabilities all round to one.
-        confidence = best - scores.scatter(1, predicted[:, None], -torch.inf).logsumexp(1)
-        pseudo_labels = self.labels[self.n_labeled :]
-        n_admitted = int((pseudo_labels >= 0).sum())
-        n_changed = int((predicted != self.predicted).sum())
-        share = (round_index + 1) / max(1, self.n_rounds) if self.gradual else 1.0
-        admitted = admit_confident(predicted.cpu().numpy(), confidence.cpu().numpy(), share)
-        pseudo_labels.copy_(torch.from_numpy(admitted))
-        self.predicted.copy_(predicted)
-        converged = n_admitted == len(predicted) and n_changed == 0
-        return {"n_admitted": n_admitted, "n_changed": n_changed, "converged": converged}
 
-
-class DTNClassifier(BaseDeepClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DTNClassifier(BaseShareAwareClassifier):
     """Deep Transfer Network: match the domains' mean features and mean predictions.
 
     A fifth of the steps train on the source alone. The rest are divided into rounds that train
@@ -93,8 +72,9 @@ class DTNClassifier(BaseDeepClassifier):
         pseudo-label changes.
     pseudo_labels : {"gradual", "all"}, default="gradual"
         "gradual" admits the most confident r / T of each predicted class to the likelihood in
-        round r of T. "all" admits every row at once; with ``input_dropout``,
-        ``input_noise`` and ``input_warp`` at 0 that is the paper's Algorithm 1.
+        round r of T. "all" admits every row at once. With ``target_shares="source"``, and
+        ``input_dropout``, ``input_noise`` and ``input_warp`` at 0, that is the paper's Algorithm 1.
+    {target_shares}
     {parameters}
 
     Attributes
@@ -119,6 +99,11 @@ class DTNClassifier(BaseDeepClassifier):
     True
     """
 
+    lam: float = 10.0
+    mu: float = 10.0
+    max_rounds: int = 20
+    pseudo_labels: str = "gradual"
+
     _rules = {
         "lam": NON_NEGATIVE,
         "mu": NON_NEGATIVE,
@@ -126,55 +111,7 @@ class DTNClassifier(BaseDeepClassifier):
         "pseudo_labels": one_of("gradual", "all"),
     }
 
-    def __init__(
-        self,
-        *,
-        lam: float = 10.0,
-        mu: float = 10.0,
-        max_rounds: int = 20,
-        pseudo_labels: str = "gradual",
-        hidden_layer_sizes: tuple[int, ...] | int | str = "auto",
-        activation: str = "auto",
-        module: nn.Module | None = None,
-        batch_size: int | str = "auto",
-        max_steps: int | str = "auto",
-        lr: float | str = "auto",
-        optimizer: Any = "auto",
-        input_dropout: float | str = "auto",
-        input_noise: float | str = "auto",
-        input_warp: float | str = "auto",
-        standardize: bool | str = "auto",
-        precision: str = "auto",
-        device: str | torch.device = "auto",
-        callbacks: list[Any] | None = None,
-        class_weight: Any = None,
-        random_state: Any = None,
-        verbose: bool | int = False,
-    ) -> None:
-        super().__init__(
-            hidden_layer_sizes=hidden_layer_sizes,
-            activation=activation,
-            module=module,
-            batch_size=batch_size,
-            max_steps=max_steps,
-            lr=lr,
-            optimizer=optimizer,
-            input_dropout=input_dropout,
-            input_noise=input_noise,
-            input_warp=input_warp,
-            standardize=standardize,
-            precision=precision,
-            device=device,
-            callbacks=callbacks,
-            class_weight=class_weight,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.lam = lam
-        self.mu = mu
-        self.max_rounds = max_rounds
-        self.pseudo_labels = pseudo_labels
-
     def _objective(self) -> Objective:
         gradual = self.pseudo_labels == "gradual"
-        return DTNObjective(self.lam, self.mu, self.max_rounds, gradual)
+        lam, mu = (self._outlook_.boldness * weight for weight in (self.lam, self.mu))
+        return DTNObjective(lam, mu, self.max_rounds, gradual, self._outlook_.trust)

@@ -1,4 +1,4 @@
-"""Turning validated rows into the float32 tensors that a network takes."""
+"""Turning validated rows into the tensors that a network takes."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,8 @@ import torch
 from sklearn.utils import gen_batches
 
 from .._core.domains import Domains
-from .._core.numeric.blocks import spaced_rows
-from .._core.scaling import Standardize
+from .._core.numeric.blocks import dense, spaced_rows
+from .._core.scaling import Standardize, channel_rows
 from .._core.typing import Array, Matrix
 
 _MAX_IMAGES_MEASURED = 1000
@@ -28,7 +28,7 @@ class Reader(Protocol):
 
 @dataclass
 class Standardizer:
-    """One mean and scale for both domains: for each feature, or each channel of images."""
+    """One mean and scale for both domains: for each feature, or each channel."""
 
     scaler: Standardize
 
@@ -47,15 +47,7 @@ class Standardizer:
         if n_axes == 2:
             return cls(Standardize.pooling(parts, weights))
         samples = (part[spaced_rows(part.shape[0], _MAX_IMAGES_MEASURED)] for part in parts)
-        scaler = Standardize.pooling(
-            [np.moveaxis(X, 1, -1).reshape(-1, X.shape[1]) for X in samples]
-        )
-        shape = (-1,) + (1,) * (n_axes - 2)
-        scaler.mean_, scaler.factor_ = (
-            np.asarray(scaler.mean_).reshape(shape),
-            scaler.factor_.reshape(shape),
-        )
-        return cls(scaler)
+        return cls(Standardize.pooling([channel_rows(X) for X in samples]).by_channel(n_axes))
 
     def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor:
         return torch.from_numpy(self.scaler.apply(rows, np.float32))
@@ -63,6 +55,19 @@ class Standardizer:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Format 1 held the two arrays.
         self.scaler = state.get("scaler") or Standardize.by(state["mean"], state["scale"])
+
+
+class TokenReader:
+    """Integers, such as token ids, as they are."""
+
+    map = staticmethod(map)
+
+    def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor:
+        values = rows if isinstance(rows, np.ndarray) else dense(rows)
+        ids = values.astype(np.int64)
+        if (ids != values).any():
+            raise ValueError("Invalid X: it holds fractions, and the module takes integers.")
+        return torch.from_numpy(ids)
 
 
 def choose_reader(data: Domains, standardize: bool, module: Any) -> Reader:

@@ -1,7 +1,7 @@
-"""The built-in feature extractors, and the network that puts a classifier on any extractor."""
+"""The built-in feature extractors, and the network that puts a last layer on any extractor."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,9 @@ ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU, "logistic": nn
 
 #: Larger feature maps are pooled down to this side before the first dense layer.
 _MAX_MAP_SIDE = 8
+#: A signal's features are averaged over at most this many stretches of time.
+_STRETCHES = 2
+_SIGNAL_CHANNELS = (32, 32)
 
 
 def mlp(width: int, sizes: Sequence[int], activation: str) -> nn.Sequential:
@@ -37,10 +40,36 @@ def lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Seq
     return nn.Sequential(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+def signal_net(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
+    """For (channels, time): ``conv1`` and ``conv2``, a mean over time, then the dense layers."""
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    n_in, length = shape
+    # A long signal is shortened more, so that the second layer sees a good part of it.
+    step = min(8, max(2, round(length**0.5 / 4)))
+    for name, n_out in zip(("conv1", "conv2"), _SIGNAL_CHANNELS, strict=True):
+        layers[name] = nn.Sequential(
+            nn.Conv1d(n_in, n_out, 2 * step + 1, stride=step, padding=step, bias=False),
+            nn.BatchNorm1d(n_out),
+            nn.ReLU(),
+        )
+        n_in, length = n_out, -(-length // step)
+    window = -(-length // _STRETCHES)
+    layers["pool"], layers["flatten"] = nn.AvgPool1d(window, ceil_mode=True), nn.Flatten()
+    layers.update(mlp(n_in * -(-length // window), sizes, activation).named_children())
+    return nn.Sequential(layers)
+
+
+def built_in(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
+    """The extractor for vectors, signals or images of this shape."""
+    if len(shape) == 1:
+        return mlp(shape[0], sizes, activation)
+    return (signal_net if len(shape) == 2 else lenet)(shape, sizes, activation)
+
+
 def initialize(module: nn.Module, generator: torch.Generator) -> None:
     """torch's usual initial weights, from a generator that no other thread draws from."""
     for layer in module.modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
+        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d):
             bound = layer.weight[0].numel() ** -0.5
             for parameter in layer.parameters():
                 nn.init.uniform_(parameter, -bound, bound, generator)
@@ -51,10 +80,17 @@ def probe(extractor: nn.Module, batch: Tensor) -> int:
     try:
         with torch.no_grad():
             features = extractor.eval()(batch)
-    except (RuntimeError, TypeError, ValueError) as error:
+    except (IndexError, RuntimeError, TypeError, ValueError) as error:
         raise ValueError(
-            f"module cannot take a batch of shape {tuple(batch.shape)}: {error}"
+            f"module cannot take a batch of shape {tuple(batch.shape)} and type {batch.dtype}: "
+            f"{error} (Integers stay integers unless standardize or an input_ parameter is set.)"
         ) from error
+    if isinstance(features, tuple | list | Mapping):
+        raise ValueError(
+            f"module must map a batch to one tensor of shape (rows, features); it returned a "
+            f"{type(features).__name__}. Wrap it in a module whose forward picks the features: "
+            "for nn.LSTM(batch_first=True), return self.lstm(X)[0][:, -1]."
+        )
     if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != len(batch):
         found = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
         raise ValueError(
@@ -65,7 +101,7 @@ def probe(extractor: nn.Module, batch: Tensor) -> int:
 
 
 class Network(nn.Module):
-    """A feature extractor followed by a linear classification layer."""
+    """A feature extractor followed by a linear layer."""
 
     def __init__(self, features: nn.Module, head: nn.Linear) -> None:
         super().__init__()

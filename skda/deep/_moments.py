@@ -1,10 +1,14 @@
 """The deep baselines that match statistics of the features: DAN and Deep CORAL."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
+from ._classifier import BaseDeepClassifier
 from ._objective import Batch, Objective, Outputs
-from ._penalized import BasePenalizedClassifier, PenalizedObjective
+from ._penalized import BasePenalized, PenalizedObjective
+from ._regressor import BaseDeepRegressor
 from .losses import _covariance_terms, mmd_loss
 
 
@@ -25,7 +29,8 @@ class CORALObjective(PenalizedObjective):
         return (gaps / sizes.clamp_min(1e-20)).sum(), gaps.sum()
 
 
-class DANClassifier(BasePenalizedClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DANClassifier(BaseDeepClassifier, BasePenalized):
     """Deep Adaptation Network: match the domains' features by a multi-kernel MMD.
 
     It adds ``skda.deep.losses.mmd_loss`` to the cross-entropy.
@@ -59,7 +64,8 @@ class DANClassifier(BasePenalizedClassifier):
         return DANObjective(self.lam, self._layers)
 
 
-class DeepCORALClassifier(BasePenalizedClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DeepCORALClassifier(BaseDeepClassifier, BasePenalized):
     """Deep CORAL: match the covariances of the domains' features.
 
     The penalty is ``skda.deep.losses.coral_loss`` relative to the size of the two covariances,
@@ -92,6 +98,40 @@ class DeepCORALClassifier(BasePenalizedClassifier):
     >>> model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.8
     True
     """
+
+    def _objective(self) -> Objective:
+        return CORALObjective(self.lam, self._layers)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DeepCORALRegressor(BaseDeepRegressor, BasePenalized):
+    """``DeepCORALClassifier``'s method, for one number or several.
+
+    It matches the covariances of the features and leaves their means alone.
+
+    Parameters
+    ----------
+    lam : float, default=0.1
+        The full weight of the penalty, beside the squared error of standardised values.
+    adapt_layers : str or list of str, default=None
+        As in ``DSANClassifier``.
+    {regressor_parameters}
+
+    Attributes
+    ----------
+    {regressor_attributes}
+
+    Examples
+    --------
+    >>> from skda import DeepCORALRegressor
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(task="regression", strength=0.2, random_state=0)
+    >>> model = DeepCORALRegressor(max_steps=100, random_state=0)
+    >>> model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.6
+    True
+    """
+
+    lam: float = 0.1
 
     def _objective(self) -> Objective:
         return CORALObjective(self.lam, self._layers)

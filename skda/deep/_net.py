@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.utils import Tags
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler
 from torch import Tensor
@@ -15,6 +16,7 @@ from tqdm.auto import tqdm
 from .._core.hardware import seeded
 from .._core.params import draw_seed
 from ._batches import TrainingRows
+from ._callbacks import CallbackBatch, begin_training
 from ._corruption import Corruption
 from ._objective import Batch, Outputs
 
@@ -34,14 +36,16 @@ class Recipe:
     seed: int
     #: Identifies the data and settings, so that a checkpoint resumes only its own fit.
     fingerprint: str
+    #: Source rows that are not trained on.
+    held_out: TrainingRows | None = None
+
+
+#: skorch's loggers pass over a batch's entries that are named as events.
+_FINGERPRINT = "event_fingerprint"
 
 
 class _Finished(Exception):
     """The objective has converged."""
-
-
-def _own_iterator(dataset: TrainingRows, batch_size: int) -> TrainingRows:
-    return dataset
 
 
 def _named_terms(result: Any) -> dict[str, Tensor]:
@@ -64,20 +68,51 @@ class AdaptationNet(NeuralNet):
     """
 
     def __init__(self, *args: Any, recipe: Recipe | None = None, **kwargs: Any) -> None:
-        own = {
-            "iterator_train": _own_iterator,
-            "train_split": None,
-            "predict_nonlinearity": partial(torch.softmax, dim=-1),
-        }
+        own = {"train_split": None, "predict_nonlinearity": partial(torch.softmax, dim=-1)}
         super().__init__(*args, **own | kwargs)
         self.recipe: Any = recipe
 
     def get_default_callbacks(self) -> list[Any]:
         return [("epoch_timer", EpochTimer())]
 
+    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> tuple[Any, Any]:
+        return X, self.recipe.held_out
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+        own = isinstance(dataset, TrainingRows)
+        return dataset if own else super().get_iterator(dataset, training)
+
+    # While it trains, scoring callbacks take the net for a classifier of positions in classes_.
+    _classifies = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if self._classifies else None
+        return tags
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(self.module_.head.out_features)
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = self.predict_proba(X)
+        return scores.argmax(axis=1) if self._classifies else scores
+
+    def save_params(self, *args: Any, **kwargs: Any) -> None:
+        """As skorch's. safetensors refuses the channels-last weights of convolutions."""
+
+        def make_contiguous(module: Any, state: dict[str, Any], *_: Any) -> None:
+            state.update({k: v.contiguous() for k, v in state.items() if isinstance(v, Tensor)})
+
+        with self.module_.register_state_dict_post_hook(make_contiguous):
+            super().save_params(*args, **kwargs)
+
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
         """As skorch's, but an interrupt reaches the caller."""
-        self.notify("on_train_begin", X=X, y=y)
+        self._classifies = not X.labels.is_floating_point()
+        if not self._classifies:
+            self.predict_nonlinearity = None
+        begin_training(self, X=X, y=y)
         self._check_resumed_history()
         done, rounds = len(self.history), self.recipe.rounds
         converged = done and self.history[-1].get("converged")
@@ -100,13 +135,22 @@ class AdaptationNet(NeuralNet):
         return self
 
     def _check_resumed_history(self) -> None:
-        if self.history and self.history[-1].get("fingerprint") != self.recipe.fingerprint:
+        if not self.history:
+            return
+        last = self.history[-1]
+        # Checkpoints of format 2 have it among the round's entries.
+        found = last.get("fingerprint") or (last["batches"] or [{}])[0].get(_FINGERPRINT)
+        if found != self.recipe.fingerprint:
             raise ValueError(
                 "callbacks loaded a checkpoint of a fit with other data or parameters. Give "
                 "each fit its own Checkpoint(dirname=...), or remove the old one."
             )
 
     def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        if method_name == "on_epoch_begin":
+            # A progress bar counts a round's batches from the length of its data.
+            n_rows = self.recipe.rounds[len(self.history)] * self.batch_size
+            cb_kwargs["dataset_train"] = range(n_rows)
         super().notify(method_name, **cb_kwargs)
         if method_name == "on_epoch_end" and self.history[-1].get("converged"):
             raise _Finished
@@ -115,7 +159,7 @@ class AdaptationNet(NeuralNet):
         self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
     ) -> None:
         if not training:
-            return
+            return None if iterator is None else self._validate(iterator)
         index = len(self.history) - 1
         rng = np.random.default_rng([self.recipe.seed, index])
         self.module_.train()
@@ -123,7 +167,33 @@ class AdaptationNet(NeuralNet):
             values = torch.stack(list(self._steps(iterator, index, rng)))
         self._record_losses(values.cpu().numpy(), sum(self.recipe.rounds[:index]))
         extras = self.criterion_.end_round(index, partial(self._target_scores, iterator))
-        self.history[-1].update(extras, fingerprint=self.recipe.fingerprint)
+        self.history[-1].update(extras)
+        self.history[-1]["batches"][0][_FINGERPRINT] = self.recipe.fingerprint
+
+    def _validate(self, rows: TrainingRows) -> None:
+        self.module_.eval()
+        total = 0.0
+        for batch in rows.labeled_batches(self.batch_size):
+            self.notify("on_batch_begin", batch=CallbackBatch(**vars(batch)), training=False)
+            with torch.no_grad():
+                features = self.module_.features(batch.X)
+                out = Outputs(features, [features], self.module_.head(features))
+                loss = self.criterion_.supervised_loss(out, batch)
+            self.history.record_batch("valid_loss", loss.item())
+            self._end_batch(batch, out.scores, loss, training=False)
+            total += loss.item() * batch.n_labeled
+        self._record_mean("valid_loss", total / rows.n_labeled)
+
+    def _end_batch(self, batch: Batch, scores: Tensor, loss: Tensor, training: bool) -> None:
+        prefix = "train" if training else "valid"
+        self.history.record_batch(f"{prefix}_batch_size", batch.n_labeled)
+        self.notify(
+            "on_batch_end",
+            batch=CallbackBatch(**vars(batch)),
+            training=training,
+            loss=loss,
+            y_pred=scores.detach()[: batch.n_labeled],
+        )
 
     def _steps(self, rows: TrainingRows, index: int, rng: np.random.Generator) -> Iterator[Tensor]:
         """Train for one round, yielding each step's loss terms without reading them."""
@@ -146,15 +216,16 @@ class AdaptationNet(NeuralNet):
                 base = group.setdefault("initial_lr", group["lr"])
                 group["lr"] = base * recipe.schedule(step / total)
             if self.callbacks:
-                self.notify("on_batch_begin", batch=batch, training=True)
+                self.notify("on_batch_begin", batch=CallbackBatch(**vars(batch)), training=True)
             batch = replace(batch, X=corrupt_input(batch.X), progress=step / total)
-            values = self.train_step(batch, corrupt=corrupt_hidden)
+            values, scores = self.train_step(batch, corrupt=corrupt_hidden)
             if self.callbacks:
-                self.notify("on_batch_end", batch=batch, training=True, loss=values[0])
+                self._end_batch(batch, scores, values[0], training=True)
             self._progress_bar.update()
             yield values
 
-    def train_step(self, batch: Batch, **fit_params: Any) -> Tensor:
+    def train_step(self, batch: Batch, **fit_params: Any) -> tuple[Tensor, Tensor]:
+        """The loss terms, and the network's scores."""
         network, objective = self.module_, self.criterion_
         with self._autocast(batch.X.device):
             features, layers = network.trace(batch.X, objective.layers)
@@ -169,7 +240,7 @@ class AdaptationNet(NeuralNet):
             parameters = list(self.get_all_learnable_params())
             self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
         self.optimizer_.step()
-        return torch.stack([value.detach().float() for value in values])
+        return torch.stack([value.detach().float() for value in values]), outputs.scores
 
     def _autocast(self, device: torch.device) -> torch.autocast:
         return torch.autocast(device.type, torch.bfloat16, enabled=self.recipe.bfloat16)
@@ -185,8 +256,14 @@ class AdaptationNet(NeuralNet):
             )
         names = self._terms
         row = dict(zip(names, values.mean(axis=0, dtype=float).tolist(), strict=True))
-        best = all(row["train_loss"] < earlier["train_loss"] for earlier in self.history[:-1])
-        self.history[-1].update(row, train_loss_best=best, step=steps_before + len(values))
+        self.history[-1].update(row, step=steps_before + len(values))
+        self._record_mean("train_loss", row["train_loss"])
+        for entry, loss in zip(self.history[-1]["batches"], values[:, 0].tolist(), strict=False):
+            entry["train_loss"] = loss
+
+    def _record_mean(self, key: str, loss: float) -> None:
+        best = all(loss < earlier[key] for earlier in self.history[:-1])
+        self.history[-1].update({key: loss, f"{key}_best": best})
 
     def _target_scores(self, rows: TrainingRows) -> Tensor:
         self.module_.eval()
@@ -198,7 +275,7 @@ class AdaptationNet(NeuralNet):
         self.trim_for_prediction()
         self.module_.zero_grad()
         self.module_.cpu()
-        self.device, self.recipe = "cpu", None
+        self.device, self.recipe, self._classifies = "cpu", None, False
 
     # skorch pickles the module apart from the rest, to move it off the GPU on loading. It is on
     # the CPU already, and one pickle stores it once and lets cloudpickle handle users' classes.

@@ -22,7 +22,7 @@ class Problem:
     layer_widths : list of int
         The entries that one row has in each of ``Outputs.layers``.
     n_outputs : int
-        The width of ``Outputs.scores``: the number of classes.
+        The width of ``Outputs.scores``: the number of classes, or of a regressor's outputs.
     n_labeled, n_unlabeled : int
         The rows with a label, of either domain, and the rows of ``X_target``.
     input_dropout : float
@@ -48,8 +48,9 @@ class Batch:
     ----------
     X : Tensor of shape (n_rows, ...)
         The input, standardised and with its training noise.
-    y : Tensor of shape (n_labeled,)
-        The labels of the leading rows, as positions in ``classes_``.
+    y : Tensor of shape (n_labeled,) or (n_labeled, n_outputs)
+        The labels of the leading rows, as positions in ``classes_``; or a regressor's values,
+        standardised.
     cost : Tensor of shape (n_labeled,)
         Their ``class_weight``, scaled to a mean of about one. ``sample_weight`` is not in it:
         source rows are drawn in proportion to that.
@@ -86,7 +87,7 @@ class Outputs:
     layers : list of Tensor
         The outputs of the layers that ``Objective.layers`` names; if none, just ``features``.
     scores : float32 Tensor of shape (n_rows, n_outputs)
-        The last layer's output: a classifier's logits.
+        The last layer's output: a classifier's logits, or a regressor's standardised values.
     """
 
     features: Tensor
@@ -101,10 +102,10 @@ def split_evenly(n_steps: int, n_rounds: int) -> list[int]:
 
 
 class Objective(nn.Module):
-    """The loss of a deep method. Subclass it, and pass an instance to ``DeepAdaptClassifier``.
+    """The loss of a deep method. Subclass it; only ``forward`` has to be written.
 
-    Only ``forward`` has to be written. An objective's own parameters are trained with the
-    network's, its buffers go into checkpoints, and both are dropped after the fit.
+    Pass an instance to ``DeepAdaptClassifier`` or ``DeepAdaptRegressor``. Its own parameters are
+    trained with the network's, its buffers go into checkpoints, and both are dropped after the fit.
 
     Attributes
     ----------
@@ -122,9 +123,11 @@ class Objective(nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define forward(out, batch).")
 
     def supervised_loss(self, out: Outputs, batch: Batch) -> Tensor:
-        """The mean cross-entropy of the labelled rows, each times its cost."""
-        each = F.cross_entropy(out.scores[: batch.n_labeled], batch.y, reduction="none")
-        return (batch.cost * each).mean()
+        """The labelled rows' mean cross-entropy, each times its cost; or mean squared error."""
+        scores = out.scores[: batch.n_labeled]
+        if batch.y.is_floating_point():
+            return F.mse_loss(scores, batch.y)
+        return (batch.cost * F.cross_entropy(scores, batch.y, reduction="none")).mean()
 
     def plan(self, n_steps: int) -> list[int]:
         """The steps of each round. By default there are 20 equal rounds."""
@@ -142,3 +145,17 @@ class Objective(nn.Module):
         ``target_scores()`` runs the network on every unlabelled row, without noise.
         """
         return {}
+
+
+def supervised_term(batch: Batch) -> str:
+    """The history's key for ``Objective.supervised_loss``."""
+    return "squared_error" if batch.y.is_floating_point() else "cross_entropy"
+
+
+class SourceOnlyObjective(Objective):
+    def needs_target(self, round_index: int) -> bool:
+        return False
+
+    def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
+        loss = self.supervised_loss(out, batch)
+        return {"loss": loss, supervised_term(batch): loss}

@@ -1,15 +1,14 @@
-"""The methods that add one weighted distance to the cross-entropy."""
+"""The methods that add one weighted distance to the supervised loss."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from .._core.params import NON_NEGATIVE, NONE, Rule
-from ._base import BaseDeepClassifier
-from ._objective import Batch, Objective, Outputs
+from ._base import BaseDeep
+from ._objective import Batch, Objective, Outputs, supervised_term
 
 _NAMES = Rule(
     "a layer's name, or a list of names",
@@ -18,7 +17,7 @@ _NAMES = Rule(
 
 
 class PenalizedObjective(Objective):
-    """Cross-entropy plus ``lam`` times a distance between the domains, phased in."""
+    """The supervised loss plus ``lam`` times a distance between the domains, phased in."""
 
     #: The distance's key in the history.
     term: str
@@ -32,61 +31,20 @@ class PenalizedObjective(Objective):
         raise NotImplementedError
 
     def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
-        cross_entropy, (term, figure) = self.supervised_loss(out, batch), self.distance(out, batch)
+        supervised, (term, figure) = self.supervised_loss(out, batch), self.distance(out, batch)
         # This is lam (2 / (1 + exp(-10 p)) - 1): early features are not yet worth matching.
-        loss = cross_entropy.add(term, alpha=self.lam * math.tanh(5 * batch.progress))
-        return {"loss": loss, "cross_entropy": cross_entropy, self.term: figure}
+        loss = supervised.add(term, alpha=self.lam * math.tanh(5 * batch.progress))
+        return {"loss": loss, supervised_term(batch): supervised, self.term: figure}
 
 
-class BasePenalizedClassifier(BaseDeepClassifier):
+@dataclass(kw_only=True, eq=False, repr=False)
+class BasePenalized(BaseDeep):
     """Adds ``lam`` and ``adapt_layers`` to the shared parameters."""
 
-    _rules = {"lam": NON_NEGATIVE, "adapt_layers": _NAMES | NONE}
+    lam: float = 1.0
+    adapt_layers: Sequence[str] | None = None
 
-    def __init__(
-        self,
-        *,
-        lam: float = 1.0,
-        adapt_layers: Sequence[str] | None = None,
-        hidden_layer_sizes: tuple[int, ...] | int | str = "auto",
-        activation: str = "auto",
-        module: nn.Module | None = None,
-        batch_size: int | str = "auto",
-        max_steps: int | str = "auto",
-        lr: float | str = "auto",
-        optimizer: Any = "auto",
-        input_dropout: float | str = "auto",
-        input_noise: float | str = "auto",
-        input_warp: float | str = "auto",
-        standardize: bool | str = "auto",
-        precision: str = "auto",
-        device: str | torch.device = "auto",
-        callbacks: list[Any] | None = None,
-        class_weight: Any = None,
-        random_state: Any = None,
-        verbose: bool | int = False,
-    ) -> None:
-        super().__init__(
-            hidden_layer_sizes=hidden_layer_sizes,
-            activation=activation,
-            module=module,
-            batch_size=batch_size,
-            max_steps=max_steps,
-            lr=lr,
-            optimizer=optimizer,
-            input_dropout=input_dropout,
-            input_noise=input_noise,
-            input_warp=input_warp,
-            standardize=standardize,
-            precision=precision,
-            device=device,
-            callbacks=callbacks,
-            class_weight=class_weight,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.lam = lam
-        self.adapt_layers = adapt_layers
+    _rules = {"lam": NON_NEGATIVE, "adapt_layers": _NAMES | NONE}
 
     @property
     def _layers(self) -> list[str]:

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import torch
+from sklearn.base import is_regressor
 
 from ..image import PretrainedBackbone
 
@@ -30,41 +32,52 @@ class Settings:
     standardize: bool = True
 
 
-def resolve_settings(estimator: Any, shape: tuple[int, ...], n_rows: int) -> Settings:
-    """Fill in what the user left at "auto", for rows of this shape."""
-    built_in = estimator.module is None
-    pretrained = isinstance(estimator.module, PretrainedBackbone)
-    settings = Settings(max_steps=max(500, round(5 * math.sqrt(n_rows))))
-    if pretrained:
-        settings = Settings(
-            4 * settings.max_steps, batch_size=64, optimizer="sgd", standardize=False
-        )
-    elif len(shape) > 1:
-        settings = replace(
-            settings,
-            activation="relu",
-            max_steps=2 * settings.max_steps,
-            standardize=built_in,
-            input_warp=0.25 if built_in else 0.0,
-        )
-    elif shape[0] < _NARROW:
-        settings = replace(settings, hidden_layer_sizes=(128,), input_noise=0.2)
-    else:
-        width = shape[0]
-        rate = min(0.8, max(1 - 160 / width, min(0.2, width / 320)))
-        settings = replace(settings, input_dropout=rate)
-    if built_in and len(shape) == 1:
+def _for_vectors(settings: Settings, width: int, built_in: bool) -> Settings:
+    if built_in:
         # Adam moves each weight by about lr, and a narrow layer starts from larger weights.
-        settings = replace(settings, lr=settings.lr * max(1, 64 / shape[0]))
-    if (settings.optimizer if estimator.optimizer == "auto" else estimator.optimizer) == "sgd":
-        settings = replace(settings, lr=5e-2 if pretrained else 1e-2)
+        settings = replace(settings, lr=settings.lr * max(1, 64 / width))
+    if width < _NARROW:
+        return replace(settings, hidden_layer_sizes=(128,), input_noise=0.2)
+    return replace(settings, input_dropout=min(0.8, max(1 - 160 / width, min(0.2, width / 320))))
 
+
+def _defaults(module: Any, shape: tuple[int, ...], n_rows: int) -> Settings:
+    steps = max(500, round(5 * math.sqrt(n_rows)))
+    if isinstance(module, PretrainedBackbone):
+        return Settings(4 * steps, batch_size=64, optimizer="sgd", standardize=False)
+    if len(shape) == 1:
+        return _for_vectors(Settings(steps), shape[0], module is None)
+    if module is not None:
+        return Settings(2 * steps, standardize=False)
+    if len(shape) == 2:
+        return Settings(steps, (128,), lr=3e-3, input_noise=0.1, input_warp=0.5)
+    return Settings(2 * steps, activation="relu", input_warp=0.25)
+
+
+def chosen_settings(estimator: Any) -> dict[str, Any]:
+    """Those that the user did not leave at "auto"."""
     chosen = {name: getattr(estimator, name) for name in Settings.__dataclass_fields__}
-    chosen = {k: v for k, v in chosen.items() if not (isinstance(v, str) and v == "auto")}
-    if isinstance(chosen.get("hidden_layer_sizes"), int):
+    return {k: v for k, v in chosen.items() if not (isinstance(v, str) and v == "auto")}
+
+
+def resolve_settings(
+    estimator: Any, shape: tuple[int, ...], n_rows: int, has_ids: bool
+) -> Settings:
+    """Fill in what the user left at "auto", for rows of this shape."""
+    settings, chosen = _defaults(estimator.module, shape, n_rows), chosen_settings(estimator)
+    if is_regressor(estimator):
+        # Noise on the inputs flattens a regression, and tanh cannot go on beyond the source.
+        settings = replace(
+            settings, activation="relu", input_dropout=0, input_noise=0, input_warp=0
+        )
+    if has_ids:
+        settings = replace(settings, standardize=False, input_dropout=0, input_noise=0)
+    if chosen.get("optimizer", settings.optimizer) == "sgd":
+        settings = replace(settings, lr=5e-2 if settings.optimizer == "sgd" else 1e-2)
+    if isinstance(chosen.get("hidden_layer_sizes"), Integral):
         chosen["hidden_layer_sizes"] = (chosen["hidden_layer_sizes"],)
-    if chosen.get("input_warp") and len(shape) not in (0, 3):
-        raise ValueError(f"input_warp needs images; X has rows of shape {shape}.")
+    if chosen.get("input_warp") and len(shape) not in (0, 2, 3):
+        raise ValueError(f"input_warp needs signals or images; X has rows of shape {shape}.")
     return replace(settings, **chosen)
 
 
@@ -78,7 +91,8 @@ def _inverse_decay(progress: float) -> float:
 
 def optimizer_and_schedule(optimizer: Any) -> tuple[Any, Callable[[float], float]]:
     if optimizer == "sgd":
-        return partial(torch.optim.SGD, momentum=0.9, weight_decay=5e-4, fused=True), _inverse_decay
+        # Fused SGD fails on a layer that is unfrozen during the fit.
+        return partial(torch.optim.SGD, momentum=0.9, weight_decay=5e-4), _inverse_decay
     if optimizer == "adamw":
         return partial(torch.optim.AdamW, weight_decay=1e-2, fused=True), _hold_then_decay
     return optimizer, _hold_then_decay

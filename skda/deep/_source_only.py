@@ -1,6 +1,7 @@
-"""The baseline of the deep methods."""
+"""The baselines of the deep methods."""
 
-from ._base import BaseDeepClassifier
+from ._classifier import BaseDeepClassifier
+from ._regressor import BaseDeepRegressor
 
 
 class SourceOnlyClassifier(BaseDeepClassifier):
@@ -25,6 +26,29 @@ class SourceOnlyClassifier(BaseDeepClassifier):
     >>> from skda.datasets import load_shifted_digits
     >>> Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
     >>> SourceOnlyClassifier(random_state=0).fit(Xs, ys, X_target=Xt).score(Xs, ys) > 0.95
+    True
+    """
+
+    _adapts = False
+
+
+class SourceOnlyRegressor(BaseDeepRegressor):
+    """The deep regressors' network and training loop, with no adaptation.
+
+    Parameters
+    ----------
+    {regressor_parameters}
+
+    Attributes
+    ----------
+    {regressor_attributes}
+
+    Examples
+    --------
+    >>> from skda import SourceOnlyRegressor
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, _ = make_shift(task="regression", random_state=0)
+    >>> SourceOnlyRegressor(max_steps=100, random_state=0).fit(Xs, ys, Xt).score(Xs, ys) > 0.9
     True
     """
 

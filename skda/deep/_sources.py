@@ -1,8 +1,10 @@
-"""The kinds of input that only the deep estimators take: pictures and torch datasets."""
+"""The kinds of input that only the deep estimators take: pictures, tokens and torch datasets."""
 
+import copy
 from typing import Any
 
 import numpy as np
+import torch
 from sklearn.utils import assert_all_finite
 from torch import nn
 from torch.utils.data import Dataset, IterableDataset, Subset
@@ -74,9 +76,32 @@ def check_source(X: Data, name: str, module: nn.Module | None) -> Matrix:
         return check_paths(X, name)
     else:
         X = check_rows(X, name, allow_nd=True)
-    if module is None and X.ndim not in (2, 4):
+    if module is None and X.ndim not in (2, 3, 4):
         raise ValueError(
-            f"{name} has shape {X.shape}. The built-in networks take (rows, features) or "
-            "(rows, channels, height, width); grey images need a channel axis, X[:, None]."
+            f"{name} has shape {X.shape}. The built-in networks take (rows, features), "
+            "(rows, channels, time) or (rows, channels, height, width)."
         )
     return X
+
+
+def looks_up_ids(module: nn.Module | None) -> bool:
+    """Whether a user's module has a table of embeddings, whose ids scaling or noise would spoil."""
+    own = module is not None and not isinstance(module, PretrainedBackbone)
+    return own and any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules())  # type: ignore[union-attr]
+
+
+def takes_integers(module: nn.Module | None, X: Matrix) -> bool:
+    """Whether the rows are integers, and the module makes features of them as they are."""
+    rows = X[:2]
+    if module is None or not isinstance(rows, np.ndarray) or rows.dtype.kind not in "iu":
+        return False
+    try:
+        with torch.no_grad():
+            out = (
+                copy.deepcopy(module).cpu().float().eval()(torch.from_numpy(rows.astype(np.int64)))
+            )
+    except (RuntimeError, TypeError, ValueError):  # Counts or pixels, for layers that take floats.
+        return False
+    except IndexError:  # An id beyond the table, which building the network reports.
+        return True
+    return not isinstance(out, torch.Tensor) or out.is_floating_point()

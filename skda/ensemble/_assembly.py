@@ -15,8 +15,9 @@ from .._core.shares_under_shift import shares_under_shift
 from .._core.table import TableEncoder
 from .._core.typing import Array, Matrix
 from .._core.views import ARRLS_SHARPNESS, views_for
-from ._evidence import count_voices, strengths, weight_for_clusters, weight_for_voices
-from ._learners import try_learners
+from .._core.voices import count_voices, strengths, weight_for_voices
+from ._evidence import weight_for_clusters
+from ._learners import CLASSIFIERS, try_learners
 from ._members import Member, built_in_members, own_members, shares_of_clusters
 from ._mixture import Mixture
 from ._plain import AS_IT_IS, PlainVote
@@ -26,6 +27,9 @@ from ._vote import Training, Vote
 
 #: Members with less of the vote than this are not worth fitting.
 _LEAST_PART = 0.1
+#: Aligning mends a drifting instrument and erases a sicker population, so with no evidence it
+#: gets a fifth of the plain learners' vote. Known shares put back what it erases.
+_RELUCTANCE = 3.3
 #: A smaller change of the shares is not worth resampling the source for.
 _SAME_SHARES = 0.04
 #: The baselines' part beside the adapting members: where the domains look alike, and where not.
@@ -101,19 +105,17 @@ class Assembly:
 
     def _fit_plain(self) -> None:
         """Weigh the evidence for adapting, and fit the plain learners unless it is complete."""
-        strength = strengths(self.filled)
-        self.adapting = weight_for_voices(count_voices(self.filled, strength, self.rng))
-        if self.adapting > 1 - _LEAST_PART and self.source.site is None:
-            self.adapting = 1.0
+        evidence = weight_for_voices(count_voices(self.filled, self.rng))
+        self.adapting = 1.0 if evidence > 1 - _LEAST_PART else evidence
+        if self.adapting == 1 and self.source.site is None:
             return
+        strength = strengths(self.filled)
         tamer = Tamer(self.encoder, self.source.X, self.sample, strength)
         tamed = replace(self.source, X=tamer.tame(self.source.X))
         Z_target = tamer.finish(tamer.tame(self.sample))
-        self.sites = choose_by_sites(
-            tamed, tamer, Z_target, self.known_shares is not None, self.rng
-        )
-        if self.adapting > 1 - _LEAST_PART:
-            self.adapting = 1.0
+        reluctance = _RELUCTANCE if self.known_shares is None else 0.0
+        self.sites = choose_by_sites(tamed, tamer, Z_target, CLASSIFIERS, reluctance, self.rng)
+        if self.adapting == 1:
             return
         trial = try_learners(replace(tamed, X=tamer.finish(tamed.X)), Z_target, self.seed, self.rng)
         is_quantity = np.isin(np.arange(len(strength)), tamer.columns[tamer.graded])
@@ -121,7 +123,9 @@ class Assembly:
         self.adapting = max(self.adapting, self.clusters)
         if self.adapting < _LEAST_PART or self.n_target < MIN_ROWS_TO_ALIGN:
             self.adapting = 0.0
-        self.mixture.plain = PlainVote.fit(tamed, tamer, trial, self.sites, self.seed)
+        self.mixture.plain = PlainVote.fit(
+            tamed, tamer, CLASSIFIERS, trial.weights, self.sites, self.seed
+        )
         factor = calibrate(logarithm(trial.P), trial.held.y, trial.held.weight)[0]
         # A far domain deserves less confidence than the source, so it is sharpened only in part.
         factor = min(factor, factor ** (1 - self.distance / 2))

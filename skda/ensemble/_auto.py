@@ -1,28 +1,26 @@
 """The ensemble that needs no tuning."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 
-from .._core.domains import Domains
-from .._core.inputs import holds_vectors
 from .._core.mixins import atomic_fit
 from .._core.params import FLAG, NONE, SEED, Rule, integer, make_rng, one_of
-from .._core.screening import missed_scaling
 from .._core.shares import SHARES, check_shares
-from .._core.source_view import changed
-from .._core.table import TableEncoder, check_table
+from .._core.table import TableEncoder
+from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from ._assembly import Assembly
+from ._clues import clues_of
+from ._correction import Clues
 from ._diagnosis import Unadapted, diagnose, sample
 from ._intake import encode_domains
 from ._mixture import Mixture
-from ._teachable import BaseTeachable
+from ._teachable import COVERAGE, BaseTeachable
 
 _DEVICE = Rule(
     '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))
@@ -78,8 +76,6 @@ class AutoAdaptClassifier(ClassifierMixin, BaseTeachable):
     (True, [])
     """
 
-    __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
-
     _rules = {
         "preset": one_of("best", "fast", None),
         "estimators": Rule("a dict or a list", lambda v: isinstance(v, Mapping | list | tuple))
@@ -112,21 +108,6 @@ class AutoAdaptClassifier(ClassifierMixin, BaseTeachable):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-    def _check_rows(self, X: Data, name: str) -> Matrix:
-        return check_table(X, name)
-
-    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
-        """Wild rows are sought once the table is numbers, and the report names stray columns."""
-        if all(X is not None and holds_vectors(X) for X in (data.X, data.X_target)):
-            for message in missed_scaling(data.X, data.X_target):
-                warnings.warn(message, stacklevel=5)
-        return data
 
     @atomic_fit
     def fit(
@@ -173,10 +154,10 @@ class AutoAdaptClassifier(ClassifierMixin, BaseTeachable):
             None if self.target_shares is None else check_shares(self.target_shares, self.classes_)
         )
         rng, encoder = make_rng(self.random_state), TableEncoder().fit(given.X)
-        data, wild, notes = encode_domains(given, encoder, rng)
+        data, wild, notes = encode_domains(given, encoder, task_of(self), rng)
 
         # With no target, the source stands in for it, and the report says so.
-        source, target = sample(data.source, rng), sample(data.target or data.source, rng)
+        source, target = sample(data.source, rng, data.y), sample(data.target or data.source, rng)
         before = Unadapted.measure(
             replace(source, X=encoder.filled(source.X)), encoder.filled(target.X), rng
         )
@@ -199,8 +180,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseTeachable):
         )
         if given.labeled is not None:
             self._learn(given.labeled.X, given.labeled.y, "X_target_labeled")
-        if X_target is not None and self.report_.warnings:
-            warnings.warn(" ".join([*self.report_.warnings, "See report_."]), stacklevel=3)
+        self._warn_of_report()
         return self
 
     def _upgrade(self, saved: int) -> None:
@@ -210,9 +190,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseTeachable):
             self._mixture_, self._costs_ = Mixture(None, votes=[vote], **shares), 1.0
             self._ledger_ = None
 
-    def as_source(self) -> Self:
-        """A view that takes source rows: it does not align them, or move them to other shares."""
-        return changed(self, _mixture_=replace(self._mixture_, is_source=True))
+    def _clues(self, encoded: Matrix) -> Clues:
+        return clues_of(self._mixture_, encoded)
 
     def predict_proba(self, X: Data) -> Array:
         """Class probabilities of target rows."""
@@ -224,3 +203,27 @@ class AutoAdaptClassifier(ClassifierMixin, BaseTeachable):
         """The class of each target row."""
         best = self._map(X, lambda P: (P * self._costs_).argmax(axis=1))
         return self.classes_[best]
+
+    def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
+        """The classes that each target row may have.
+
+        With at least ``coverage / (1 - coverage)`` random labels, the sets are cross-conformal:
+        on average over rows and over draws of the labels, they hold the true class at about
+        this rate or more. With fewer they trust the model's probabilities, and promise nothing.
+
+        Returns
+        -------
+        sets : boolean ndarray of shape (n_rows, n_classes)
+            In the order of ``classes_``. The predicted class is always in.
+        """
+        ledger = self._current_ledger("predict_set")
+        COVERAGE.check("coverage", coverage)
+        least = ledger.least_probability(coverage)
+
+        def sets(risks: Array) -> Array:
+            chosen, rows = risks >= least, np.arange(len(risks))
+            for scores in risks, risks * self._costs_:
+                chosen[rows, scores.argmax(axis=1)] = True
+            return chosen
+
+        return self._map(X, sets)

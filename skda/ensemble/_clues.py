@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from .._core.calibration import centered_logits
-from .._core.numeric.blocks import dense
+from .._core.numeric.blocks import dense, spaced_rows
 from .._core.typing import Array, Matrix
 from ._correction import Clues
 from ._members import Member
@@ -49,3 +49,9 @@ def fingerprints(X: Matrix) -> Array:
     rows = (np.nan_to_num(dense(X[i : i + 1]) + 0.0, nan=np.inf) for i in range(X.shape[0]))
     digests = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
     return np.frombuffer(digests, dtype="<i8")
+
+
+def rows_repeat(X: Matrix) -> bool:
+    """Whether different cases often have equal rows."""
+    marks = fingerprints(X[spaced_rows(X.shape[0], 500)])
+    return len(np.unique(marks)) < 0.8 * len(marks)

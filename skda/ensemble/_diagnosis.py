@@ -8,17 +8,17 @@ from scipy.special import softmax
 from .._core.domains import Domain, sample_domain
 from .._core.held_out import held_out_probabilities
 from .._core.inputs import n_rows
-from .._core.numeric.blocks import sample_rows, spaced_rows, stack_rows, stored_width
+from .._core.numeric.blocks import sample_rows, stack_rows, stored_width
 from .._core.params import draw_seed
 from .._core.routing import fit_any
 from .._core.shares import shares_of
 from .._core.typing import Array, Data, Matrix
 from .._core.views import View
+from .._core.voices import strengths
 from ..metrics import proxy_a_distance
 from ._assembly import Assembly
-from ._clues import clues_of, fingerprints
+from ._clues import clues_of, rows_repeat
 from ._drift import describe_columns, ignored_columns, is_unfamiliar
-from ._evidence import strengths
 from ._ledger import Ledger
 from ._members import unadapted
 from ._report import AdaptationReport
@@ -29,10 +29,9 @@ _MAX_ENTRIES = 2 * 10**7
 _MAX_KEPT_ENTRIES = 50_000
 
 
-def sample(domain: Domain, rng: np.random.Generator) -> Domain:
-    return sample_domain(
-        domain, min(_MAX_ROWS, max(100, _MAX_ENTRIES // stored_width(domain.X))), rng, domain.y
-    )
+def sample(domain: Domain, rng: np.random.Generator, groups: Array | None = None) -> Domain:
+    limit = min(_MAX_ROWS, max(100, _MAX_ENTRIES // stored_width(domain.X)))
+    return sample_domain(domain, limit, rng, groups)
 
 
 @dataclass
@@ -80,7 +79,6 @@ def diagnose(
     encoder, plain, n_classes = fit.encoder, fit.mixture.plain, len(fit.classes)
     rows = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // n_classes), fit.rng)
     opinions = [(member, P[rows]) for member, P in fit.opinions]
-    marks = fingerprints(target.X[rows[spaced_rows(len(rows), 500)]])
     P = softmax(fit.mixture.logits(opinions), axis=1)
     agreements = [
         np.mean(Q.argmax(axis=1) == P.argmax(axis=1)) for m, Q in opinions if m.view is not None
@@ -98,7 +96,7 @@ def diagnose(
         agreement=float(np.mean(agreements or [1.0])),
         known_shares=fit.known_shares,
         costs=costs,
-        rows_repeat=len(np.unique(marks)) < 0.8 * len(marks),
+        rows_repeat=rows_repeat(target.X[rows]),
         seed=fit.seed,
     )
 

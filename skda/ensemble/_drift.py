@@ -8,7 +8,8 @@ from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 from .._core.columns import Categories, Dates, Ignored, Numbers, as_keys, is_missing
-from .._core.numeric.blocks import column_moments, dense, spaced_rows, stored_width
+from .._core.numeric.blocks import dense, spaced_rows, stored_width
+from .._core.scaling import Standardize
 from .._core.table import TableEncoder, check_table, column_values
 from .._core.typing import Array, Data, Matrix
 from ._taming import MIN_ROWS_TO_ALIGN, Alignment
@@ -96,18 +97,15 @@ def ignored_columns(encoder: TableEncoder) -> list[str]:
 def is_unfamiliar(source: Matrix, target: Matrix, strength: Array) -> Array:
     """Which target rows have no source row near them.
 
-    Columns count by how well they tell the classes apart, and a little if they do not. If most
+    Columns count by how much they say about the label, and a little if they do not. If most
     rows are unfamiliar the domain has drifted, and those count that aligning does not bring near.
     """
     if source.shape[0] < MIN_ROWS_TO_ALIGN:
         return np.zeros(target.shape[0], dtype=bool)
     columns = np.argsort(-strength, kind="stable")[:_MAX_COLUMNS]
     source = dense(source[spaced_rows(source.shape[0], _MAX_ROWS)][:, columns])
-    mean, variance = column_moments([source])
-    deviation = np.sqrt(np.where(variance > 0, variance, np.inf))
-    source, target = (
-        np.arcsinh((A - mean) / deviation) for A in (source, dense(target[:, columns]))
-    )
+    scaler = Standardize.pooling([source])
+    source, target = (np.arcsinh(scaler.transform(A)) for A in (source, dense(target[:, columns])))
     importance = np.sqrt(strength[columns] + (strength[columns].mean() / 10 or 1.0))
     # Copies would make every source row look close to another.
     search = NearestNeighbors(n_neighbors=_NEIGHBORS, algorithm="brute")

@@ -1,10 +1,12 @@
 """The plain learners: a linear model, boosted trees and forests, weighed on held-out rows."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.base import is_regressor
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -17,10 +19,8 @@ from ._evidence import Rehearsal, drift_of
 #: Smooth learners carry over to another population better than their source scores suggest, so
 #: the flexible ones start with little weight.
 _PRIORS = {"linear": 1.0, "boosting": 1.0, "forest": 1.0, "deep boosting": 0.1, "deep forest": 0.1}
-#: A learner whose held-out log loss is higher by this much gets 1/e of the weight.
-_TOLERANCE = 0.05
 _LEAST_WEIGHT = 0.08
-_MAX_REHEARSAL_ROWS = 20_000
+MAX_REHEARSAL_ROWS = 20_000
 _TREES, _ROUNDS, _DEEP_ROUNDS = 60, 120, 80
 
 
@@ -57,8 +57,10 @@ def fit_learner(learner: Any, rows: Domain) -> Any:
     return learner.fit(rows.X, rows.y, sample_weight=weight)
 
 
-def probabilities(learner: Any, Z: Array) -> Array:
-    """For float32 rows in C order."""
+def outputs(learner: Any, Z: Array) -> Array:
+    """Probabilities, or a regressor's values as one column, for float32 rows in C order."""
+    if is_regressor(learner):
+        return learner.predict(Z.astype(np.float64))[:, None]
     if isinstance(learner, ExtraTreesClassifier):
         # The forest's own method spends longer on starting its jobs than on a few rows.
         trees = learner.estimators_
@@ -74,6 +76,44 @@ def log_loss(P: Array, rows: Domain) -> float:
 
 
 @dataclass(frozen=True)
+class Kit:
+    """A task's learners, among them a "linear" one and a "forest", and how to judge them."""
+
+    make: Callable[..., Any]
+    #: Each learner's weight before any row is seen.
+    priors: Mapping[str, float]
+    #: The mean negative log-likelihood of rows, given the outputs for them.
+    loss: Callable[[Array, Domain], float]
+    #: A learner whose held-out loss is higher by this much gets 1/e of the weight.
+    tolerance: float
+
+    def weigh(self, held_out: Mapping[str, Array], held: Domain) -> dict[str, float]:
+        """The weights of those learners that are worth fitting."""
+        losses = np.array([self.loss(P, held) for P in held_out.values()])
+        weights = softmax(
+            np.log([self.priors[name] for name in held_out]) - losses / self.tolerance
+        )
+        weights *= weights >= _LEAST_WEIGHT
+        return {
+            name: float(w / weights.sum()) for name, w in zip(held_out, weights, strict=True) if w
+        }
+
+    def rehearse(
+        self, name: str, source: Domain, splits: list[tuple[Array, Array]], seed: int
+    ) -> tuple[Array, Any]:
+        """A quick learner's outputs for the test parts of ``splits``, and one of its fits."""
+        fits = [
+            fit_learner(self.make(name, len(train), seed, 0.4), source.take(train))
+            for train, _ in splits
+        ]
+        each = [outputs(fit, source.X[test]) for fit, (_, test) in zip(fits, splits, strict=True)]
+        return np.concatenate(each), fits[0]
+
+
+CLASSIFIERS = Kit(make_learner, _PRIORS, log_loss, tolerance=0.05)
+
+
+@dataclass(frozen=True)
 class Trial:
     """Each learner's weight, and their joint probabilities for held-out source rows."""
 
@@ -84,7 +124,7 @@ class Trial:
 
 
 def try_learners(source: Domain, Z_target: Array, seed: int, rng: np.random.Generator) -> Trial:
-    source = sample_domain(source, _MAX_REHEARSAL_ROWS, rng, source.y)
+    source = sample_domain(source, MAX_REHEARSAL_ROWS, rng, source.y)
     splits = list(folds(source.y, 2, rng))
     if not splits:
         smooth = {name: 1 / 3 for name, prior in _PRIORS.items() if prior == 1}
@@ -95,29 +135,11 @@ def try_learners(source: Domain, Z_target: Array, seed: int, rng: np.random.Gene
             Rehearsal(1.0, 1.0),
         )
     held = source.take(np.concatenate([test for _, test in splits]))
-    on_source, on_target = [], []
-    for name in _PRIORS:
-        fits = [
-            fit_learner(make_learner(name, len(train), seed, effort=0.4), source.take(train))
-            for train, _ in splits
-        ]
-        on_source.append(
-            np.concatenate(
-                [
-                    probabilities(fit, source.X[test])
-                    for fit, (_, test) in zip(fits, splits, strict=True)
-                ]
-            )
-        )
-        on_target.append(probabilities(fits[0], Z_target))
-
-    losses = np.array([log_loss(P, held) for P in on_source])
-    weights = softmax(np.log(list(_PRIORS.values())) - losses / _TOLERANCE)
-    weights *= weights >= _LEAST_WEIGHT
-    weights /= weights.sum()
-    P, P_target = (np.tensordot(weights, each, 1) for each in (on_source, on_target))
+    runs = {name: CLASSIFIERS.rehearse(name, source, splits, seed) for name in _PRIORS}
+    chosen = CLASSIFIERS.weigh({name: P for name, (P, _) in runs.items()}, held)
+    P = np.sum([w * runs[name][0] for name, w in chosen.items()], axis=0)
+    P_target = np.sum([w * outputs(runs[name][1], Z_target) for name, w in chosen.items()], axis=0)
     error = np.average(P.argmax(axis=1) != held.y, weights=held.weight)
     guessing = 1 - shares_of(source.y, P.shape[1], source.weight).max()
     drift = drift_of(source, Z_target, P_target.argmax(axis=1))
-    chosen = {name: float(w) for name, w in zip(_PRIORS, weights, strict=True) if w}
     return Trial(chosen, held, P, Rehearsal(error / guessing, drift))

@@ -1,17 +1,15 @@
 """What a fitted ensemble knows about its target: a sample of opinions, and the labels so far."""
 
-import math
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._core.numeric.blocks import draw_by_weight
 from .._core.performance import Doubt, Judged, estimate_performance
 from .._core.shares import shares_of
 from .._core.typing import Array
 from ._correction import Clues, Correction, Prior
+from ._labels import LabelBook, Labels
 
 #: The report's prior on the model's faults, for the plain learners and for the adapting ones.
 #: The first mostly miss a change of shares. The second are too sure where they disagree and too
@@ -30,14 +28,7 @@ def _between(plain: Any, adapting: Any, part: float) -> Any:
 
 
 @dataclass(frozen=True)
-class Labels:
-    clues: Clues
-    y: Array
-    fingerprints: Array
-
-
-@dataclass(frozen=True)
-class Ledger:
+class Ledger(LabelBook):
     sample: Clues
     #: For the sample: the probabilities before any label, and the codes that each member and
     #: the model without adaptation predict.
@@ -51,7 +42,6 @@ class Ledger:
     agreement: float
     known_shares: Array | None
     costs: Array | float
-    #: Whether different cases often have equal rows. If not, a row that comes twice is one case.
     rows_repeat: bool
     seed: int
     labels: Labels | None = None
@@ -59,26 +49,10 @@ class Ledger:
     #: The labelled rows' probabilities, each by a correction that did not see its label.
     held_out: Array | None = None
 
-    @property
-    def n_labels(self) -> int:
-        return 0 if self.labels is None else len(self.labels.y)
-
     def with_labels(self, new: Labels) -> "Ledger":
-        if (old := self.labels) is not None:
-            new = Labels(
-                old.clues + new.clues,
-                np.r_[old.y, new.y],
-                np.r_[old.fingerprints, new.fingerprints],
-            )
-        # Sorted, so that the result does not depend on the calls that the labels came in.
-        order = np.lexsort((new.y, new.fingerprints))
-        if not self.rows_repeat:
-            order = order[
-                np.r_[True, (np.diff(new.fingerprints[order]) != 0) | (np.diff(new.y[order]) != 0)]
-            ]
-        labels = Labels(new.clues[order], new.y[order], new.fingerprints[order])
+        labels = self._joined(new)
         groups = (
-            np.arange(len(order))
+            np.arange(len(labels.y))
             if self.rows_repeat
             else np.unique(labels.fingerprints, return_inverse=True)[1]
         )
@@ -128,7 +102,7 @@ class Ledger:
 
     def least_probability(self, coverage: float) -> float:
         """The threshold for a class to enter a set that holds the truth at this rate."""
-        rank = math.ceil((self.n_labels + 1) * coverage - 1e-9)
+        rank = self._rank(coverage)
         if self.labels is not None and self.held_out is not None and rank <= self.n_labels:
             return float(np.sort(self.held_out[np.arange(self.n_labels), self.labels.y])[-rank])
         # Too few labels for that rank, so the model's own probabilities stand in for them.
@@ -137,23 +111,3 @@ class Ledger:
         others.sort()
         n_left_out = np.searchsorted(np.cumsum(others), (1 - coverage) * len(P))
         return float(others[n_left_out]) if n_left_out < len(others) else 1.0
-
-    def unlabeled(self, fingerprints: Array) -> Array:
-        """The positions of those rows that have no label yet."""
-        known = Counter([] if self.labels is None else self.labels.fingerprints.tolist())
-        fresh = []
-        for position, mark in enumerate(fingerprints.tolist()):
-            if known[mark] <= 0:
-                fresh.append(position)
-            elif self.rows_repeat:
-                known[mark] -= 1
-        return np.array(fresh, dtype=int)
-
-
-def spread_sample(P: Array, size: int, rng: np.random.Generator) -> Array:
-    """Positions spread over the predicted classes and confidences; each row is equally likely.
-
-    This is systematic sampling, from a random start along the sorted rows.
-    """
-    order = np.lexsort((rng.random(len(P)), P.max(axis=1).round(2), P.argmax(axis=1)))
-    return rng.permutation(order[draw_by_weight(size, np.ones(len(P)), rng)])

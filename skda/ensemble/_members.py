@@ -16,6 +16,7 @@ from .._core.typing import Array, Matrix
 from .._core.views import ARRLS_ON_VIEWS, View
 from ..kernel import ARRLSClassifier, MEDAClassifier
 from ..subspace import SPLClassifier
+from ._taming import MIN_ROWS_TO_ALIGN
 
 BASELINE = "logistic"
 _PRESETS = {"fast": ("SPL", "ARRLS", "MEDA"), "best": ("SPL", "ARRLS", "MEDA", "DTN")}
@@ -25,8 +26,6 @@ _MAX_DEEP_WIDTH = 20_000
 _MIN_DEEP_ROWS = 100
 #: The neighbour graph and the landmarks cost far more for each row than the other members.
 _MAX_KERNEL_ROWS = 30_000
-#: Fewer target rows give no usable mean and deviation, let alone clusters.
-_MIN_TARGET_ROWS = 20
 
 
 @dataclass
@@ -65,6 +64,7 @@ def _network(view: View, n_rows: int, width: int, seed: int, device: Any) -> Any
     return DTNClassifier(
         lam=0 if view.per_domain else 10,
         mu=0,
+        target_shares="source",
         hidden_layer_sizes=128 if width <= 1024 else 64,
         max_steps=max(300, round(3 * n_rows**0.5)),
         device=device,
@@ -76,8 +76,8 @@ def _unsuited(
     preset: str, n_source: int, n_target: int, width: int, two_overlap: bool
 ) -> dict[tuple[str, ...], str]:
     """The methods to leave out, and why."""
-    if n_target < _MIN_TARGET_ROWS:
-        return {_PRESETS[preset]: f"adapting takes at least {_MIN_TARGET_ROWS} target rows"}
+    if n_target < MIN_ROWS_TO_ALIGN:
+        return {_PRESETS[preset]: f"adapting takes at least {MIN_ROWS_TO_ALIGN} target rows"}
     reasons: dict[tuple[str, ...], str] = {}
     if two_overlap:
         reasons["SPL",] = (

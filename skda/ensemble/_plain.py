@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._core.domains import Domain
 from .._core.typing import Array, Matrix
-from ._learners import Trial, fit_learner, make_learner, probabilities
+from ._learners import CLASSIFIERS, Kit, fit_learner, outputs
 from ._members import Member
 from ._sites import SiteChoices, reweighted
 from ._taming import Tamer, align_sites
@@ -23,20 +23,25 @@ _N_TREES = 20
 class PlainVote:
     tamer: Tamer
     members: list[Member]
-    #: Rows are alike if they share these trees' leaves.
+    #: For a classifier, rows are alike if they share these trees' leaves.
     trees: list[Any]
 
     @classmethod
     def fit(
-        cls, tamed: Domain, tamer: Tamer, trial: Trial, sites: SiteChoices, seed: int
+        cls,
+        tamed: Domain,
+        tamer: Tamer,
+        kit: Kit,
+        weights: dict[str, float],
+        sites: SiteChoices,
+        seed: int,
     ) -> "PlainVote":
         tamed = reweighted(tamed, sites.weight)
 
         def learners(Z: Array, effort: float) -> dict[str, Any]:
             rows = replace(tamed, X=tamer.finish(Z))
             return {
-                name: fit_learner(make_learner(name, len(rows), seed, effort), rows)
-                for name in trial.weights
+                name: fit_learner(kit.make(name, len(rows), seed, effort), rows) for name in weights
             }
 
         as_is = aligned = learners(tamed.X, 1.0)
@@ -49,23 +54,25 @@ class PlainVote:
                 (AS_IT_IS, as_is, 1 - sites.aligned),
                 (ALIGNED, aligned, sites.aligned),
             ]
-            for name, weight in trial.weights.items()
+            for name, weight in weights.items()
         ]
+        if kit is not CLASSIFIERS:
+            return cls(tamer, members, [])
         forest = as_is.get("forest") or fit_learner(
-            make_learner("forest", len(tamed), seed, 1 / 3), replace(tamed, X=tamer.finish(tamed.X))
+            kit.make("forest", len(tamed), seed, 1 / 3), replace(tamed, X=tamer.finish(tamed.X))
         )
         return cls(tamer, members, forest.estimators_[:_N_TREES])
 
     def each(self, X: Matrix, is_source: bool = False) -> Iterator[tuple[Member, Array]]:
-        """Every member's probabilities for a block of encoded rows, which may have gaps."""
+        """Every member's outputs for a block of encoded rows, which may have gaps."""
         Z, half = self.tamer.tame(X), len(self.members) // 2
         both = self.tamer.finish(np.vstack([Z, Z if is_source else self.tamer.alignment(Z)]))
         for as_is, aligned in zip(self.members[:half], self.members[half:], strict=True):
             if as_is.estimator is aligned.estimator:
-                results = np.split(probabilities(as_is.estimator, both), 2)
+                results = np.split(outputs(as_is.estimator, both), 2)
             else:
                 results = list(
-                    map(probabilities, (as_is.estimator, aligned.estimator), np.split(both, 2))
+                    map(outputs, (as_is.estimator, aligned.estimator), np.split(both, 2))
                 )
             yield from zip((as_is, aligned), results, strict=True)
 
@@ -83,7 +90,7 @@ class PlainVote:
         return sparse.csr_matrix(entries, shape=(len(Z), starts[-1]))
 
     def reliance(self, rows: Matrix, owner: Array, rng: np.random.Generator) -> Array:
-        """How far the probabilities move when a column takes other rows' values.
+        """How far the outputs move when a column takes other rows' values.
 
         The result has an entry for each encoded column. Those of one ``owner`` move together.
         """
@@ -93,6 +100,8 @@ class PlainVote:
         ours, others = (Z[rng.choice(len(Z), size, replace=False)] for _ in range(2))
         probes = np.vstack([ours, *(np.where(owners == j, others, ours) for j in distinct)])
         as_is = self.members[: len(self.members) // 2]
-        P = np.sum([m.weight * probabilities(m.estimator, probes) for m in as_is], axis=0)
+        if not as_is:
+            return np.zeros(len(owner))
+        P = np.sum([m.weight * outputs(m.estimator, probes) for m in as_is], axis=0)
         moves = np.abs(P[size:].reshape(len(distinct), size, -1) - P[:size]).sum(axis=(1, 2))
         return np.bincount(self.tamer.origins[first], moves / (moves.sum() or 1.0), len(owner))

@@ -8,14 +8,11 @@ from scipy.special import softmax
 from .._core.domains import Domain
 from .._core.numeric.blocks import sample_rows
 from .._core.typing import Array
-from ._learners import fit_learner, linear, log_loss, probabilities
+from ._learners import Kit, fit_learner, linear, outputs
 from ._taming import MIN_ROWS_TO_ALIGN, Tamer, align_sites
 
-#: Aligning mends a drifting instrument and erases a sicker population. The parts of the vote
-#: that it may get, and how likely each is beforehand; the mean is a fifth. Known class
-#: shares put back what it erases, and then all parts are equally likely.
+#: The parts of the vote that aligned rows may get.
 _PARTS = np.linspace(0, 1, 6)
-_PRIOR = softmax(-3.3 * _PARTS)
 #: A site is one example of a shift however large it is, and counts as this many rows.
 _ROWS_OF_A_SITE = 30
 _MAX_SITES = 8
@@ -25,7 +22,7 @@ _MAX_ROWS = 10_000
 @dataclass(frozen=True)
 class SiteChoices:
     #: The part of the plain learners' vote that goes to aligned rows.
-    aligned: float = float(_PRIOR @ _PARTS)
+    aligned: float = 0.0
     #: A factor on each source row's weight, or None.
     weight: Array | None = None
     n_tried: int = 0
@@ -52,10 +49,22 @@ def reweighted(rows: Domain, factor: Array | None) -> Domain:
 
 
 def choose_by_sites(
-    tamed: Domain, tamer: Tamer, Z_target: Array, shares_known: bool, rng: np.random.Generator
+    tamed: Domain,
+    tamer: Tamer,
+    Z_target: Array,
+    kit: Kit,
+    reluctance: float,
+    rng: np.random.Generator,
 ) -> SiteChoices:
-    """Try aligning, and weighing the sites, with a linear model and each large site left out."""
-    prior = np.full(len(_PARTS), 1 / len(_PARTS)) if shares_known else _PRIOR
+    """Try aligning, and weighing the sites, with a linear model and each large site left out.
+
+    Beforehand, a part of the vote for aligned rows is as likely as ``exp(-reluctance * part)``.
+    """
+
+    def linear_outputs(train: Domain, Z: Array) -> Array:
+        return outputs(fit_learner(kit.make("linear", len(train), 0), train), Z)
+
+    prior, are_classes = softmax(-reluctance * _PARTS), tamed.y.dtype.kind != "f"
     if tamed.site is None:
         return SiteChoices(float(prior @ _PARTS))
     counts = np.bincount(tamed.site)
@@ -70,16 +79,15 @@ def choose_by_sites(
     losses, gain, n_tried = np.zeros(len(_PARTS)), 0.0, 0
     for s in large:
         train, test = np.flatnonzero(sample.site != s), np.flatnonzero(sample.site == s)
-        if not len(test) or len(np.unique(sample.y[train])) <= tamed.y.max():
+        least = tamed.y.max() + 1 if are_classes else 2
+        if not len(test) or len(np.unique(sample.y[train])) < least:
             continue
         others, held = plain.take(train), plain.take(test)
-        as_is = probabilities(fit_learner(linear(), others), held.X)
-        moved = probabilities(fit_learner(linear(), aligned.take(train)), aligned.X[test])
-        losses += [log_loss((1 - part) * as_is + part * moved, held) for part in _PARTS]
+        as_is = linear_outputs(others, held.X)
+        moved = linear_outputs(aligned.take(train), aligned.X[test])
+        losses += [kit.loss((1 - part) * as_is + part * moved, held) for part in _PARTS]
         weighed = reweighted(others, _likeness(others, held.X)[others.site])
-        gain += log_loss(as_is, held) - log_loss(
-            probabilities(fit_learner(linear(), weighed), held.X), held
-        )
+        gain += kit.loss(as_is, held) - kit.loss(linear_outputs(weighed, held.X), held)
         n_tried += 1
 
     posterior = softmax(np.log(prior) - _ROWS_OF_A_SITE * losses)

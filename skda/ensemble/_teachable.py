@@ -1,4 +1,4 @@
-"""The methods by which a fitted ensemble asks for labels, learns from them, and answers."""
+"""What both ensembles do: take tables, ask for labels, learn from them, and answer."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,53 +6,84 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.inputs import take
+from .._core.domains import Domains
+from .._core.inputs import holds_vectors, take
 from .._core.numeric.blocks import row_blocks, sample_rows
 from .._core.params import FRACTION, Rule, integer, make_rng
-from .._core.task import Classification, check_labels
+from .._core.screening import missed_scaling, warn_unless_screened
+from .._core.source_view import changed
+from .._core.table import check_table
+from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
-from ._clues import clues_of, fingerprints
-from ._ledger import Labels, Ledger, spread_sample
-from ._mixture import Mixture
-from ._report import AdaptationReport
+from ._clues import fingerprints
+from ._correction import Clues
+from ._labels import Labels, spread_sample
 
 #: Labels are suggested from a random sample of this many rows.
 _MAX_POOL = 5000
 
-_COVERAGE = Rule("a number between 0 and 1", lambda v: FRACTION.accepts(v) and v > 0)
+COVERAGE = Rule("a number between 0 and 1", lambda v: FRACTION.accepts(v) and v > 0)
 
 
 class BaseTeachable(BaseAdapter):
-    """An ensemble after ``fit``, whose predictions take in the labels so far."""
+    """An ensemble that takes any table, and whose predictions take in the labels so far."""
 
-    classes_: Array
-    report_: AdaptationReport
-    _mixture_: Mixture
-    _costs_: Array | float
+    __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
+
+    report_: Any
+    #: From encoded rows to probabilities, or to values as one column.
+    _mixture_: Any
     #: None in a model of format 1.
-    _ledger_: Ledger | None
+    _ledger_: Any
 
-    def _probabilities(self, encoded: Matrix) -> Array:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _check_rows(self, X: Data, name: str) -> Matrix:
+        return check_table(X, name)
+
+    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
+        """Wild rows are sought once the table is numbers, and the report names stray columns."""
+        if all(X is not None and holds_vectors(X) for X in (data.X, data.X_target)):
+            for message in missed_scaling(data.X, data.X_target):
+                warn_unless_screened(message, stacklevel=5)
+        return data
+
+    def _outputs(self, encoded: Matrix) -> Array:
         mixture, ledger = self._mixture_, self._ledger_
         if ledger is None or ledger.correction is None or mixture.is_source:
             return mixture(encoded)
-        return ledger.correction(clues_of(mixture, encoded))
+        return ledger.correction(self._clues(encoded))
+
+    def _clues(self, encoded: Matrix) -> Clues:
+        raise NotImplementedError
+
+    def _warn_of_report(self) -> None:
+        if self.report_.n_target and self.report_.warnings:
+            warn_unless_screened(" ".join([*self.report_.warnings, "See report_."]), stacklevel=4)
+
+    def as_source(self) -> Self:
+        """A view that takes source rows: it does not align them, or move them to the target."""
+        return changed(self, _mixture_=replace(self._mixture_, is_source=True))
 
     def _map(self, X: Data, finish: Callable[[Array], Array]) -> Array:
-        """Apply ``finish`` to the probabilities of each block of rows."""
+        """Apply ``finish`` to the outputs for each block of rows."""
         X, mixture = self.validate_rows(X), self._mixture_
-        results, width = [], 4 * max(mixture.working_width(X), len(self.classes_))
+        results, width = [], 4 * max(mixture.working_width(X), len(getattr(self, "classes_", ())))
         for block in row_blocks(X.shape[0], width):
             rows = (
                 X if block == slice(0, X.shape[0]) else take(X, np.arange(block.start, block.stop))
             )
-            results.append(finish(self._probabilities(mixture.encode(rows))))
+            results.append(finish(self._outputs(mixture.encode(rows))))
         return np.concatenate(results)
 
-    def _current_ledger(self, method: str) -> Ledger:
+    def _current_ledger(self, method: str) -> Any:
         check_is_fitted(self)
         if self._ledger_ is None:
             raise NotFittedError(
@@ -63,7 +94,7 @@ class BaseTeachable(BaseAdapter):
 
     def _learn(self, X: Data, y: Array, name: str) -> None:
         encoded = self._mixture_.encode(X, name)
-        labels = Labels(clues_of(self._mixture_, encoded), y, fingerprints(encoded))
+        labels = Labels(self._clues(encoded), y, fingerprints(encoded))
         ledger = self._current_ledger("update").with_labels(labels)
         self._ledger_, self.report_ = ledger, replace(self.report_, **ledger.findings())
 
@@ -79,19 +110,19 @@ class BaseTeachable(BaseAdapter):
             Target rows, drawn at random or by ``suggest_labels``. Rows picked in another way
             also teach the model, but make the report's interval unfair.
         y : array-like of shape (n_rows,)
-            Their labels, all of which the source must have had.
+            Their values; or their labels, all of which the source must have had.
         """
         self._current_ledger("update")
         X = self.validate_rows(X)
-        labels = check_labels(y, "y", X.shape[0], "X")
-        self._learn(X, Classification(self.classes_).encode(labels, "update's y"), "X")
+        task = task_of(self)
+        self._learn(X, task.encode(task.check(y, "y", X.shape[0], "X"), "update's y"), "X")
         return self
 
     def suggest_labels(self, X: Data, n: int = 20, *, random_state: Any = None) -> Array:
         """Choose which target rows to label.
 
-        The draw is spread over the predicted classes and confidences. Every row that has no
-        label yet is equally likely, so the labels judge the model fairly.
+        The draw is spread over the predicted values, or classes and confidences. Every row that
+        has no label yet is equally likely, so the labels judge the model fairly.
 
         Parameters
         ----------
@@ -114,28 +145,4 @@ class BaseTeachable(BaseAdapter):
         fresh = ledger.unlabeled(fingerprints(encoded))
         if n > len(fresh):
             raise ValueError(f"n is {n}, but X has only {len(fresh)} rows without a label.")
-        return pool[fresh[spread_sample(self._probabilities(encoded[fresh]), n, rng)]]
-
-    def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
-        """The classes that each target row may have.
-
-        With at least ``coverage / (1 - coverage)`` random labels, the sets are cross-conformal:
-        on average over rows and over draws of the labels, they hold the true class at about
-        this rate or more. With fewer they trust the model's probabilities, and promise nothing.
-
-        Returns
-        -------
-        sets : boolean ndarray of shape (n_rows, n_classes)
-            In the order of ``classes_``. The predicted class is always in.
-        """
-        ledger = self._current_ledger("predict_set")
-        _COVERAGE.check("coverage", coverage)
-        least = ledger.least_probability(coverage)
-
-        def sets(risks: Array) -> Array:
-            chosen, rows = risks >= least, np.arange(len(risks))
-            for scores in risks, risks * self._costs_:
-                chosen[rows, scores.argmax(axis=1)] = True
-            return chosen
-
-        return self._map(X, sets)
+        return pool[fresh[spread_sample(self._outputs(encoded[fresh]), n, rng)]]

@@ -1,11 +1,10 @@
 """Frozen features of a pretrained network."""
 
-import copy
 import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pooch
@@ -15,7 +14,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from .._core.hardware import DEVICE, prediction_device, resolve_device, to_device
+from .._core.hardware import (
+    DEVICE,
+    own_defaults,
+    prediction_device,
+    resolve_device,
+    to_device,
+    uploaded,
+)
 from .._core.mixins import atomic_fit
 from .._core.params import FLAG, NONE, Rule, integer
 from .._core.paths import check_paths
@@ -28,8 +34,8 @@ from ._store import FeatureStore, open_store, picture_key
 _PATH = Rule("a name or a path", lambda v: isinstance(v, str | os.PathLike))
 
 
-def _fingerprint(encoder: Encoder, processor: Any) -> str:
-    digest = hashlib.sha256(processor.to_json_string().encode())
+def _fingerprint(encoder: Encoder, reader: PictureReader) -> str:
+    digest = hashlib.sha256(f"{reader.processor.to_json_string()}{reader.whites}".encode())
     for tensor in encoder.state_dict().values():
         digest.update(tensor.contiguous().numpy())
     return digest.hexdigest()[:32]
@@ -42,7 +48,8 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned
     ----------
     model : str or path, default="facebook/dinov2-small"
         A Hugging Face model's name, or a folder that holds one. Pictures get that model's own
-        preprocessing. The features are its pooled output, or else its class token.
+        preprocessing. The features are its pooled output, or else its class token; for CLIP, the
+        projection of that.
     batch_size : int, default=16
         Pictures decoded and run at once.
     device : str or torch.device, default="auto"
@@ -103,7 +110,7 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned
         self.encoder_, processor = load_pretrained(self.model)
         self._reader_ = PictureReader(processor)
         self._width_ = feature_width(self.encoder_, processor)
-        self._fingerprint_ = _fingerprint(self.encoder_, processor)
+        self._fingerprint_ = _fingerprint(self.encoder_, self._reader_)
         return self
 
     @property
@@ -129,7 +136,7 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned
 
     def _extract(self, paths: dict[bytes, str], store: FeatureStore) -> None:
         device = prediction_device(self.device)
-        encoder = self.encoder_ if device.type == "cpu" else copy.deepcopy(self.encoder_).to(device)
+        encoder = uploaded(self.encoder_, device)
         progress = tqdm(total=len(paths), unit="picture", disable=not self.verbose)
         keys, size = list(paths), self.batch_size
 
@@ -146,6 +153,11 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned
             pictures: Array = np.array([paths[key] for key in batch], dtype=object)
             return batch, self._reader_(pictures)
 
-        with progress, torch.no_grad(), torch.autocast(device.type, enabled=False):
+        with (
+            progress,
+            own_defaults(device),
+            torch.no_grad(),
+            torch.autocast(device.type, enabled=False),
+        ):
             for batch, pixels in one_ahead(read, unclaimed()):
                 store.put(batch, encoder(to_device(pixels, device)).cpu().numpy())

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .._core.extras import require
-from .._core.hardware import seeded
+from .._core.hardware import own_defaults, seeded
 
 
 @contextmanager
@@ -29,30 +29,56 @@ def _quiet() -> Iterator[None]:
 class Encoder(nn.Module):
     """A pretrained model that gives one vector a picture."""
 
-    def __init__(self, model: nn.Module, has_pooler: bool) -> None:
+    def __init__(self, model: nn.Module, has_pooler: bool, projection: nn.Module | None) -> None:
         super().__init__()
-        self.model, self.has_pooler = model, has_pooler
+        self.model, self.has_pooler, self.projection = model, has_pooler, projection
 
     def forward(self, pixels: Tensor) -> Tensor:
-        output = self.model(pixel_values=pixels)
+        output = self.model(pixel_values=pixels, **self._no_masking(pixels))
         if self.has_pooler and output.get("pooler_output") is not None:
-            return output["pooler_output"].flatten(1)
+            pooled = output["pooler_output"].flatten(1)
+            projection = getattr(self, "projection", None)  # Formats 1 and 2 have none.
+            return pooled if projection is None else projection(pooled)
         hidden = output["last_hidden_state"]
         return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
 
+    def _no_masking(self, pixels: Tensor) -> dict[str, Tensor]:
+        """A masked autoencoder shuffles its patches by random noise, unless it is given some."""
+        config: Any = self.model.config
+        if getattr(config, "mask_ratio", None) != 0:
+            return {}
+        order = torch.arange((config.image_size // config.patch_size) ** 2, device=pixels.device)
+        return {"noise": order.expand(len(pixels), -1)}
+
+
+def _model_class(transformers: Any, config: Any) -> Any:
+    """``AutoModel`` would drop the projection from a checkpoint of CLIP's vision half."""
+    name = "CLIPVisionModelWithProjection"
+    return getattr(transformers, name if name in (config.architectures or ()) else "AutoModel")
+
 
 def load_pretrained(model: str | os.PathLike[str]) -> tuple[Encoder, Any]:
-    """The encoder, in evaluation mode, and its image processor. No remote code is run."""
+    """The encoder, in evaluation mode, and its image processor. No remote code is run.
+
+    The processor is the one on Pillow, so that a saved model loads without torchvision.
+    """
     transformers = require("transformers", "image")
     require("PIL", "image")
-    name = os.path.expanduser(model)
+    name, cpu = os.path.expanduser(model), torch.device("cpu")
     try:
-        with _quiet(), seeded(0, torch.device("cpu")):
+        with _quiet(), own_defaults(cpu), seeded(0, cpu):
             processor = transformers.AutoImageProcessor.from_pretrained(
-                name, trust_remote_code=False
+                name, backend="pil", trust_remote_code=False
             )
-            network, info = transformers.AutoModel.from_pretrained(
-                name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+            if config.model_type == "vit_mae":
+                config.mask_ratio = 0.0
+            network, info = _model_class(transformers, config).from_pretrained(
+                name,
+                config=config,
+                dtype=torch.float32,
+                output_loading_info=True,
+                trust_remote_code=False,
             )
     except (OSError, ValueError) as error:
         raise OSError(
@@ -63,11 +89,15 @@ def load_pretrained(model: str | os.PathLike[str]) -> tuple[Encoder, Any]:
     missing = [key for key in info["missing_keys"] if not key.endswith("num_batches_tracked")]
     if untrained := [key for key in missing if not key.startswith("pooler.")]:
         raise OSError(f"model={name!r} has no weights for {sorted(untrained)[:3]}.")
-    encoder = Encoder(getattr(network, "vision_model", network), has_pooler=not missing)
+    vision, projection = (
+        getattr(network, "vision_model", network),
+        getattr(network, "visual_projection", None),
+    )
+    encoder = Encoder(vision, not missing, projection)
     return encoder.eval().to(memory_format=torch.channels_last), processor  # type: ignore[call-overload]
 
 
 def feature_width(encoder: Encoder, processor: Any) -> int:
     blank = require("PIL.Image", "image").new("RGB", (64, 64))
-    with torch.no_grad():
+    with own_defaults(torch.device("cpu")), torch.no_grad():
         return encoder(processor(images=blank, return_tensors="pt")["pixel_values"]).shape[1]

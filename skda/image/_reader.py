@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from .._core.typing import Array
-from ._decode import crop_and_flip, open_picture
+from ._decode import WHITES, crop_and_flip, open_picture
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -32,13 +32,18 @@ class PictureReader:
 
     processor: Any
     augment: bool = False
+    whites: tuple[int, ...] = WHITES
 
     #: Decoding is slow, and draws from no generator that the network uses.
     map = staticmethod(one_ahead)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Models of formats 1 and 2 learned from pictures that were scaled as 16 bits.
+        vars(self).update({"whites": WHITES[-1:], **state})
+
     def __call__(self, rows: Array, rng: np.random.Generator | None = None) -> torch.Tensor:
         def read(path: str, own_rng: np.random.Generator | None) -> Array:
-            image = open_picture(path)
+            image = open_picture(path, self.whites)
             image = image if own_rng is None else crop_and_flip(image, own_rng)
             return self.processor(images=image, return_tensors="np")["pixel_values"][0]
 

@@ -1,7 +1,15 @@
 """Pictures of what adaptation did. They need the ``plot`` extra."""
 
+from ._comparison import ComparisonDisplay
 from ._domains import DomainDisplay
 from ._history import HistoryDisplay
 from ._scores import ParameterScoreDisplay
+from ._search import SearchDisplay
 
-__all__ = ["DomainDisplay", "HistoryDisplay", "ParameterScoreDisplay"]
+__all__ = [
+    "ComparisonDisplay",
+    "DomainDisplay",
+    "HistoryDisplay",
+    "ParameterScoreDisplay",
+    "SearchDisplay",
+]

@@ -5,21 +5,28 @@ from typing import Any, Self
 import numpy as np
 import sklearn.pipeline
 from scipy import sparse
+from sklearn.base import is_regressor
 from sklearn.manifold import TSNE
 
 from .._core.axes import as_text, make_axes
 from .._core.encoding import numeric_rows, steps_of
 from .._core.extras import require
-from .._core.inputs import indexable, n_rows, take
+from .._core.inputs import from_tensor, indexable, n_rows, take
 from .._core.numeric.blocks import sample_rows, stack_rows
 from .._core.numeric.maps import FeatureMap, Scaling
 from .._core.numeric.pca import principal_axes
 from .._core.params import draw_seed, integer, make_rng, one_of
-from .._core.task import check_labels
+from .._core.task import check_labels, check_values
 from .._core.typing import Array, Data, Matrix
 from ..base import as_source
 
 _MAX_LEGEND_CLASSES = 12
+
+
+def _is_continuous(y: Array | None) -> bool:
+    if y is None or y.dtype.kind != "f":
+        return False
+    return bool(np.any(y != np.round(y)) or len(np.unique(y)) > 4 * _MAX_LEGEND_CLASSES)
 
 
 def _representation(model: Any, X: Data) -> Matrix:
@@ -31,11 +38,11 @@ def _representation(model: Any, X: Data) -> Matrix:
     last = model[-1] if is_pipeline else model
     if is_pipeline and not type(last).__module__.startswith("skda.") and len(model) > 1:
         return model[:-1].transform(X)
-    # skda's shallow classifiers adapt their scores, not their input.
-    for method in ("decision_function", "predict_proba"):
+    # skda's shallow estimators adapt their scores, not their input.
+    for method in ("decision_function", "predict_proba", "predict"):
         if hasattr(model, method):
             return getattr(model, method)(X).reshape(n_rows(X), -1)
-    raise TypeError("estimator has no transform, decision_function or predict_proba to draw.")
+    raise TypeError("estimator has no transform or predict to draw.")
 
 
 def _embed(source: Data, target: Data, method: str, seed: int) -> tuple[Array, Array]:
@@ -55,7 +62,7 @@ def _embed(source: Data, target: Data, method: str, seed: int) -> tuple[Array, A
 class DomainDisplay:
     """Source and target rows in the plane, before and after adaptation.
 
-    Source rows are dots in the colour of their class. Target rows are dark crosses; where
+    Source rows are dots in the colour of their class or value. Target rows are dark crosses; where
     adaptation worked, they lie on the source's clusters.
 
     Parameters
@@ -100,9 +107,9 @@ class DomainDisplay:
 
         Parameters
         ----------
-        estimator : fitted transformer, classifier or pipeline
-            A classifier without ``transform`` is represented by its scores; a pipeline that
-            ends in a stock classifier, by that classifier's input.
+        estimator : fitted transformer, classifier, regressor or pipeline
+            One without ``transform`` is represented by its scores or values; a pipeline that ends
+            in a stock estimator, by that estimator's input.
         X, y : array-like
             Source rows, and their labels or None.
         X_target : array-like
@@ -118,11 +125,16 @@ class DomainDisplay:
         require("matplotlib", "plot")
         rng, source_view = make_rng(random_state), as_source(estimator)
         i, j = (sample_rows(n_rows(rows), max_rows, rng) for rows in (X, X_target))
-        y = None if y is None else check_labels(y, "y", n_rows(X), "X")[i]
+        regresses = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+        if y is not None and (regresses or _is_continuous(np.asarray(from_tensor(y)))):
+            y = check_values(y, "y", n_rows(X), "X").reshape(n_rows(X), -1)[i, 0]
+        elif y is not None:
+            y = check_labels(y, "y", n_rows(X), "X")[i]
         X, X_target = take(indexable(X), i), take(indexable(X_target), j)
         seed = draw_seed(rng)
         adapted = _representation(source_view, X), _representation(estimator, X_target)
-        before = _embed(*numeric_rows(steps_of(estimator), X, X_target), method, seed)
+        source, target = numeric_rows(steps_of(estimator), X, X_target)
+        before = _embed(source, target, method, seed)
         return cls(before=before, after=_embed(*adapted, method, seed), y=y).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -134,12 +146,17 @@ class DomainDisplay:
         palette = (
             colormaps["tab10"] if len(classes) <= 10 else colormaps["turbo"].resampled(len(classes))
         )
+        graded = _is_continuous(self.y)
+        colors = {"c": self.y} if graded else {"color": palette(codes)}
         panels = {"Before adaptation": self.before, "After adaptation": self.after}
         for axes, (title, (source, target)) in zip(self.ax_, panels.items(), strict=True):
-            axes.scatter(*source.T, color=palette(codes), s=22, alpha=0.7, linewidths=0)
+            drawn = axes.scatter(*source.T, **colors, s=22, alpha=0.7, linewidths=0)
             crosses = axes.scatter(*target.T, color="0.15", marker="x", s=12, linewidths=0.6)
             axes.set(title=title, xticks=[], yticks=[])
 
+        if graded:
+            self.figure_.colorbar(drawn, ax=self.ax_[1], label="source: y (crosses: target)")
+            return self
         named = self.y is not None and len(classes) <= _MAX_LEGEND_CLASSES
         names = [f"source: {as_text(label)}" for label in classes] if named else ["source"]
         line = require("matplotlib.lines", "plot").Line2D

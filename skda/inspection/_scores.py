@@ -9,6 +9,7 @@ from sklearn.model_selection import GridSearchCV
 
 from .._core.axes import as_text, make_axes
 from .._core.routing import fit_any
+from .._core.searches import best_of, fold_scores
 from .._core.typing import Array, Data
 from ..model_selection import make_target_scorer
 
@@ -67,6 +68,8 @@ class ParameterScoreDisplay:
     ) -> Self:
         """Search one parameter with ``make_target_scorer(X_target, method)``, and draw it."""
         scorer, grid = make_target_scorer(X_target, method), {param_name: list(param_range)}
+        if objection := scorer.objection(estimator, y):  # type: ignore[attr-defined]
+            raise ValueError(objection)
         search = GridSearchCV(estimator, grid, scoring=scorer, cv=cv, n_jobs=n_jobs, refit=False)
         fit_any(search, X, y, X_target)
         return cls.from_search(search, param_name, score_name=f"label-free score ({method})", ax=ax)
@@ -86,18 +89,16 @@ class ParameterScoreDisplay:
         ``metric`` picks among the scorers of a search that has several.
         """
         results = search.cv_results_
-        if f"mean_test_{metric}" not in results:
-            raise ValueError(f"metric={metric!r} is not among the search's scorers.")
+        folds = fold_scores(results, metric)
         if f"param_{param_name}" not in results:
             searched = sorted({name for params in results["params"] for name in params})
             raise ValueError(f"param_name={param_name!r} was not searched; {searched} were.")
-        means, deviations = results[f"mean_test_{metric}"], results[f"std_test_{metric}"]
+        means, deviations = folds.mean(axis=1), folds.std(axis=1)
         trials: dict[str, list[int]] = {}
         for i, params in enumerate(results["params"]):
             if param_name in params:
                 trials.setdefault(repr(params[param_name]), []).append(i)
-        ranking = np.nan_to_num(means, nan=-np.inf)
-        best = [max(indices, key=lambda i: ranking[i]) for indices in trials.values()]
+        best = [best_of(folds, np.array(indices)) for indices in trials.values()]
         return cls(
             param_name=param_name,
             param_range=[results["params"][i][param_name] for i in best],

@@ -1,8 +1,17 @@
-"""Choosing and comparing models without target labels."""
+"""Choosing and comparing models, with no target labels or a few."""
 
 from ._cluster import dask_cluster
 from ._compare import compare
+from ._compare_domains import compare_domains
 from ._estimate import estimate_accuracy
+from ._refit import keep_default
 from ._scorers import make_target_scorer
 
-__all__ = ["compare", "dask_cluster", "estimate_accuracy", "make_target_scorer"]
+__all__ = [
+    "compare",
+    "compare_domains",
+    "dask_cluster",
+    "estimate_accuracy",
+    "keep_default",
+    "make_target_scorer",
+]

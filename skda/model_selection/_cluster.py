@@ -38,6 +38,7 @@ def _run(payload: bytes, *shared: Any) -> Any:
 
 class _DaskBackend(ParallelBackendBase):
     supports_retrieve_callback = True
+    supports_return_generator = True
     default_n_jobs = -1
 
     def __init__(self, client: Any, **kwargs: Any) -> None:
@@ -89,7 +90,7 @@ class _DaskBackend(ParallelBackendBase):
 
 @contextmanager
 def dask_cluster(client: Any) -> Iterator[None]:
-    """Run searches, ``compare`` and ensembles on a Dask cluster. Needs the ``cluster`` extra.
+    """Run searches, comparisons and ensembles on a Dask cluster. Needs the ``cluster`` extra.
 
     ``joblib.parallel_config("dask")`` gives the same results. This differs in two ways: every
     large array, ``X_target`` included, goes to each worker once, and the work goes on if a

@@ -71,7 +71,10 @@ def estimate_accuracy(
     one_of(*METRICS).check("metric", metric)
     on_source = as_source(fitted)
     if is_regressor(fitted) or not hasattr(fitted, "classes_"):
-        raise TypeError(f"fitted must be a classifier; got {type(fitted).__name__}.")
+        raise TypeError(
+            f"fitted must be a classifier; got {type(fitted).__name__}. For numbers, see "
+            "AutoAdaptRegressor's report_."
+        )
     classes = np.asarray(fitted.classes_)
     if metric in ("precision", "recall") and len(classes) != 2:
         raise ValueError(f"metric={metric!r} needs two classes; the model has {len(classes)}.")

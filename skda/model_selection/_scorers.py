@@ -1,143 +1,122 @@
-"""Scorers that estimate how a model does on the target, from no target labels."""
+"""Scorers that estimate how a model does on the target, from no target labels or a few."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import entropy
-from sklearn.base import clone
-from sklearn.metrics import accuracy_score
+from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._core.density_ratio import density_ratio
 from .._core.domains import Domain, check_weights
-from .._core.encoding import numeric_rows, steps_of
-from .._core.inputs import indexable, n_rows, naming, take
+from .._core.inputs import check_like_source, from_tensor, indexable, n_rows, naming, take
 from .._core.numeric.blocks import sample_rows
 from .._core.params import draw_seed, integer, make_rng, one_of
-from .._core.predictions import soft_predictions
-from .._core.routing import fit_any
-from .._core.task import check_labels
-from .._core.typing import Array, Data
-from ..base import as_source
-from ._committee import committee_probabilities
+from .._core.task import Classification, Regression, check_length
+from .._core.typing import Data
+from ._judges import JUDGES, Case
 
-#: Below every real score, all of which lie between 0 and 1.
+#: Below every real score of a classifier, all of which lie between 0 and 1.
 _COLLAPSED = -1.0
 
 
-class TargetScorer:
-    """A callable ``scorer(fitted, X, y)`` for held-out source rows ``X, y``."""
+class Refusal(str):
+    """Why there is no score. It ends a search at its first fit, and shows in the error.
 
-    def __init__(self, X_target: Data, method: str, seed: int) -> None:
-        self.X_target, self.method, self.seed = X_target, method, seed
+    A search turns an exception from a scorer into NaN, and goes on to return its first candidate.
+    It does not get past a result that is no number.
+    """
+
+    def __float__(self) -> float:
+        raise ValueError(str(self))
+
+
+def predicts_numbers(estimator: Any) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+
+
+class TargetScorer:
+    """A callable ``scorer(fitted, X, y)`` for source rows ``X, y``."""
+
+    #: Scorers of formats 1 and 2 had none.
+    labeled: Domain | None = None
+
+    def __init__(self, X_target: Data, method: str, seed: int, labeled: Domain | None) -> None:
+        self.X_target, self.method, self.seed, self.labeled = X_target, method, seed, labeled
 
     def __repr__(self) -> str:
-        return f"make_target_scorer(<{n_rows(self.X_target)} rows>, method={self.method!r})"
+        labels = "" if self.labeled is None else f", <{len(self.labeled.y)} labels>"
+        return f"make_target_scorer(<{n_rows(self.X_target)} rows>, method={self.method!r}{labels})"
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=type(self).__name__)
         request.score.add_request(param="sample_weight", alias=True)
         return request
 
-    def __call__(self, estimator: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
-        n = n_rows(X)
-        held = Domain(indexable(X), check_labels(y, "y", n, "X"), check_weights(sample_weight, n))
+    def objection(self, estimator: Any, y: Data) -> str | None:
+        """Why this scorer cannot judge this estimator, whether it is fitted or not."""
+        if predicts_numbers(estimator):
+            if self.method == "information":
+                return 'method="information" needs a classifier; use "committee" for a regressor.'
+        elif self.labeled is not None:
+            ours = np.unique(from_tensor(y)).tolist()
+            if not set(self.labeled.y.tolist()) & set(ours):
+                return f"y_target_labeled has none of the labels of y, {ours[:5]}."
+        return None
+
+    def __call__(self, estimator: Any, X: Data, y: Data, sample_weight: Data = None) -> Any:
+        if objection := self.objection(estimator, y):
+            return Refusal(objection)
+        n, regresses, labeled = n_rows(X), predicts_numbers(estimator), self.labeled
+        check = Regression.check if regresses else Classification.check
+        held = Domain(indexable(X), check(y, "y", n, "X"), check_weights(sample_weight, n))
         if held.weight is not None:
             held = held.take(np.flatnonzero(held.weight))
+        if labeled is not None:
+            labeled = Domain(
+                labeled.X, check(labeled.y, "y_target_labeled", len(labeled.y), "X_target_labeled")
+            )
         with naming("X_target"):
             predicted = np.asarray(estimator.predict(self.X_target))
-        if len(np.unique(predicted)) < 2:
+        # With labels, a target that is all of one class can show itself.
+        if not regresses and labeled is None and len(np.unique(predicted)) < 2:
             return _COLLAPSED
-        return float(_METHODS[self.method](self, estimator, held, predicted))
-
-    def _source(self, estimator: Any, held: Domain, predicted: Array) -> float:
-        return accuracy_score(
-            held.y, as_source(estimator).predict(held.X), sample_weight=held.weight
-        )
-
-    def _importance(self, estimator: Any, held: Domain, predicted: Array) -> float:
-        rows = numeric_rows(steps_of(estimator), held.X, self.X_target)
-        ratio = density_ratio(*rows, make_rng(self.seed), weight=held.weight)
-        weight = ratio if held.weight is None else ratio * held.weight
-        return self._source(estimator, replace(held, weight=weight), predicted)
-
-    def _information(self, estimator: Any, held: Domain, predicted: Array) -> float:
-        P = soft_predictions(estimator, self.X_target)
-        return float((entropy(P.mean(axis=0)) - entropy(P, axis=1).mean()) / np.log(P.shape[1]))
-
-    def _reverse(self, estimator: Any, held: Domain, predicted: Array) -> float:
-        backward = fit_any(clone(estimator), self.X_target, predicted, held.X)
-        return accuracy_score(held.y, backward.predict(held.X), sample_weight=held.weight)
-
-    def _committee(self, estimator: Any, held: Domain, predicted: Array) -> float:
-        classes, codes = np.unique(held.y, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError("The held-out rows have one class. Use stratified or shuffled folds.")
-        source, target = numeric_rows(steps_of(estimator), held.X, self.X_target)
-        P = committee_probabilities(Domain(source, codes, held.weight), target, self.seed)
-        agreement = np.sum(P * (predicted[:, None] == classes)) / len(P)
-        # Favouring the committee's commonest classes is an easy way to agree with it.
-        counts = np.unique(predicted, return_counts=True)[1]
-        spread = entropy(counts) / entropy(np.bincount(codes, held.weight))
-        return float(agreement * min(1.0, spread))
+        case = Case(estimator, regresses, held, self.X_target, predicted, labeled, self.seed)
+        return float(JUDGES[self.method](case))
 
 
-_METHODS: dict[str, Callable[..., float]] = {
-    "committee": TargetScorer._committee,
-    "reverse": TargetScorer._reverse,
-    "importance": TargetScorer._importance,
-    "information": TargetScorer._information,
-    "source": TargetScorer._source,
-}
+def _check_labeled(X_target: Data, X: Data, y: Data, method: str) -> Domain | None:
+    if X is None and y is None:
+        return None
+    if X is None or y is None:
+        raise ValueError("X_target_labeled and y_target_labeled must be given together.")
+    if method != "committee":
+        raise ValueError(f'Only method="committee" takes labels; got method={method!r}.')
+    check_like_source(X_target, X, "X_target_labeled")
+    with naming("X_target_labeled"):
+        X = indexable(X)
+        ours, theirs = (getattr(rows, "shape", (0,))[1:] for rows in (X_target, X))
+        if not n_rows(X) or (ours != theirs and hasattr(X, "shape") and hasattr(X_target, "shape")):
+            raise ValueError(
+                f"it has {n_rows(X)} rows of shape {theirs}, and X_target's are {ours}."
+            )
+    with naming("y_target_labeled"):
+        import pandas as pd
+
+        y = np.atleast_1d(from_tensor(y))
+        check_length(y, "labels", n_rows(X), "X_target_labeled")
+        if np.any(pd.isna(y)):
+            raise ValueError("it has missing values. Pass only the rows that have a label.")
+    return Domain(X, y[:, 0] if y.shape[1:] == (1,) else y)
 
 
-def make_target_scorer(
-    X_target: Data, method: str = "committee", *, max_rows: int = 2000, random_state: Any = 0
-) -> Callable[[Any, Data, Data], float]:
-    """Make a ``scoring`` argument that ranks models for the target, without its labels.
-
-    It works in ``GridSearchCV``, ``RandomizedSearchCV``, the halving searches and
-    ``cross_validate``, for any classifier or pipeline. Scores lie between 0 and 1, and higher
-    is better; they rank models and are not estimates of accuracy. A model that predicts one
-    class for the whole target scores -1.
-
-    Parameters
-    ----------
-    X_target : array-like of shape (n_target, ...)
-        Unlabelled target rows, in the form that the estimator takes.
-    method : str, default="committee"
-        - "committee": agreement on the target with a committee of cheap adapted models, which
-          is trained on the held-out source rows, once for each fold. Predictions that are less
-          spread over the classes than the source's labels are marked down in proportion.
-        - "reverse": fit a copy on the target with the predicted labels, adapt it to the
-          held-out source rows, and take its accuracy there. This doubles the fits.
-        - "importance": held-out source accuracy, weighted by the density ratio.
-        - "information": the mutual information between target rows and predictions. It rewards
-          confidence, so it compares only models whose probabilities mean the same.
-        - "source": held-out source accuracy.
-    max_rows : int, default=2000
-        The scorer keeps a random sample of at most this many target rows.
-    random_state : int, RandomState or None, default=0
-
-    Returns
-    -------
-    scorer : callable
-        A picklable ``scorer(fitted, X, y)``, where ``X, y`` are held-out source rows. A search
-        that is given ``sample_weight`` passes it on.
-
-    Examples
-    --------
-    >>> from sklearn.model_selection import GridSearchCV
-    >>> from skda import ARRLSClassifier
-    >>> from skda.datasets import make_shift
-    >>> Xs, ys, Xt, _ = make_shift(n_target=200, random_state=0)
-    >>> search = GridSearchCV(ARRLSClassifier(), {"lam": [0, 10]}, scoring=make_target_scorer(Xt))
-    >>> search.fit(Xs, ys, X_target=Xt).best_params_
-    {'lam': 10}
-    """
-    one_of(*_METHODS).check("method", method)
+def target_scorer(
+    X_target: Data,
+    method: str,
+    labeled: tuple[Data, Data],
+    max_rows: int = 2000,
+    random_state: Any = 0,
+) -> TargetScorer:
+    one_of(*JUDGES).check("method", method)
     integer(2).check("max_rows", max_rows)
     rng = make_rng(random_state)
     with naming("X_target"):
@@ -145,4 +124,68 @@ def make_target_scorer(
         if n_rows(X_target) < 2:
             raise ValueError(f"a score needs at least two rows; got {n_rows(X_target)}.")
         sample = take(X_target, sample_rows(n_rows(X_target), max_rows, rng))
-    return TargetScorer(sample, method, draw_seed(rng))
+    return TargetScorer(sample, method, draw_seed(rng), _check_labeled(sample, *labeled, method))
+
+
+def make_target_scorer(
+    X_target: Data,
+    method: str = "committee",
+    *,
+    X_target_labeled: Data = None,
+    y_target_labeled: Data = None,
+    max_rows: int = 2000,
+    random_state: Any = 0,
+) -> Callable[[Any, Data, Data], float]:
+    """Make a ``scoring`` argument that ranks models for the target, from no labels or a few.
+
+    It works in ``GridSearchCV``, ``RandomizedSearchCV``, the halving searches and
+    ``cross_validate``, for any classifier, regressor or pipeline. Higher is better. A classifier's
+    scores lie between 0 and 1; with no labels, one that predicts one class for the whole target
+    scores -1. A regressor's are 1 less an RMSE, in deviations of the source's ``y``. Scores rank
+    models and do not estimate their accuracy. If a method cannot judge the estimator, the search
+    ends at its first fit with an error that says why.
+
+    Parameters
+    ----------
+    X_target : array-like of shape (n_target, ...)
+        Unlabelled target rows, in the form that the estimator takes.
+    method : str, default="committee"
+        - "committee": agreement on the target with ``AutoAdaptClassifier(preset="fast")`` or
+          ``AutoAdaptRegressor``, fitted once for each fold on the rows that the scorer is called
+          with. Those need not be held out, so ``cv`` may be one split with all rows on both sides.
+        - "reverse": fit a copy on the target with the predicted labels, adapt it to the
+          held-out source rows, and score it there. This doubles the fits.
+        - "importance": the score on held-out source rows, weighted by the density ratio.
+        - "information": the mutual information between target rows and predictions. It rewards
+          confidence, so it compares only classifiers whose probabilities mean the same.
+        - "source": the score on held-out source rows.
+    X_target_labeled, y_target_labeled : array-like, default=None
+        Random target rows with their labels, **which the candidates do not learn from**. They
+        teach the committee, and score each candidate directly as well, the more so the more there
+        are. Twenty are worth more than any method without them.
+    max_rows : int, default=2000
+        The scorer keeps a random sample of at most this many unlabelled target rows.
+    random_state : int, RandomState or None, default=0
+
+    Returns
+    -------
+    scorer : callable
+        A picklable ``scorer(fitted, X, y)``, where ``X, y`` are source rows. A search that is
+        given ``sample_weight`` passes it on.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from skda import ARRLSClassifier
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(n_target=200, random_state=0)
+    >>> scorer = make_target_scorer(Xt, X_target_labeled=Xt[:20], y_target_labeled=yt[:20])
+    >>> rows = np.arange(len(Xs))
+    >>> grid = {"lam": [0, 10]}
+    >>> search = GridSearchCV(ARRLSClassifier(), grid, scoring=scorer, cv=[(rows, rows)])
+    >>> search.fit(Xs, ys, X_target=Xt).best_params_
+    {'lam': 10}
+    """
+    return target_scorer(
+        X_target, method, (X_target_labeled, y_target_labeled), max_rows, random_state
+    )

@@ -1,5 +1,6 @@
 """The pipeline itself: its arguments, and the order of its steps."""
 
+import copy
 import warnings
 from typing import Any, Self
 
@@ -10,18 +11,24 @@ from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, proc
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._core.inputs import check_like_source
-from .._core.mixins import TwoSidedMixin
-from .._core.routing import SOURCE_ARGUMENTS, TARGET_ARGUMENTS, declined, fit_transform, requested
+from .._core.inputs import check_like_source, naming
+from .._core.routing import (
+    OWN_ARGUMENTS,
+    SOURCE_ARGUMENTS,
+    TARGET_ARGUMENTS,
+    declined,
+    fit_transform,
+    requested,
+)
 from .._core.saving import Versioned
 from .._core.source_view import changed
+from .._core.two_maps import MISTAKEN_ROWS, TwoSidedMixin
 from .._core.typing import Data
 from ..base import BaseAdapter
 from ._progress import Progress, with_callbacks
 from ._steps import advance, check_step, is_active, is_sampler, own_arguments
 
 _TARGET_ROWS = ("X_target", "X_target_labeled")
-_OWN = TARGET_ARGUMENTS + SOURCE_ARGUMENTS
 
 
 def _last_step_has(*methods: str) -> Any:
@@ -120,13 +127,7 @@ class Pipeline(Versioned, sklearn.pipeline.Pipeline):
         """Score target rows. Warns if a step would mistake source rows for target rows."""
         check_is_fitted(self)
         if self._mistakes_source_rows(X):
-            warnings.warn(
-                "These rows look like source rows, but the pipeline maps them as target rows, so "
-                "this score misleads. In a search, pass scoring=skda.model_selection."
-                "make_target_scorer(X_target); otherwise score skda.as_source(pipeline).",
-                UserWarning,
-                stacklevel=2,
-            )
+            warnings.warn(MISTAKEN_ROWS, stacklevel=2)
         if sample_weight is None or params:
             return self._stock().score(X, y, sample_weight=sample_weight, **params)
         return self[-1].score(self._for_last_step(X), y, sample_weight=sample_weight)
@@ -146,6 +147,34 @@ class Pipeline(Versioned, sklearn.pipeline.Pipeline):
     def predict_set(self, X: Data, coverage: float = 0.9) -> Data:
         """The last step's prediction sets for target rows."""
         return self[-1].predict_set(self._for_last_step(X), coverage)
+
+    @available_if(_last_step_has("predict_interval"))
+    def predict_interval(self, X: Data, coverage: float = 0.9) -> Data:
+        """The last step's prediction intervals for target rows."""
+        return self[-1].predict_interval(self._for_last_step(X), coverage)
+
+    @available_if(lambda self: any(hasattr(step, "adapt") for _, step in self.steps))
+    def adapt(self, X_target: Data, **params: Any) -> Self:
+        """Return a copy for a new target, with no source rows.
+
+        Each step that has ``adapt`` is adapted, such as ``DomainScaler`` and the deep classifiers.
+        The others stay as they are. ``params`` go to the last step.
+        """
+        check_is_fitted(self)
+        if params and not hasattr(self[-1], "adapt"):
+            raise TypeError(f"{sorted(params)} would go to the last step, which has no adapt.")
+        steps = []
+        for i, (name, step) in enumerate(self.steps):
+            is_last = i == len(self) - 1
+            if hasattr(step, "adapt"):
+                step = step.adapt(X_target, **(params if is_last else {}))
+            else:
+                step = copy.deepcopy(step)
+            if is_active(step) and not is_sampler(step) and not is_last:
+                with naming("X_target"):
+                    X_target = step.transform(X_target)
+            steps.append((name, step))
+        return changed(self, steps=steps)
 
     @property
     def report_(self) -> Any:
@@ -196,7 +225,7 @@ class Pipeline(Versioned, sklearn.pipeline.Pipeline):
         # Steps of an earlier fit must not pass for a model if this one stops half way.
         self._unfinished = True
         self.steps: list[tuple[str, Any]] = list(self.steps)
-        params = {k: v for k, v in params.items() if v is not None or k not in _OWN}
+        params = {k: v for k, v in params.items() if v is not None or k not in OWN_ARGUMENTS}
         self._check_arguments(X, params)
         X = with_callbacks(self, Pipeline._fit_steps)(self, method, X, y, params)
         self._unfinished = False
@@ -244,9 +273,9 @@ class Pipeline(Versioned, sklearn.pipeline.Pipeline):
                 check_like_source(X, value, key)
             if argument in TARGET_ARGUMENTS:
                 raise ValueError(f"Pass {argument}, not {key}, so that the steps transform it.")
-            if key in _OWN and key not in taken:
+            if key in OWN_ARGUMENTS and key not in taken:
                 raise ValueError(f"{key} was given, but no step of the pipeline takes it.")
-            if key not in _OWN and not routed and not (argument and step_name in names):
+            if key not in OWN_ARGUMENTS and not routed and not (argument and step_name in names):
                 raise ValueError(
                     f"Pipeline.fit does not accept the {key} parameter. Address it to a step as "
                     f"step__parameter; the steps are {names}."
@@ -267,7 +296,7 @@ class Pipeline(Versioned, sklearn.pipeline.Pipeline):
     ) -> dict[str, Any]:
         name, step = self.steps[i]
         own = {key: params[key] for key in own_arguments(step, i == len(self) - 1) & set(params)}
-        others = {key: value for key, value in params.items() if key not in _OWN}
+        others = {key: value for key, value in params.items() if key not in OWN_ARGUMENTS}
         if get_config()["enable_metadata_routing"] and others:
             routed = process_routing(self, caller, **others)[name]
             return own | dict(routed.get(callee, routed.get("fit", {})))

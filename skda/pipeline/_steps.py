@@ -8,8 +8,8 @@ from sklearn.compose import ColumnTransformer
 
 from .._core.inputs import indexable, naming, take
 from .._core.routing import (
+    OWN_ARGUMENTS,
     SOURCE_ARGUMENTS,
-    TARGET_ARGUMENTS,
     fit_arguments,
     fit_transform,
     named,
@@ -50,7 +50,7 @@ def check_step(name: str, step: Any, is_last: bool) -> None:
 def own_arguments(step: Any, is_last: bool) -> set[str]:
     """Those of skda's arguments that the step is handed."""
     if is_last or named(step, ["X_target"]):
-        return fit_arguments(step, TARGET_ARGUMENTS + SOURCE_ARGUMENTS)
+        return fit_arguments(step, OWN_ARGUMENTS)
     # With routing off, a ColumnTransformer refuses weights even if its parts would take them.
     routed = get_config()["enable_metadata_routing"]
     inner = requested(step, SOURCE_ARGUMENTS) if routed else set()

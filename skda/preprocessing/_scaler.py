@@ -4,20 +4,39 @@ from typing import Self
 
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.validation import check_is_fitted
 
-from .._core.mixins import TwoSidedMixin, atomic_fit
-from .._core.numeric.blocks import result_dtype
+from .._core.inputs import check_rows, naming
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import column_moments, result_dtype, spaced_rows
 from .._core.params import AUTO, FLAG
-from .._core.scaling import Standardize, deviations
-from .._core.typing import Data
-from ..base import BaseAdapter
+from .._core.scaling import Standardize, channel_rows, deviations
+from .._core.screening import tame
+from .._core.source_view import changed
+from .._core.two_maps import TwoSidedMixin
+from .._core.typing import Data, Matrix
+from ..base import BaseAdapter, Domain, Domains
+
+#: Signals and images are measured on a sample of this size.
+_MAX_ENTRIES = 10**7
+
+
+def _readings(domain: Domain) -> Domain:
+    """Signals or images as rows of one reading of each channel. Vectors stay as they are."""
+    if domain.X.ndim == 2:
+        return domain
+    kept = spaced_rows(len(domain), max(1, _MAX_ENTRIES // domain.X[0].size))
+    weight = None if domain.weight is None else domain.weight[kept].repeat(domain.X[0, 0].size)
+    return Domain(channel_rows(domain.X[kept]), weight=weight)
 
 
 class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     """Standardise the source and the target, each by its own mean and deviation.
 
     This removes any shift and rescaling of single features, such as a sensor's offset and gain.
-    It assumes that the classes have about the same shares in both domains.
+    It assumes that the classes have about the same shares in both domains, or that a
+    regressor's ``y`` has the same mean. Signals and images, with their channels on the second
+    axis, are standardised by channel.
 
     Parameters
     ----------
@@ -49,23 +68,43 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         self.with_mean = with_mean
         self.with_std = with_std
 
+    def _check_rows(self, X: Data, name: str) -> Matrix:
+        return check_rows(X, name, allow_nd=True)
+
     @atomic_fit
     def fit(
         self, X: Data, y: Data = None, X_target: Data = None, *, sample_weight: Data = None
     ) -> Self:
         """Measure the source ``X`` and the target ``X_target``. ``y`` is ignored."""
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
-        self._fit_moments(data)
+        target = None if data.target is None else _readings(data.target)
+        self._fit_moments(Domains(_readings(data.source), target))
         all_dense = not any(map(sparse.issparse, data.parts))
         self._centers_ = all_dense if self.with_mean == "auto" else self.with_mean
+        self._set_scales()
+        return self
+
+    def _set_scales(self) -> None:
         source, target = (
             self.with_std * v for v in (self._source_variance_, self._target_variance_)
         )
-        self.source_scale_, self.target_scale_ = (
-            deviations(source, target),
-            deviations(target, source),
-        )
-        return self
+        self.source_scale_ = vars(self).get("source_scale_", deviations(source, target))
+        self.target_scale_ = deviations(target, source)
+
+    def adapt(self, X_target: Data) -> Self:
+        """Return a copy that standardises a new target. It needs no source rows."""
+        check_is_fitted(self)
+        with naming("X_target"):
+            rows = _readings(Domain(tame(self.validate_rows(X_target)))).X
+            if rows.shape[0] < 2:
+                raise ValueError("it has one row, too few to measure.")
+        mean, variance = column_moments([rows])
+        adapted = changed(self, target_mean_=mean, _target_variance_=variance, _witness_=None)
+        adapted._set_scales()
+        return adapted
+
+    def _mistakes_source_rows(self, X: Data) -> bool:
+        return super()._mistakes_source_rows(_readings(Domain(self._check_rows(X, "X"))).X)
 
     def _side(self, is_source: bool) -> Standardize:
         mean, scale = (
@@ -78,4 +117,4 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     def transform(self, X: Data) -> Data:
         """Standardise target rows. For source rows use ``skda.as_source``."""
         X = self.validate_rows(X)
-        return self._side(self._maps_source).apply(X, result_dtype(X))
+        return self._side(self._maps_source).by_channel(X.ndim).apply(X, result_dtype(X))

@@ -1,11 +1,11 @@
-"""What the classifiers that wrap another one share."""
+"""What the estimators that wrap another one share."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import sklearn.pipeline
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
 from .._core.inputs import check_rows, holds_vectors, indexable, naming
@@ -14,16 +14,16 @@ from .._core.params import NONE, SEED, Rule
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
 
-CLASSIFIER = Rule(
-    "a classifier instance",
+PREDICTOR = Rule(
+    "an instance of a classifier or regressor",
     lambda v: hasattr(v, "fit") and hasattr(v, "predict") and not isinstance(v, type),
 )
 
 
-class BaseWrapper(MetaEstimatorMixin, ClassifierMixin, BaseAdapter):
+class BaseWrapper(MetaEstimatorMixin, BaseAdapter):
     """Input is checked as everywhere, unless the wrapped estimator takes more than numbers."""
 
-    _rules = {"estimator": CLASSIFIER | NONE, "random_state": SEED}
+    _rules = {"estimator": PREDICTOR | NONE, "random_state": SEED}
 
     estimator: Any
 
@@ -53,4 +53,4 @@ class BaseWrapper(MetaEstimatorMixin, ClassifierMixin, BaseAdapter):
         """Apply ``function`` to checked rows, a block at a time if they are numbers."""
         if not holds_vectors(X):
             return function(X)
-        return map_rows(function, X, 4 * max(stored_width(X), len(self.classes_)))
+        return map_rows(function, X, 4 * max(stored_width(X), len(getattr(self, "classes_", ()))))

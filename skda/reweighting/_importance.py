@@ -3,7 +3,10 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from .._core.density_ratio import density_ratio
@@ -13,8 +16,10 @@ from .._core.logistic import logistic
 from .._core.mixins import atomic_fit
 from .._core.params import NONE, Rule, make_rng
 from .._core.routing import fit_any, target_arguments
+from .._core.scaling import Standardize
+from .._core.task import task_of
 from .._core.typing import Array, Data
-from ._base import CLASSIFIER, BaseWrapper
+from ._base import PREDICTOR, BaseWrapper
 
 _UNIT = Rule("a number in [0, 1]", lambda v: isinstance(v, int | float) and 0 <= v <= 1)
 
@@ -23,7 +28,53 @@ def _estimator_has(method: str) -> Any:
     return lambda self: self.estimator is None or hasattr(self.estimator, method)
 
 
-class ImportanceWeightedClassifier(BaseWrapper):
+class BaseImportanceWeighted(BaseWrapper):
+    _rules = {"domain_classifier": PREDICTOR | NONE, "power": _UNIT}
+
+    domain_classifier: Any
+    power: float
+    random_state: Any
+
+    def _default(self) -> Any:
+        raise NotImplementedError
+
+    @atomic_fit
+    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
+        """Weigh the source ``X, y`` by the unlabelled ``X_target``, and fit the estimator."""
+        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        model = self._default() if self.estimator is None else clone(self.estimator)
+        if target_arguments(model):
+            raise ValueError(
+                "estimator must not take X_target. Put adapting steps ahead of "
+                f"{type(self).__name__} in an skda.Pipeline."
+            )
+        labels, given = task_of(self).decode(data.y), data.source.weight
+        ratio = np.ones(len(labels))
+        if data.X_target is not None:
+            source, target = numeric_rows(
+                fitted_encoders(model, data.X, labels, data.X_target), data.X, data.X_target
+            )
+            rng = make_rng(self.random_state)
+            ratio = density_ratio(source, target, rng, self.domain_classifier, given) ** self.power
+        weights = ratio / np.average(ratio, weights=given)
+        if (own := data.weights(with_costs=True)) is not None:
+            weights *= own[: len(labels)]
+        self.estimator_ = fit_any(model, data.X, labels, weight=weights)
+        self.effective_rows_ = float(weights.sum() ** 2 / (weights @ weights))
+        self.sample_weight_ = np.zeros(len(np.asarray(from_tensor(y))))
+        self.sample_weight_[slice(None) if data.source.rows is None else data.source.rows] = weights
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """The class or value of each target row."""
+        return self._by_blocks("predict", X)
+
+    def _by_blocks(self, method: str, X: Data) -> Array:
+        X = self.validate_rows(X)
+        return self._map_rows(getattr(self.estimator_, method), X)
+
+
+class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
     """Weigh each source row by how much likelier it is in the target.
 
     This corrects a covariate shift: the domains overlap and a row means the same in both, but
@@ -72,8 +123,6 @@ class ImportanceWeightedClassifier(BaseWrapper):
     True
     """
 
-    _rules = {"domain_classifier": CLASSIFIER | NONE, "power": _UNIT}
-
     def __init__(
         self,
         estimator: Any = None,
@@ -89,36 +138,8 @@ class ImportanceWeightedClassifier(BaseWrapper):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
-        """Weigh the source ``X, y`` by the unlabelled ``X_target``, and fit the estimator."""
-        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
-        model = logistic() if self.estimator is None else clone(self.estimator)
-        if target_arguments(model):
-            raise ValueError(
-                "estimator must not take X_target. Put adapting steps ahead of "
-                "ImportanceWeightedClassifier in an skda.Pipeline."
-            )
-        labels, given = self.classes_[data.y], data.source.weight
-        ratio = np.ones(len(labels))
-        if data.X_target is not None:
-            rows = numeric_rows(
-                fitted_encoders(model, data.X, labels, data.X_target), data.X, data.X_target
-            )
-            rng = make_rng(self.random_state)
-            ratio = density_ratio(*rows, rng, self.domain_classifier, given) ** self.power
-        weights = ratio / np.average(ratio, weights=given)
-        if (own := data.weights(with_costs=True)) is not None:
-            weights *= own[: len(labels)]
-        self.estimator_ = fit_any(model, data.X, labels, weight=weights)
-        self.effective_rows_ = float(weights.sum() ** 2 / (weights @ weights))
-        self.sample_weight_ = np.zeros(len(np.asarray(from_tensor(y))))
-        self.sample_weight_[slice(None) if data.source.rows is None else data.source.rows] = weights
-        return self
-
-    def predict(self, X: Data) -> Array:
-        """The class of each target row."""
-        return self._by_blocks("predict", X)
+    def _default(self) -> Any:
+        return logistic()
 
     @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, X: Data) -> Array:
@@ -130,6 +151,50 @@ class ImportanceWeightedClassifier(BaseWrapper):
         """The estimator's decision values."""
         return self._by_blocks("decision_function", X)
 
-    def _by_blocks(self, method: str, X: Data) -> Array:
-        X = self.validate_rows(X)
-        return self._map_rows(getattr(self.estimator_, method), X)
+
+class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
+    """``ImportanceWeightedClassifier``'s weights, around any regressor.
+
+    Parameters
+    ----------
+    estimator : regressor, default=None
+        Any regressor whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
+        default, ridge regression on standardised features.
+    domain_classifier, power, random_state
+        As in ``ImportanceWeightedClassifier``.
+
+    Attributes
+    ----------
+    estimator_, sample_weight_, effective_rows_
+        As in ``ImportanceWeightedClassifier``.
+
+    Examples
+    --------
+    >>> from skda import ImportanceWeightedRegressor
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift("population", task="regression", random_state=0)
+    >>> ImportanceWeightedRegressor().fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.7
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        domain_classifier: Any = None,
+        power: float = 1.0,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.domain_classifier = domain_classifier
+        self.power = power
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        own = hasattr(self.estimator, "__sklearn_tags__")
+        tags.target_tags.multi_output = not own or get_tags(self.estimator).target_tags.multi_output
+        return tags
+
+    def _default(self) -> Any:
+        return make_pipeline(Standardize(), Ridge(tol=1e-10))

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 
 from .._core.calibration import calibrate, logarithm
 from .._core.encoding import as_numbers, steps_of
@@ -32,7 +32,7 @@ from ._base import BaseWrapper
 _MAX_TARGET_ROWS = 100_000
 
 
-class LabelShiftClassifier(BaseWrapper):
+class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
     """Correct a probabilistic classifier for a target whose class shares differ.
 
     The classifier is calibrated on held-out source rows. The target's shares are then estimated

@@ -9,7 +9,7 @@ import torch
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, LRScheduler
 
 from tests.support import DEEP, blobs, each
 
@@ -58,3 +58,29 @@ def test_a_model_from_the_gpu_predicts_without_one(estimator):
         env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
         check=True,
     )
+
+
+def test_no_tensor_of_the_gpu_is_saved():
+    module, scheduler = torch.nn.Linear(6, 8).cuda(), LRScheduler("StepLR", step_size=5)
+    model = clone(DEEP[2]).set_params(module=module, callbacks=[scheduler], device="cuda")
+    model.fit(Xs, ys, X_target=Xt).predict(Xt)
+    loaded = pickle.loads(pickle.dumps(model.adapt(Xt)))
+    assert module.weight.is_cuda and not loaded.module.weight.is_cuda
+    assert loaded.callbacks[0].lr_scheduler_ is None and loaded.score(Xt, yt) > 0.9
+
+
+def test_the_gpu_as_default_device(estimator):
+    with torch.device("cuda"):
+        assert estimator.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.9
+
+
+def test_prediction_uploads_the_network_once_as_float32_and_without_tf32():
+    model, seen = clone(DEEP[0]).set_params(device="cuda").fit(Xs, ys), []
+    model.net_.module_.head.register_forward_hook(
+        lambda layer, *_: seen.append((layer, layer.weight.dtype, torch.backends.cudnn.allow_tf32))
+    )
+    before, _ = model.predict_proba(Xt), model.predict(Xt)
+    assert seen[0] == seen[1] and seen[0][1:] == (torch.float32, False)
+    with torch.no_grad():
+        model.net_.module_.head.weight *= 2
+    assert not np.allclose(model.predict_proba(Xt), before)

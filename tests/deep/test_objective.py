@@ -6,9 +6,16 @@ from numpy.testing import assert_allclose
 from torch import nn
 from torch.nn import functional as F
 
-from skda import DANClassifier, DeepAdaptClassifier, SourceOnlyClassifier
+from skda import (
+    DANClassifier,
+    DeepAdaptClassifier,
+    MCCClassifier,
+    MDDClassifier,
+    SourceOnlyClassifier,
+)
 from skda.datasets import make_shift
-from skda.deep import Objective
+from skda.deep import Batch, Objective, Outputs
+from skda.deep._mcc import MCCObjective
 from skda.deep.losses import mmd_loss, reverse_gradient
 from tests.support import TINY
 
@@ -69,3 +76,23 @@ def test_a_result_that_is_no_loss_is_named(result):
 
     with pytest.raises(ValueError, match="objective must return a scalar tensor"):
         fit(Wrong(), **TINY)
+
+
+def test_class_confusion_equals_the_papers_matrix():
+    scores = 4 * torch.randn(12, 3, generator=torch.Generator().manual_seed(0))
+    batch = Batch(scores, torch.zeros(4, dtype=int), torch.ones(4), torch.arange(12), 4, 4, 1.0)
+    p = (scores[4:] / 2.5).softmax(1)
+    weights = 1 + torch.exp(-torch.special.entr(p).sum(1))
+    confusion = p.T @ torch.diag(8 * weights / weights.sum()) @ p
+    confusion /= confusion.sum(1, keepdim=True)
+    found = MCCObjective(1.0, 2.5)(Outputs(scores, [scores], scores), batch)["confusion"]
+    assert float(found) == pytest.approx(float(confusion.sum() - confusion.trace()) / 3, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", [MCCClassifier, MDDClassifier])
+def test_mcc_and_mdd_adapt(method):
+    baseline = SourceOnlyClassifier(random_state=0).fit(Xs, ys, X_target=Xt)
+    assert (
+        method(random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt)
+        > baseline.score(Xt, yt) + 0.03
+    )

@@ -87,7 +87,9 @@ def test_dtn_history():
 
 
 def test_the_papers_algorithm_admits_all_and_stops_when_labels_settle():
-    model = DTNClassifier(pseudo_labels="all", **TINY).fit(Xs, ys, X_target=Xt)
+    model = DTNClassifier(pseudo_labels="all", target_shares="source", **TINY).fit(
+        Xs, ys, X_target=Xt
+    )
     assert model.history_[1, "n_admitted"] == 50
     assert model.history_[-1, "n_changed"] == 0 and model.n_steps_ < 40
 
@@ -100,7 +102,7 @@ def test_max_steps_counts_every_step(estimator, steps):
 def test_the_baseline_is_the_same_fit_without_the_penalty():
     params = TINY | {"input_noise": 0}
     baseline = SourceOnlyClassifier(**params).fit(Xs, ys, X_target=Xt)
-    unweighted = DSANClassifier(lam=0, **params).fit(Xs, ys, X_target=Xt)
+    unweighted = DSANClassifier(lam=0, target_shares="source", **params).fit(Xs, ys, X_target=Xt)
     assert_allclose(unweighted.predict_proba(Xt), baseline.predict_proba(Xt), atol=1e-4)
     with pytest.warns(NoTargetWarning):
         alone = DTNClassifier(**params).fit(Xs, ys)
@@ -261,5 +263,5 @@ def test_images_get_a_convolutional_network(estimator):
     assert estimator.score(15 * Xs, ys) > 0.7
     with pytest.raises(ValueError, match=r"rows of shape \(1, 8, 4\); fit had \(1, 8, 8\)"):
         estimator.predict(Xt[..., :4])
-    with pytest.raises(ValueError, match="channel axis"):
-        estimator.fit(Xs[:, 0], ys, X_target=Xt[:, 0])
+    with pytest.raises(ValueError, match="built-in networks take"):
+        estimator.fit(Xs[:, None], ys, X_target=Xt[:, None])

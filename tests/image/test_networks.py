@@ -20,7 +20,7 @@ from tests.memory import peak_of
 @pytest.fixture
 def decoded(monkeypatch):
     paths, original = [], _reader.open_picture
-    monkeypatch.setattr(_reader, "open_picture", lambda p: paths.append(p) or original(p))
+    monkeypatch.setattr(_reader, "open_picture", lambda p, w: paths.append(p) or original(p, w))
     return paths
 
 
@@ -143,3 +143,49 @@ def test_on_a_gpu(tiny_model, folders):
     assert_allclose(gpu.fit_transform(Xt), cpu.fit_transform(Xt), atol=1e-2)
     model = skda.DSANClassifier(module=PretrainedBackbone(tiny_model), max_steps=40, random_state=0)
     assert model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
+
+
+VISION = {
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+}
+VISION |= {"image_size": 32, "patch_size": 8}
+
+
+def features_of(model, tiny_model, folders, folder):
+    """skda's features, twice, and the pixels that they come from."""
+    model.eval().save_pretrained(folder)
+    shutil.copy(tiny_model / "preprocessor_config.json", folder)
+    X, _ = load_image_folder(folders[0])
+    step = pickle.loads(pickle.dumps(ImageFeatures(folder, cache=None).fit(X)))
+    assert step._reader_.processor.backend == "pil"
+    return step.transform(X), step.transform(X), step._reader_(X)
+
+
+@pytest.mark.parametrize("with_text", [True, False])
+def test_clip_features_are_projected(with_text, tiny_model, folders, tmp_path):
+    if with_text:
+        text = dict(list(VISION.items())[:4], vocab_size=9, bos_token_id=0, eos_token_id=2)
+        config = transformers.CLIPConfig(text_config=text, vision_config=VISION, projection_dim=5)
+        model = transformers.CLIPModel(config)
+    else:
+        model = transformers.CLIPVisionModelWithProjection(
+            transformers.CLIPVisionConfig(projection_dim=5, **VISION)
+        )
+    found, _, pixels = features_of(model, tiny_model, folders, tmp_path / "clip")
+    expected = (
+        model.get_image_features(pixels).pooler_output if with_text else model(pixels).image_embeds
+    )
+    assert found.shape[1] == 5
+    assert_allclose(found, expected.detach(), atol=1e-5)
+
+
+def test_a_masked_autoencoder_sees_the_whole_picture(tiny_model, folders, tmp_path):
+    model = transformers.ViTMAEModel(transformers.ViTMAEConfig(**VISION))
+    state = torch.get_rng_state()
+    found, again, pixels = features_of(model, tiny_model, folders, tmp_path / "mae")
+    assert np.array_equal(found, again) and torch.equal(state, torch.get_rng_state())
+    model.config.mask_ratio = 0.0
+    assert_allclose(found, model(pixels).last_hidden_state[:, 0].detach(), atol=1e-4)

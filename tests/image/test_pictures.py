@@ -59,6 +59,8 @@ VARIANTS = {
     "palette.gif": PLAIN.convert("P").save,
     "cmyk.jpg": lambda path: PLAIN.convert("CMYK").save(path, quality=100),
     "16-bit.png": Image.fromarray(GREY.astype(np.uint16) * 257).save,
+    "12 bits in 16.png": Image.fromarray(np.round(GREY * (4095 / 255)).astype(np.uint16)).save,
+    "8 bits in 16.tif": Image.fromarray(GREY.astype(np.uint16)).save,
     "16-bit.tif": Image.fromarray(GREY.astype(">u2") * np.uint16(257)).save,
     "float.tif": Image.fromarray(GREY / np.float32(255)).save,
     "alpha.png": see_through("RGB"),

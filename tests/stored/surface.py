@@ -51,7 +51,8 @@ def public_signatures():
             found[name] = _parameters(value)
         for owner in reversed(getattr(value, "__mro__", ())):
             for method in vars(owner) if owner.__module__.startswith("skda.") else ():
-                if not method.startswith(("_", "set_")):
+                is_parameter = method in found[name]
+                if not (method.startswith(("_", "set_")) or is_parameter):
                     member = getattr(value, method)
                     found[f"{name}.{method}"] = _parameters(member) if callable(member) else {}
     return found
@@ -59,7 +60,9 @@ def public_signatures():
 
 def inputs(kind, scratch):
     """``X, y, X_target`` by formula, since generators may change. Never alter an existing kind."""
-    n, width = {"wide": (104, 16), "images": (30, 16), "paths": (12, 48)}.get(kind, (50, 6))
+    n, width = {"wide": (104, 16), "images": (30, 16), "paths": (12, 48), "spectra": (60, 40)}.get(
+        kind, (50, 6)
+    )
     i, j = np.arange(n)[:, None], np.arange(width)
     y = np.arange(n) % 3
     X = np.sin(i * i * 0.7 + j * j * 1.3 + i * j) + 3 * (j % 3 == y[:, None])
@@ -71,6 +74,10 @@ def inputs(kind, scratch):
         X["kind"], X["code"] = np.array(["a", "b", None])[y], [f"row{k}" for k in range(n)]
         X["note"] = [f"case {k} is {'big' if k % 3 else 'small'}" for k in range(n)]
         X["seen"] = pd.date_range("2020", periods=n, freq="50h")
+    elif kind == "signals":
+        X = X.reshape(n, 2, 3)
+    elif kind == "tokens":
+        X = (3 * X + 4).astype(int)
     elif kind == "images":
         X = X.reshape(n, 1, 4, 4)
     elif kind == "paths":

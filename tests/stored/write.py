@@ -8,12 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sklearn.base import clone
+from torch import nn
 
 import skda
 from skda._core.saving import FORMAT
 from tests.pictures import save_tiny_model
 from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, inputs, public_signatures
-from tests.support import ALL, label, output
+from tests.support import ALL, REGRESSORS, label, output
 
 
 def models(scratch):
@@ -22,12 +23,18 @@ def models(scratch):
     network = save_tiny_model(scratch / "model")
     steps = skda.DomainScaler(), skda.TCA(), skda.RLSClassifier()
     return {
-        **{label(estimator): (clone(estimator), "dense") for estimator in ALL},
+        **{label(estimator): (clone(estimator), "dense") for estimator in ALL + REGRESSORS},
         "Pipeline": (skda.make_pipeline(*steps), "dense"),
         "ARRLSClassifier-sparse": (skda.ARRLSClassifier(), "sparse"),
         "AutoAdaptClassifier-best": (skda.AutoAdaptClassifier(random_state=0), "wide"),
         "AutoAdaptClassifier-table": (skda.AutoAdaptClassifier(random_state=0), "table"),
         "DTNClassifier-lenet": (skda.DTNClassifier(**tiny), "images"),
+        "DTNClassifier-signals": (skda.DTNClassifier(**tiny), "signals"),
+        "DTNClassifier-tokens": (
+            skda.DTNClassifier(module=nn.EmbeddingBag(20, 4), **tiny),
+            "tokens",
+        ),
+        "AutoAdaptRegressor-spectra": (skda.AutoAdaptRegressor(random_state=0), "spectra"),
         "ImageFeatures": (skda.ImageFeatures(str(network), cache=None), "paths"),
         "PretrainedBackbone": (
             skda.DSANClassifier(module=skda.PretrainedBackbone(network, bottleneck=8), **tiny),

@@ -1,0 +1,22 @@
+"""A fitted network with its standardisation, as one plain module."""
+
+import torch
+from torch import Tensor, nn
+
+from .._core.typing import Array
+
+
+class Rescale(nn.Module):
+    """``(X - mean) * factor``, in float64: float32 would lose values that are far from zero."""
+
+    mean: Tensor
+    factor: Tensor
+
+    def __init__(self, mean: Array, factor: Array, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype = dtype
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float64, device="cpu"))
+        self.register_buffer("factor", torch.tensor(factor, dtype=torch.float64, device="cpu"))
+
+    def forward(self, X: Tensor) -> Tensor:
+        return ((X.to(self.mean.dtype) - self.mean) * self.factor).to(self.dtype)

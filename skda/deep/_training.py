@@ -1,0 +1,100 @@
+"""From an estimator's settings and rows to a trained net."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from skorch.history import History
+from torch import Tensor, nn
+
+from .._core.hardware import has_bfloat16
+from ..image import PretrainedBackbone
+from ._batches import TrainingRows
+from ._callbacks import release_tensors
+from ._modules import Network, built_in, initialize, probe
+from ._net import AdaptationNet, Recipe
+from ._objective import Objective, Problem
+from ._settings import Settings, optimizer_and_schedule
+
+
+def new_network(
+    module: nn.Module | None,
+    sample: Tensor,
+    n_outputs: int,
+    settings: Settings,
+    generator: torch.Generator,
+) -> Network:
+    if module is not None:
+        extractor = copy.deepcopy(module).float()
+    else:
+        extractor = built_in(sample.shape[1:], settings.hidden_layer_sizes, settings.activation)
+        initialize(extractor.float(), generator)
+    head = nn.Linear(probe(extractor.to(sample.device), sample), n_outputs, dtype=torch.float32)
+    initialize(head, generator)
+    return Network(extractor, head)
+
+
+def train(
+    estimator: Any,
+    network: Network,
+    objective: Objective,
+    rows: TrainingRows,
+    settings: Settings,
+    generator: torch.Generator,
+    *,
+    callbacks: Sequence[Any] = (),
+    fingerprint: str = "",
+    held_out: TrainingRows | None = None,
+) -> tuple[AdaptationNet, History]:
+    """The net, ready to predict and on the CPU, and the history of its rounds."""
+    module, precision = estimator.module, estimator.precision
+    problem = Problem(
+        n_features=network.head.in_features,
+        layer_widths=network.to(rows.device).widths_of(rows.sample, objective.layers),
+        n_outputs=network.head.out_features,
+        n_labeled=rows.n_labeled,
+        n_unlabeled=rows.n_unlabeled,
+        input_dropout=settings.input_dropout,
+        generator=generator,
+    )
+    objective.setup(problem)
+    objective.float()
+
+    groups = []
+    if isinstance(module, PretrainedBackbone):
+        groups.append(("features.backbone.*", {"lr": settings.lr * module.lr_factor}))
+    optimizer, schedule = optimizer_and_schedule(settings.optimizer)
+    recipe = Recipe(
+        rounds=objective.plan(settings.max_steps),
+        schedule=schedule,
+        input_dropout=settings.input_dropout,
+        input_noise=settings.input_noise,
+        input_warp=settings.input_warp,
+        hidden_dropout=0.5 if module is None and len(rows.shape) > 2 else 0.0,
+        bfloat16=precision == "bfloat16" or (precision == "auto" and has_bfloat16(rows.device)),
+        seed=generator.initial_seed(),
+        fingerprint=fingerprint,
+        held_out=held_out,
+    )
+    net = AdaptationNet(
+        network,
+        objective,
+        recipe=recipe,
+        optimizer=optimizer,
+        optimizer__param_groups=groups,
+        lr=settings.lr,
+        batch_size=settings.batch_size,
+        max_epochs=len(recipe.rounds),
+        callbacks=list(callbacks),
+        device=str(rows.device),
+        verbose=estimator.verbose,
+    )
+    try:
+        net.fit(rows)
+    finally:
+        release_tensors(callbacks)
+    internal = ("batches", "fingerprint")
+    history = History({k: v for k, v in row.items() if k not in internal} for row in net.history)
+    net.finish()
+    return net, history

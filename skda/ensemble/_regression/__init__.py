@@ -1,0 +1,1 @@
+"""The parts of the ensemble that predict a number. Inside, ``y`` is standardised."""

@@ -1,0 +1,142 @@
+"""The ways of judging a fitted candidate on the target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.stats import entropy
+from sklearn.base import clone
+
+from .._core.density_ratio import density_ratio
+from .._core.domains import Domain
+from .._core.encoding import numeric_rows, steps_of
+from .._core.params import make_rng
+from .._core.predictions import soft_predictions
+from .._core.routing import fit_any
+from .._core.task import Classification, Regression
+from .._core.typing import Array, Data
+from ..base import as_source
+from ._committee import committee_opinion
+
+#: So many labels count as much as the judge's own view of a candidate.
+_LABELS_OF_A_JUDGE = 50
+
+
+@dataclass(frozen=True)
+class Case:
+    """A fitted candidate, with all that there is to judge it by."""
+
+    estimator: Any
+    is_regressor: bool
+    held: Domain
+    X_target: Data
+    predicted: Array
+    labeled: Domain | None
+    seed: int
+
+    def merit(self, y: Array, predicted: Array, weight: Array | None = None) -> float:
+        """The accuracy; or 1 less the RMSE, in deviations of the source's ``y``."""
+        if self.is_regressor:
+            return 1 - Regression.measure(y, predicted, weight) / self.unit
+        return Classification.measure(y, predicted, weight)
+
+    @property
+    def unit(self) -> float:
+        return float(np.sqrt(self.held.y.var(axis=0).mean())) or 1.0
+
+    @property
+    def say_of_labels(self) -> float:
+        n_labels = 0 if self.labeled is None else len(self.labeled.y)
+        return n_labels / (n_labels + _LABELS_OF_A_JUDGE)
+
+
+def _source(case: Case) -> float:
+    return case.merit(case.held.y, as_source(case.estimator).predict(case.held.X), case.held.weight)
+
+
+def _importance(case: Case) -> float:
+    held = case.held
+    source, target = numeric_rows(steps_of(case.estimator), held.X, case.X_target)
+    ratio = density_ratio(source, target, make_rng(case.seed), weight=held.weight)
+    weight = ratio if held.weight is None else ratio * held.weight
+    return _source(replace(case, held=replace(held, weight=weight)))
+
+
+def _information(case: Case) -> float:
+    P = soft_predictions(case.estimator, case.X_target)
+    return float((entropy(P.mean(axis=0)) - entropy(P, axis=1).mean()) / np.log(P.shape[1]))
+
+
+def _reverse(case: Case) -> float:
+    backward = fit_any(clone(case.estimator), case.X_target, case.predicted, case.held.X)
+    return case.merit(case.held.y, backward.predict(case.held.X), case.held.weight)
+
+
+def _opinion(case: Case, y: Array, y_labeled: Array | None) -> list[Array]:
+    """The committee's, for the target's rows and for the labelled ones."""
+    extra = [] if case.labeled is None else [case.labeled.X]
+    source, target, *known = numeric_rows(
+        steps_of(case.estimator), case.held.X, case.X_target, *extra
+    )
+    labeled = Domain(known[0], y_labeled) if known else None
+    opinion = committee_opinion(Domain(source, y, case.held.weight), target, labeled, case.seed)
+    return np.split(opinion, [target.shape[0]])
+
+
+def _committee_of_classifiers(case: Case) -> float:
+    """The accuracy that the committee expects, mended by what the labels show that it missed."""
+    classes, codes = np.unique(case.held.y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError("The held-out rows have one class. Use stratified or shuffled folds.")
+    labeled = case.labeled
+    if labeled is not None:
+        # A fold may lack a rare class, and the committee cannot learn from its rows.
+        known = np.flatnonzero(np.isin(labeled.y, classes))
+        labeled = labeled.take(known) if len(known) else None
+    y_labeled = (
+        None if labeled is None else Classification(classes).encode(labeled.y, "y_target_labeled")
+    )
+    P, P_labeled = _opinion(replace(case, labeled=labeled), codes, y_labeled)
+
+    def expected(P: Array, predicted: Array) -> float:
+        return float(np.sum(P * (predicted[:, None] == classes)) / len(P))
+
+    score = expected(P, case.predicted)
+    if labeled is not None:
+        guesses = np.asarray(case.estimator.predict(labeled.X))
+        score += case.say_of_labels * (
+            case.merit(labeled.y, guesses) - expected(P_labeled, guesses)
+        )
+    return float(np.clip(score, 0, 1))
+
+
+def _committee_of_regressors(case: Case) -> float:
+    def columns(values: Array) -> Array:
+        return np.reshape(values, (len(values), -1))
+
+    labeled = case.labeled
+    values, _ = _opinion(
+        case, columns(case.held.y), None if labeled is None else columns(labeled.y)
+    )
+    return _with_labels(case, case.merit(values, case.predicted))
+
+
+def _with_labels(case: Case, score: float) -> float:
+    if case.labeled is None:
+        return score
+    on_labels = case.merit(case.labeled.y, case.estimator.predict(case.labeled.X))
+    return score + case.say_of_labels * (on_labels - score)
+
+
+def _committee(case: Case) -> float:
+    return (_committee_of_regressors if case.is_regressor else _committee_of_classifiers)(case)
+
+
+JUDGES: dict[str, Callable[[Case], float]] = {
+    "committee": _committee,
+    "reverse": _reverse,
+    "importance": _importance,
+    "information": _information,
+    "source": _source,
+}

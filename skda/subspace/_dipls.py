@@ -1,0 +1,106 @@
+"""Domain-invariant partial least squares."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import dense, map_rows
+from .._core.numeric.pls import pls_path
+from .._core.params import AUTO, NON_NEGATIVE, NONE, NUMBER, integer
+from .._core.two_maps import MISTAKEN_ROWS, TwoMapsMixin
+from .._core.typing import Array, Data
+from ..base import BaseAdapter
+from ._base import resolve_components
+
+
+class DIPLSRegressor(RegressorMixin, TwoMapsMixin, BaseAdapter):
+    """Domain-invariant PLS: carry a calibration from one instrument to another.
+
+    Each domain is centred by itself, and each component avoids the directions in which their
+    covariances differ. So it assumes that both instruments saw the same kind of samples. Columns
+    are not scaled. Time and memory grow with the square of the rows or the features, whichever
+    are fewer.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        "auto" is 10, or as many as the data allow.
+    lam : float or "auto", default="auto"
+        The weight of the gap between the covariances; 0 is PLS on centred domains. "auto" sets
+        it for each component, such that the gap counts as much as the misfit. These are ``l`` and
+        ``heuristic=True`` in the authors' diPLSlib.
+    target_mean : float, default=None
+        The mean of ``y`` in the target. By default it is taken to be the source's.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    source_mean_, target_mean_ : ndarray of shape (n_features,)
+        Column means.
+
+    References
+    ----------
+    Nikzad-Langerodi, Zellinger, Lughofer, Saminger-Platz. Domain-invariant partial-least-squares
+    regression. 2018.
+
+    Examples
+    --------
+    >>> from skda import DIPLSRegressor
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(task="regression", random_state=0)
+    >>> DIPLSRegressor().fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.7
+    True
+    """
+
+    _has_one_output = True
+    _rules = {
+        "n_components": integer(1) | AUTO,
+        "lam": NON_NEGATIVE | AUTO,
+        "target_mean": NUMBER | NONE,
+    }
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        lam: float | str = "auto",
+        target_mean: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.lam = lam
+        self.target_mean = target_mean
+
+    @atomic_fit
+    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
+        """Fit on the labelled source and the unlabelled target."""
+        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        self._fit_moments(data)
+        target, weight = self._measurable_target(data), data.source.weight
+        count = resolve_components(
+            self.n_components, 10, min(len(data.source) - 1, data.X.shape[1])
+        )
+        lam = None if isinstance(self.lam, str) else self.lam
+        X_target = None if target is data.source else target.X
+        self.coef_ = pls_path(data.X, data.y, count, weight, X_target, lam)[-1]
+        self._source_level_ = float(np.average(data.y, weights=weight))
+        self._target_level_ = self._source_level_ if self.target_mean is None else self.target_mean
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """The value of each target row. For source rows use ``skda.as_source``."""
+        X = self.validate_rows(X)
+        mean, level = (
+            (self.source_mean_, self._source_level_)
+            if self._maps_source
+            else (self.target_mean_, self._target_level_)
+        )
+        return level + map_rows(lambda rows: (dense(rows) - mean) @ self.coef_, X, X.shape[1])
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The R² of target rows. Warns if they look like source rows."""
+        if self._mistakes_source_rows(self.validate_rows(X)):
+            warnings.warn(MISTAKEN_ROWS, stacklevel=2)
+        return super().score(X, y, sample_weight)

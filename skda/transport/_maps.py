@@ -1,0 +1,107 @@
+"""Maps from centred target rows to centred source rows. POT fits them; they hold only arrays."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.metrics.pairwise import euclidean_distances
+
+from .._core.domains import Domain, sample_domain
+from .._core.extras import require
+from .._core.numeric.blocks import dense, require_memory, row_blocks
+from .._core.typing import Array
+
+_MAX_STEPS = 2000
+#: Rows farther apart than this many times the blur would underflow in Sinkhorn's kernel.
+_MAX_EXPONENT = 200.0
+
+
+def _weights(rows: Domain) -> Array:
+    weight = np.ones(len(rows)) if rows.weight is None else rows.weight
+    return weight / weight.sum()
+
+
+def _covariance(rows: Domain, mean: Array) -> Array:
+    total, weight = np.zeros((len(mean), len(mean))), _weights(rows)
+    for block in row_blocks(len(rows), len(mean)):
+        Z = dense(rows.X[block]) - mean
+        total += (Z.T * weight[block]) @ Z
+    return total
+
+
+@dataclass(frozen=True)
+class LinearMap:
+    """The optimal map between Gaussians that have the domains' covariances."""
+
+    matrix: Array
+
+    @classmethod
+    def fit(cls, source: Domain, target: Domain, means: tuple[Array, Array], reg: float) -> Self:
+        zero = np.zeros(len(means[0]))
+        require_memory(len(zero), 10, 'Reduce the features first, or use method="entropic".')
+        ours, theirs = (
+            _covariance(rows, mean) for rows, mean in zip((source, target), means, strict=True)
+        )
+        unit = np.trace(ours + theirs) / (2 * len(zero)) or 1.0
+        ours, theirs = (C / unit + reg * np.eye(len(zero)) for C in (ours, theirs))
+        gaussian = require("ot.gaussian", "transport")
+        return cls(gaussian.bures_wasserstein_mapping(zero, zero, theirs, ours)[0])
+
+    @property
+    def width(self) -> int:
+        return len(self.matrix)
+
+    def __call__(self, Z: Array) -> Array:
+        return Z @ self.matrix
+
+
+@dataclass(frozen=True)
+class EntropicMap:
+    """Each row goes to the mean of the source rows that the entropic plan would pair it with.
+
+    The plan's potential on a sample of the source defines that for any row (Pooladian and
+    Niles-Weed 2021).
+    """
+
+    anchors: Array
+    potential: Array
+    blur: float
+
+    @classmethod
+    def fit(
+        cls,
+        source: Domain,
+        target: Domain,
+        means: tuple[Array, Array],
+        reg: float,
+        max_rows: int,
+        rng: np.random.Generator,
+    ) -> Self:
+        source, target = (sample_domain(rows, max_rows, rng, None) for rows in (source, target))
+        require_memory(max(len(source), len(target)), 4, "Lower max_rows.")
+        anchors = dense(source.X) - means[0]
+        costs = euclidean_distances(dense(target.X) - means[1], anchors, squared=True)
+        blur = reg * (costs.mean() or 1.0)
+        # Taking a constant off a row or a column of the costs changes only the potentials.
+        costs = (costs - costs.min(axis=1, keepdims=True)) / blur
+        least = costs.min(axis=0)
+        log = require("ot", "transport").sinkhorn(
+            _weights(target),
+            _weights(source),
+            np.minimum(costs - least, _MAX_EXPONENT),
+            1.0,
+            numItermax=_MAX_STEPS,
+            stopThr=1e-6,
+            log=True,
+            warn=False,
+        )[1]
+        return cls(anchors, np.log(log["v"]) + least, blur)
+
+    @property
+    def width(self) -> int:
+        return 4 * max(self.anchors.shape)
+
+    def __call__(self, Z: Array) -> Array:
+        closeness = (2 * Z @ self.anchors.T - np.sum(self.anchors**2, axis=1)) / self.blur
+        return softmax(closeness + self.potential, axis=1) @ self.anchors

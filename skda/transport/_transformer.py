@@ -1,0 +1,100 @@
+"""Optimal transport as a step of a pipeline."""
+
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin
+
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import dense, map_rows, result_dtype
+from .._core.params import POSITIVE, SEED, integer, make_rng, one_of
+from .._core.two_maps import TwoSidedMixin
+from .._core.typing import Data
+from ..base import BaseAdapter
+from ._maps import EntropicMap, LinearMap
+
+
+class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
+    """Move target rows onto the source, each as little as possible.
+
+    Source rows pass unchanged, so the next step learns from real rows. It suits classes and
+    numbers alike, and assumes that both domains hold the same mix of cases. Distances are
+    Euclidean, so scale the columns first. The output is dense. Needs the ``transport`` extra.
+
+    Parameters
+    ----------
+    method : {"linear", "entropic"}, default="linear"
+        "linear" gives the target the source's mean and covariance, through matrices of features by
+        features. "entropic" can bend: a row goes to a weighted mean of source rows.
+    reg : float, default=0.05
+        For "linear", what is added to each variance, in units of their mean. For "entropic", the
+        blur, in units of the mean squared distance between the centred domains' rows.
+    max_rows : int, default=2000
+        "entropic" is fitted on at most this many rows of each domain, and keeps the source's.
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    source_mean_, target_mean_ : ndarray of shape (n_features,)
+        Column means.
+
+    References
+    ----------
+    Courty, Flamary, Tuia, Rakotomamonjy. Optimal transport for domain adaptation. 2017.
+
+    Examples
+    --------
+    >>> from skda import OptimalTransport
+    >>> step = OptimalTransport(reg=1e-9).fit([[0.0], [2.0]], X_target=[[10.0], [30.0]])
+    >>> step.transform([[30.0], [40.0]]).round(3).ravel()
+    array([2., 3.])
+    """
+
+    _rules = {
+        "method": one_of("linear", "entropic"),
+        "reg": POSITIVE,
+        "max_rows": integer(2),
+        "random_state": SEED,
+    }
+
+    def __init__(
+        self,
+        method: str = "linear",
+        *,
+        reg: float = 0.05,
+        max_rows: int = 2000,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.reg = reg
+        self.max_rows = max_rows
+        self.random_state = random_state
+
+    @atomic_fit
+    def fit(
+        self, X: Data, y: Data = None, X_target: Data = None, *, sample_weight: Data = None
+    ) -> Self:
+        """Find the map from ``X_target`` to the source ``X``. ``y`` is ignored."""
+        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        self._fit_moments(data)
+        target, means = self._measurable_target(data), (self.source_mean_, self.target_mean_)
+        self._map_: LinearMap | EntropicMap | None
+        if target is data.source:
+            self._map_ = None
+        elif self.method == "linear":
+            self._map_ = LinearMap.fit(data.source, target, means, self.reg)
+        else:
+            rng = make_rng(self.random_state)
+            self._map_ = EntropicMap.fit(data.source, target, means, self.reg, self.max_rows, rng)
+        return self
+
+    def transform(self, X: Data) -> Data:
+        """Move target rows, seen in ``fit`` or not. For source rows use ``skda.as_source``."""
+        X, move = self.validate_rows(X), self._map_
+        if move is None or self._maps_source:
+            return map_rows(dense, X, X.shape[1], result_dtype(X))
+        return map_rows(
+            lambda rows: move(dense(rows) - self.target_mean_) + self.source_mean_,
+            X,
+            move.width,
+            result_dtype(X),
+        )
