@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import Normalizer
 
 import skda
 from skda import datasets
+from skda.inspection import ComparisonDisplay
 
 
 class Task(NamedTuple):
@@ -26,8 +28,24 @@ def arrow(source: str, target: str) -> str:
     return f"{source[0]}>{target[0]}".upper()
 
 
-def office_caltech(features: str = "surf", download: bool = True) -> Iterator[Task]:
-    """Every pair of domains whose files are at hand."""
+class SourceFree(ClassifierMixin, BaseEstimator):
+    """A network that is fitted with no target, and then adapted with no source."""
+
+    def __init__(self, random_state: int | None = None) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, X_target: Any) -> "SourceFree":
+        self.model_ = (
+            skda.SourceOnlyClassifier(random_state=self.random_state).fit(X, y).adapt(X_target)
+        )
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.model_.predict(X)
+
+
+def office_caltech_domains(features: str = "surf", download: bool = True) -> dict[str, Any]:
+    """Those whose files can be read."""
     domains = {}
     for name in ("amazon", "webcam", "dslr", "caltech"):
         try:
@@ -37,7 +55,12 @@ def office_caltech(features: str = "surf", download: bool = True) -> Iterator[Ta
         except OSError as error:
             print(f"Leaving out {name}: {error}")
     if len(domains) < 2:
-        raise SystemExit("Fewer than two domains are at hand.")
+        raise SystemExit("Fewer than two domains could be read.")
+    return domains
+
+
+def office_caltech() -> Iterator[Task]:
+    domains = office_caltech_domains()
     for source, target in permutations(domains, 2):
         yield Task(arrow(source, target), *domains[source], *domains[target])
 
@@ -76,6 +99,16 @@ def accuracy(model: Any, task: Task) -> float:
 def show(title: str, table: pd.DataFrame, decimals: int = 2) -> None:
     text = table.to_string(float_format=f"{{:.{decimals}f}}".format, na_rep="")
     print(f"\n{title}\n{text}", flush=True)
+
+
+def show_comparison(results: pd.DataFrame, baseline: str = "no adaptation") -> pd.DataFrame:
+    """Print what ``compare_domains`` returned, in per cent, and return the table of tasks."""
+    display = ComparisonDisplay(results.assign(score=100 * results["score"]), baseline=baseline)
+    show("Target accuracy (%) on each task", display.table)
+    show(f"Against {baseline}", display.summary)
+    for error in results["error"].unique():
+        print(error, end="\n" if error else "")
+    return display.table
 
 
 def emg(folder: str | Path, window: int = 52) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import Task, show, usps_to_mnist
+from common import SourceFree, Task, show, usps_to_mnist
 from joblib import Parallel, delayed
 from measure import isolated, meter
 
@@ -17,7 +17,8 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "source only": ("SourceOnly", {}),
     "DTN": ("DTN", {}),
     "DTN, lam=0, mu=0": ("DTN", NO_TERMS),
-    **{name: (name, {}) for name in ("DSAN", "DAN", "DeepCORAL", "DANN", "CDAN")},
+    **{name: (name, {}) for name in ("DSAN", "DAN", "DeepCORAL", "DANN", "CDAN", "MCC", "MDD")},
+    "source only, then adapt": ("adapt", {}),
 }
 #: Each sweep changes one thing in a fit that is short and has no warps, like the paper's.
 SHORT = {"max_steps": 400, "input_warp": 0}
@@ -36,9 +37,12 @@ def mnist_to_usps() -> Task:
 
 
 def run(name: str, params: dict[str, Any], task: Task, distances: bool) -> dict[str, float]:
-    model = getattr(skda, f"{name}Classifier")(**params)
+    model = (
+        SourceFree(**params) if name == "adapt" else getattr(skda, f"{name}Classifier")(**params)
+    )
     with meter() as result:
         model.fit(task.X, task.y, X_target=task.X_target)
+    model = getattr(model, "model_", model)
     X_test, y_test = task[3:]
     if y_test is None:
         X_test, y_test = datasets.fetch_usps(subset="test", as_images=True, return_X_y=True)

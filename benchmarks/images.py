@@ -7,42 +7,39 @@ import argparse
 import time
 from itertools import permutations
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from common import Task, accuracy, arrow, show
+from common import Task, accuracy, arrow, show, show_comparison
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import Normalizer
 
 import skda
 from skda.image import ImageFeatures, PretrainedBackbone, load_image_folder
+from skda.model_selection import compare_domains
+
+
+def folder_domains(folders: list[str], model: str | None = None) -> dict[str, tuple[Any, Any]]:
+    """With ``model``, the domains hold its frozen features; otherwise paths."""
+    domains = {Path(folder).absolute().name: load_image_folder(folder) for folder in folders}
+    if len(domains) < len(folders):
+        raise SystemExit("The folders need distinct names.")
+    if model:
+        domains = {k: (ImageFeatures(model).fit_transform(X), y) for k, (X, y) in domains.items()}
+    return domains
 
 
 def folder_tasks(folders: list[str], model: str | None = None) -> list[Task]:
-    """With ``model``, the tasks hold its frozen features; otherwise paths."""
-    domains = [(Path(folder).absolute().name, *load_image_folder(folder)) for folder in folders]
-    if model:
-        domains = [(name, ImageFeatures(model).fit_transform(X), y) for name, X, y in domains]
-    return [Task(arrow(s[0], t[0]), *s[1:], *t[1:]) for s, t in permutations(domains, 2)]
+    domains = folder_domains(folders, model)
+    return [Task(arrow(s, t), *domains[s], *domains[t]) for s, t in permutations(domains, 2)]
 
 
 def frozen(args: argparse.Namespace) -> None:
-    tasks, seeds = folder_tasks(args.folders, args.model), range(args.seeds)
-    models = {
-        "logistic regression": [skda.make_pipeline(Normalizer(), LogisticRegression(C=10))],
-        "SPL": [skda.SPLClassifier()],
-        "RLS": [skda.RLSClassifier()],
-        "ARRLS": [skda.ARRLSClassifier()],
-        "source only": [skda.SourceOnlyClassifier(random_state=seed) for seed in seeds],
-        "DTN": [skda.DTNClassifier(random_state=seed) for seed in seeds],
-        "DSAN": [skda.DSANClassifier(random_state=seed) for seed in seeds],
-    }
-    rows = {
-        name: [sum(accuracy(model, task) for model in runs) / len(runs) for task in tasks]
-        for name, runs in models.items()
-    }
-    table = pd.DataFrame.from_dict(rows, "index", columns=[task.name for task in tasks])
-    title = f"Frozen {args.model}: target accuracy (%), deep models over {args.seeds} seed(s)"
-    show(title, table.assign(mean=table.mean(axis=1)))
+    models = {"no adaptation": skda.make_pipeline(Normalizer(), LogisticRegression(C=10))}
+    for name in "SPL", "RLS", "ARRLS", "SourceOnly", "DTN", "DSAN":
+        models[name] = getattr(skda, f"{name}Classifier")()
+    domains = folder_domains(args.folders, args.model)
+    show_comparison(compare_domains(models, domains, seeds=args.seeds, verbose=args.verbose))
 
 
 def fine_tuned(args: argparse.Namespace) -> None:

@@ -1,18 +1,16 @@
 """Accuracy of every method on Office-Caltech, or on your own pair of feature files."""
 
 import argparse
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
-from common import Task, accuracy, office_caltech, protocol, show
-from joblib import Parallel, delayed
-from sklearn.base import clone
+from common import SourceFree, arrow, office_caltech_domains, protocol, show, show_comparison
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
 import skda
 from skda.datasets import load_features
+from skda.model_selection import compare_domains
 
 #: The DTN paper's SURF table: A>W A>D A>C W>A W>D W>C D>A D>W D>C C>A C>W C>D, and its mean.
 PUBLISHED = {
@@ -42,30 +40,23 @@ DEEP = {
     "source only": skda.SourceOnlyClassifier(),
     "DSAN": skda.DSANClassifier(),
     "DTN": skda.DTNClassifier(),
+    "source only, then adapt": SourceFree(),
+    "MCC": skda.MCCClassifier(),
+    "MDD": skda.MDDClassifier(),
     "DTN, lam=0, mu=0": skda.DTNClassifier(lam=0, mu=0),
     "source only, no dropout": skda.SourceOnlyClassifier(**PLAIN),
-    "DTN, Algorithm 1": skda.DTNClassifier(pseudo_labels="all", **PLAIN),
+    "DTN, Algorithm 1": skda.DTNClassifier(pseudo_labels="all", target_shares="source", **PLAIN),
 }
 
 
-def own_task(source: str, target: str) -> Task:
-    task = Task("yours", *load_features(source), *load_features(target))
-    for path, labels in (source, task.y), (target, task.y_target):
-        if labels is None:
-            raise ValueError(
-                f"{path} has no labels. Accuracy needs them; skda.model_selection.compare "
-                "ranks methods without the target's."
-            )
-    return task
-
-
-def row(steps: list[Any], build: Callable[..., Any], tasks: list[Task], seeds: int) -> list[float]:
-    """The accuracy on each task, averaged over the seeds of a deep model."""
-    models = [clone(build(*steps)) for _ in range(seeds)]
-    if hasattr(steps[-1], "max_steps"):
-        for seed, model in enumerate(models):
-            model[-1].set_params(random_state=seed)
-    return [sum(accuracy(model, task) for model in models) / seeds for task in tasks]
+def own_domain(path: str) -> tuple[Any, Any]:
+    X, y = load_features(path)
+    if y is None:
+        raise ValueError(
+            f"{path} has no labels. Accuracy needs them; skda.model_selection.compare ranks "
+            "methods without the target's."
+        )
+    return X, y
 
 
 def main() -> None:
@@ -77,6 +68,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=[*SHALLOW, *DEEP], metavar="NAME")
     parser.add_argument("--seeds", type=int, default=3, help="seeds of each deep model")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--cache", help="a folder that lets an interrupted run resume")
     parser.add_argument("--offline", action="store_true", help="use cached files only")
     args = parser.parse_args()
     if bool(args.source) != bool(args.target):
@@ -85,28 +77,32 @@ def main() -> None:
         parser.error("--seeds must be at least 1")
 
     build = skda.make_pipeline if args.raw else protocol
-    methods = {name: (steps, 1) for name, steps in SHALLOW.items()}
-    methods |= {name: ([model], args.seeds) for name, model in DEEP.items()}
-    names = args.methods or list(methods)
+    groups = [(SHALLOW, 1), ({name: [model] for name, model in DEEP.items()}, args.seeds)]
+    results = []
     try:
         if args.source:
-            tasks = [own_task(args.source, args.target)]
+            domains = {"source": own_domain(args.source), "target": own_domain(args.target)}
         else:
-            tasks = list(office_caltech(args.features, not args.offline))
-        rows = Parallel(args.jobs)(
-            delayed(row)(methods[name][0], build, tasks, methods[name][1]) for name in names
-        )
+            domains = office_caltech_domains(args.features, not args.offline)
+        for group, seeds in groups:
+            models = {
+                k: build(*steps) for k, steps in group.items() if k in (args.methods or group)
+            }
+            results.append(
+                compare_domains(models, domains, seeds=seeds, n_jobs=args.jobs, cache=args.cache)
+            )
     except (OSError, ValueError) as error:
         parser.exit(1, f"error: {error}\n")
 
-    table = {}
-    for name, values in zip(names, rows, strict=True):
-        table[name] = [*values, sum(values) / len(values)]
-        if name in PUBLISHED and len(tasks) == 12 and args.features == "surf" and not args.raw:
-            table[f"{name} (DTN paper)"] = list(map(float, PUBLISHED[name].split()))
-    columns = [*(task.name for task in tasks), "mean"]
-    title = f"Target accuracy (%); deep models over {args.seeds} seed(s)"
-    show(title, pd.DataFrame.from_dict(table, orient="index", columns=columns))
+    table = show_comparison(
+        pd.concat(results).drop_duplicates(["estimator", "source", "target", "seed"])
+    )
+    if table.shape[1] == 12 and args.features == "surf" and not args.raw:
+        published = {
+            k: list(map(float, v.split())) for k, v in PUBLISHED.items() if k in table.index
+        }
+        columns = [*(arrow(*task) for task in table), "mean"]
+        show("The DTN paper", pd.DataFrame.from_dict(published, "index", columns=columns))
 
 
 if __name__ == "__main__":

@@ -25,8 +25,8 @@ ADAPTERS: dict[str, tuple[str, dict[str, Any], Any]] = {
     "CORAL": ("CORAL", {}, skda.CORAL()),
     "reweighting": ("DiscriminatorReweight", {}, skda.ImportanceWeightedClassifier()),
     "subspace alignment / GFK": ("SubspaceAlignment", {"n_components": 30}, skda.GFK()),
-    "linear OT": ("LinearOTMapping", {}, None),
-    "entropic OT": ("EntropicOTMapping", {"reg_e": 0.05}, None),
+    "linear OT": ("LinearOTMapping", {}, skda.OptimalTransport()),
+    "entropic OT": ("EntropicOTMapping", {"reg_e": 0.05}, skda.OptimalTransport("entropic")),
 }
 CLASSIFIERS = {"1-NN": KNeighborsClassifier(1), "logistic": LogisticRegression(max_iter=1000)}
 

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     )
     from .image import ImageFeatures, PretrainedBackbone
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _register_old_paths()
 

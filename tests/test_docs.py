@@ -8,9 +8,10 @@ from types import ModuleType
 
 import pytest
 
-from skda.deep import _base
+from skda.deep import _base, _classifier
 from tests.pictures import save_pictures, save_tiny_model
 from tests.stored.surface import public_objects
+from tests.support import blobs
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
@@ -23,7 +24,10 @@ EXAMPLES = {
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     resolve = _base.resolve_settings
-    monkeypatch.setattr(_base, "resolve_settings", lambda *a: replace(resolve(*a), max_steps=25))
+    for module in _base, _classifier:
+        monkeypatch.setattr(
+            module, "resolve_settings", lambda *a: replace(resolve(*a), max_steps=25)
+        )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     if "load_image_folder" in EXAMPLES[page]:
@@ -31,6 +35,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         # A folder of a model's name is taken before the hub is asked.
         for name in ("facebook/dinov2-small", "microsoft/resnet-50"):
             save_tiny_model(tmp_path / name)
+    if "fetch_office_caltech" in EXAMPLES[page]:
+        counts = [abs(part) for part in blobs(n_features=20)]
+        monkeypatch.setattr("skda.datasets.fetch_office_caltech", lambda *a, **k: counts)
     # As in a script, pickle must find the page's classes in __main__.
     monkeypatch.setitem(sys.modules, "__main__", script := ModuleType("__main__"))
     exec(compile(EXAMPLES[page], page, "exec"), vars(script))

@@ -1,6 +1,7 @@
 import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -55,3 +56,8 @@ def test_the_demonstration_shows_each_method_beside_no_adaptation(capsys, monkey
 def test_a_missing_extra_gives_the_command():
     with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
         require("not_installed_anywhere", "plot")
+
+
+def test_the_citation_has_the_packages_version():
+    citation = (Path(__file__).parents[1] / "CITATION.cff").read_text("utf-8")
+    assert f"\nversion: {skda.__version__}\n" in citation

@@ -30,7 +30,8 @@ from ._training import train
 _MAX_CALIBRATION_ROWS = 2000
 #: The logit of a class that is said to be absent. It is finite, so that training can go on.
 _ABSENT = -100.0
-_ADAPT_STEPS, _ADAPT_LR = 0.6, 1.0
+#: The steps of ``adapt``, as a part of a fit's.
+_ADAPT_STEPS = 0.3
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -118,7 +119,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         settings = replace(
             settings,
             max_steps=max(2, round(_ADAPT_STEPS * settings.max_steps)),
-            lr=self._outlook_.boldness**2 * _ADAPT_LR * settings.lr,
+            lr=self._outlook_.boldness * settings.lr,
         )
         with own_defaults(device), seeded(seed, device):
             before = softmax(self._logits(X), axis=1)

@@ -44,7 +44,7 @@ class DSANObjective(PenalizedObjective):
         # that has learned nothing yet never recovers. So it counts as far as they beat chance.
         n_classes = probabilities.shape[1]
         confidence = (n_classes * probabilities.amax(1).mean() - 1) / (n_classes - 1)
-        lmmd = torch.stack([_gaussian_form(layer, V) for layer in out.layers]).sum()
+        lmmd = torch.stack([_gaussian_form(layer, V, exact=False) for layer in out.layers]).sum()
         return confidence * lmmd, lmmd
 
 

@@ -19,7 +19,8 @@ from .._core.voices import count_voices, ramp, strengths, weight_for_voices
 _MAX_ROWS, _MAX_COLUMNS = 500, 1000
 #: The held-out error, as a part of a blind guess's: from classes that overlap to clusters.
 _OVERLAP = (0.3, 0.15)
-_LEAST_BOLDNESS = 0.1
+#: With more, matching the means costs some tables over five points.
+_LEAST_BOLDNESS = 0.01
 _RIDGE, _SHARPNESS = 0.3, 6.0
 
 
@@ -58,7 +59,7 @@ def _plain_probabilities(X: Array, y: Array, X_target: Array) -> tuple[Array, Ar
 
 
 def survey(source: Domain, X_target: Matrix | None, rng: np.random.Generator) -> Outlook:
-    """For vectors. Where classes overlap, the shares follow the plain model's mean prediction."""
+    """For vectors. Where classes overlap, no estimate of the shares is worth acting on."""
     weight = np.ones(len(source)) if source.weight is None else source.weight
     order = rng.permutation(len(source))
     drawn = order[draw_by_weight(min(len(source), _MAX_ROWS), weight[order], rng)]
@@ -79,8 +80,7 @@ def survey(source: Domain, X_target: Matrix | None, rng: np.random.Generator) ->
     trust = 1.0 if apart == 1 else max(apart, weight_for_voices(count_voices(source, rng)))
     if X_target is None:
         return Outlook(trust)
-    shares = shares_of(source.y, P.shape[1], source.weight) * P_target.mean(axis=0) / P.mean(axis=0)
-    shares /= shares.sum()
+    shares = shares_of(source.y, P.shape[1], source.weight)
     if trust:
         clustered = shares_under_shift(source.X, source.y, X_target, rng, source.weight)
         shares += trust * (clustered - shares)

@@ -10,7 +10,6 @@ from ._objective import Batch, Outputs, split_evenly
 from ._pseudo_labels import PseudoLabeling
 
 _ROUNDS = 10
-_ENTROPY, _SHARES, _GUESSES = 1.0, 1.0, 0.3
 
 
 class SourceFreeObjective(PseudoLabeling):
@@ -35,5 +34,5 @@ class SourceFreeObjective(PseudoLabeling):
         entropy, mean = -(p * log_p).sum(1).mean(), p.mean(0)
         share_gap = (mean * (mean.clamp_min(1e-12).log() - self.log_shares)).sum()
         guessed = F.nll_loss(log_p, self.labels[batch.rows], ignore_index=-1, reduction="sum")
-        loss = _ENTROPY * entropy + _SHARES * share_gap + _GUESSES * guessed / len(p)
+        loss = entropy + share_gap + guessed / len(p)
         return {"loss": loss, "entropy": entropy, "share_gap": share_gap}

@@ -84,13 +84,15 @@ class _GaussianForm(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, Z: Tensor, V: Tensor) -> Tensor:
+    def forward(ctx: Any, Z: Tensor, V: Tensor, dtype: torch.dtype) -> Tensor:
         n = len(Z)
         Z = Z - Z.mean(0)
-        norms = Z.square().sum(1)
+        low = Z.to(dtype)
+        products = (low @ low.T).to(Z.dtype)
+        norms = products.diagonal().clone()
         # Four times the mean squared distance between distinct rows.
         widest = (8 * norms.sum() / (n - 1)).clamp_min(1e-12)
-        gaussian = torch.addmm(norms[:, None] + norms, Z, Z.T, beta=-1, alpha=2)
+        gaussian = products.mul_(2).sub_(norms).sub_(norms[:, None])
         gaussian.div_(widest).clamp_(max=0).exp_()
         K, slope = gaussian.clone(), gaussian.clone()
         # Squaring a Gaussian halves its bandwidth.
@@ -98,29 +100,33 @@ class _GaussianForm(torch.autograd.Function):
             K += gaussian.square_()
             slope.add_(gaussian, alpha=rate)
         pairs = V @ V.T
-        ctx.save_for_backward(Z, slope.mul_(pairs), widest)
+        ctx.save_for_backward(low, slope.mul_(pairs), widest)
         return K.mul_(pairs).sum()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
         Z, slope, widest = ctx.saved_tensors
-        pull = torch.addmm(Z * slope.sum(1, keepdim=True), slope, Z, beta=-1)
+        slope = slope - slope.sum(1).diag()
+        pull = slope.to(Z.dtype) @ Z
         # The bandwidths follow the batch, so scaling all rows changes nothing. That takes out
         # the part of the gradient along Z, which would otherwise shrink the features to a point.
-        pull.addcmul_(Z, (pull * Z).sum() / (widest * (len(Z) - 1) / 8), value=-1)
-        return pull.mul_(4 * upstream[0] / widest), None
+        along = (pull * Z).sum(dtype=widest.dtype) / (widest * (len(Z) - 1) / 8)
+        return pull.addcmul_(Z, along, value=-1).mul_(4 * upstream[0] / widest), None, None
 
 
-def _gaussian_form(Z: Tensor, V: Tensor) -> Tensor:
+def _gaussian_form(Z: Tensor, V: Tensor, exact: bool = True) -> Tensor:
+    """Unless ``exact``, bfloat16 rows keep that type in the two large products."""
     with torch.autocast(Z.device.type, enabled=False):
-        Z = _rows(Z)
-        return _GaussianForm.apply(Z, V.to(Z.dtype))
+        rows = _rows(Z)
+        return _GaussianForm.apply(rows, V.to(rows.dtype), rows.dtype if exact else Z.dtype)
 
 
 def _class_weights(labels: Tensor, probabilities: Tensor) -> Tensor:
     """The ``V`` of LMMD, with the average over the classes in both domains folded in."""
     target = _rows(probabilities.detach())
+    # Late in a fit, products of the smallest would be denormal, which is slow on many CPUs.
+    target = target * (target > 1e-12)
     classes = torch.arange(target.shape[1], device=target.device)
     source = (labels[:, None] == classes).to(target.dtype)
     shared = source.any(0) & (target.argmax(1, keepdim=True) == classes).any(0)

@@ -20,7 +20,7 @@ from .._correction import Clues
 
 _MAX_LANDMARKS = 100
 #: Prior deviations: of the slope, of the step towards aligning, and of that towards a learner.
-_SLOPE, _ALIGNING, _DISSENT = 0.1, 0.25, 1.5
+_SLOPE, _ALIGNING, _DISSENT = 0.1, 0.25, 0.8
 #: The scales that are tried. Offsets and noise are multiples of the expected error, and the smooth
 #: function is one of the noise.
 _OFFSETS, _NOISES, _LOCALS = (0.15, 0.7, 3.0), np.geomspace(0.3, 100, 18), (0.0, 0.6, 1.5)
