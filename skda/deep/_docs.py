@@ -15,7 +15,8 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
     max_steps : int or "auto", default="auto"
         All steps of the fit. "auto" is ``max(500, 5 sqrt(n))`` for n rows in both domains, and
         twice that for images, and for any but vectors in your own ``module``; four times
-        for a ``PretrainedBackbone``.
+        for a ``PretrainedBackbone``. If both this and ``batch_size`` are "auto", a classifier's
+        built-in network on 320 features or more takes half the steps, of twice the rows.
     lr : float or "auto", default="auto"
         "auto" is 0.001 for AdamW, times ``64 / d`` for the built-in network on d < 64
         features and times 3 on signals; and 0.01 for SGD, or 0.05 with a ``PretrainedBackbone``.

@@ -14,6 +14,7 @@ from ..image import PretrainedBackbone
 
 #: Vectors with fewer features get a smaller network, and noise in place of dropout.
 _NARROW = 16
+_HEAVY_DROPOUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,16 @@ def resolve_settings(
 ) -> Settings:
     """Fill in what the user left at "auto", for rows of this shape."""
     settings, chosen = _defaults(estimator.module, shape, n_rows), chosen_settings(estimator)
+    free = estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
     if is_regressor(estimator):
         # Noise on the inputs flattens a regression, and tanh cannot go on beyond the source.
         settings = replace(
             settings, activation="relu", input_dropout=0, input_noise=0, input_warp=0
+        )
+    if settings.input_dropout >= _HEAVY_DROPOUT and free:
+        # Under such noise, fewer and larger steps are more accurate, and quicker.
+        settings = replace(
+            settings, batch_size=2 * settings.batch_size, max_steps=settings.max_steps // 2
         )
     if has_ids:
         settings = replace(settings, standardize=False, input_dropout=0, input_noise=0)
