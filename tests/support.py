@@ -42,7 +42,7 @@ SHALLOW = [
     skda.FSSL(),
     skda.CORAL(),
     skda.OptimalTransport(),
-    skda.OptimalTransport("entropic", max_rows=100),
+    skda.OptimalTransport("entropic", max_rows=500),
     skda.SPLClassifier(),
     skda.RLSClassifier(),
     skda.ARRLSClassifier(),

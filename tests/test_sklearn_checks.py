@@ -54,9 +54,11 @@ def expected_failures(estimator):
         reason = "the two fits get different targets; test_weights.py gives them the same"
     else:
         return {}
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
+    failures = {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
+    if getattr(estimator, "method", None) == "entropic":
+        blurs = "fit_transform returns source rows as they are, and transform blurs target rows"
+        failures |= {f"check_transformer_{k}": blurs for k in ("general", "data_not_an_array")}
+    return failures
 
 
 #: With no target, every network is the source-only one.

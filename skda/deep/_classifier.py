@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.calibration import logarithm
+from .._core.domains import sample_domain
 from .._core.hardware import own_defaults, prediction_device, seeded
 from .._core.inputs import holds_vectors, naming, take
 from .._core.numeric.blocks import sample_rows
@@ -19,7 +20,7 @@ from .._core.screening import tame
 from .._core.shares import SHARES, check_shares, offsets_for_shares, shares_of, weights_for_shares
 from .._core.source_view import changed
 from .._core.typing import Array, Data, Matrix
-from ..base import Domains
+from ..base import Domain, Domains
 from ._base import BaseDeep
 from ._batches import TrainingRows
 from ._outlook import Outlook, survey, tempering
@@ -27,7 +28,7 @@ from ._settings import resolve_settings
 from ._source_free import SourceFreeObjective
 from ._training import train
 
-_MAX_CALIBRATION_ROWS = 2000
+_MAX_READ_ROWS = 2000
 #: The logit of a class that is said to be absent. It is finite, so that training can go on.
 _ABSENT = -100.0
 #: The steps of ``adapt``, as a part of a fit's.
@@ -55,13 +56,21 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
 
     def _outlook(self, data: Domains, rng: np.random.Generator) -> Outlook:
         """Signals, images and tokens are taken to form clusters."""
-        if self._has_ids or not all(map(holds_vectors, data.parts)):
+        if self._has_ids or len(self._row_shape_) != 1:
             return Outlook()
-        return survey(data.source, data.X_target, rng)
+
+        def in_memory(rows: Domain) -> Domain:
+            if holds_vectors(rows.X):
+                return rows
+            sample = sample_domain(rows, _MAX_READ_ROWS, rng.spawn(1)[0], rows.y)
+            return replace(sample, X=sample.X[:])
+
+        target = None if data.target is None else in_memory(data.target).X
+        return survey(in_memory(data.source), target, rng)
 
     def _logits(self, X: Matrix) -> Array:
         """For a sample of the rows, and without the costs."""
-        rows = take(X, sample_rows(X.shape[0], _MAX_CALIBRATION_ROWS, np.random.default_rng(0)))
+        rows = take(X, sample_rows(X.shape[0], _MAX_READ_ROWS, np.random.default_rng(0)))
         logits = self._run(rows, lambda network, batch: network(batch).double())
         return logits if self._costs_ is None else logits - np.log(self._costs_)
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import skda
 from skda.datasets import make_shift
 from skda.ensemble._correction import Correction, Prior
-from skda.ensemble._ledger import spread_sample
+from skda.ensemble._labels import spread_sample
 from tests.stored.surface import FOLDER, inputs
 
 NAMES = np.array(["ill", "well"])

@@ -22,6 +22,7 @@ import skda
 from skda._core.table import TableEncoder
 from skda.base import Domain
 from skda.datasets import make_shift
+from skda.ensemble._learners import CLASSIFIERS
 from skda.ensemble._sites import choose_by_sites
 from skda.ensemble._taming import Tamer
 
@@ -234,7 +235,7 @@ def test_sites_like_the_target_count_more():
     tamer = Tamer(TableEncoder().fit(source), source, target, np.ones(2))
     rows = Domain(tamer.tame(source), labels.astype(int), site=np.repeat(range(4), 300))
     weight = choose_by_sites(
-        rows, tamer, tamer.finish(tamer.tame(target)), False, np.random.default_rng(0)
+        rows, tamer, tamer.finish(tamer.tame(target)), CLASSIFIERS, 3.3, np.random.default_rng(0)
     ).weight
     assert weight[600:].min() > 2 * weight[:600].max()
 
