@@ -19,7 +19,7 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         built-in network on 320 features or more takes half the steps, of twice the rows.
     lr : float or "auto", default="auto"
         "auto" is 0.001 for AdamW, times ``64 / d`` for the built-in network on d < 64
-        features and times 3 on signals; and 0.01 for SGD, or 0.05 with a ``PretrainedBackbone``.
+        features and times 6 on signals; and 0.01 for SGD, or 0.05 with a ``PretrainedBackbone``.
     optimizer : {"auto", "adamw", "sgd"} or callable, default="auto"
         "auto" is AdamW, whose rate falls to zero over the second half of the steps; for a
         ``PretrainedBackbone`` it is SGD, with momentum 0.9 and the rate

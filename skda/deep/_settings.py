@@ -51,7 +51,7 @@ def _defaults(module: Any, shape: tuple[int, ...], n_rows: int) -> Settings:
     if module is not None:
         return Settings(2 * steps, standardize=False)
     if len(shape) == 2:
-        return Settings(steps, (128,), lr=3e-3, input_noise=0.1, input_warp=0.5)
+        return Settings(steps, (128,), lr=6e-3, input_noise=0.1, input_warp=0.5)
     return Settings(2 * steps, activation="relu", input_warp=0.25)
 
 

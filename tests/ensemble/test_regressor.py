@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.preprocessing import StandardScaler
@@ -44,6 +45,13 @@ def test_spectra_go_to_pls_and_are_aligned_only_on_another_instrument(drift):
     assert model.report_.members["weight"].filter(like="PLS").sum() > 0.9
     assert np.std(truth - model.predict(X_target)) < 0.1
     assert as_source(model).score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("column", ["mean radius", "worst concavity"])
+def test_larger_specimens_are_not_taken_for_another_instrument(column):
+    frame = load_breast_cancer(as_frame=True).data
+    large, y = frame[column] > frame[column].quantile(0.3), frame.pop("worst perimeter")
+    assert fit(frame[~large], y[~large], frame[large]).report_.aligned == 0
 
 
 def test_a_known_mean_is_met_and_settles_the_doubt():

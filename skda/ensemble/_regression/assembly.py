@@ -20,11 +20,11 @@ from .blend import Blend, by_form
 from .learners import REGRESSORS, SPECTRAL, rmse
 from .spectra import Spectral
 
-#: The gap between the means along the median principal axis of the source, in its deviations.
+#: The gap between the means along the median principal axis of the source, in pooled deviations.
 #: Another population moves along a few axes. Another instrument moves along most, and far.
-_DRIFT = (1.2, 2.2)
+_DRIFT = (1.2, 2.0)
 #: A gap along so few axes may be a real change as well.
-_AXES = (3, 8)
+_AXES = (5, 9)
 _MAX_AXES = 20
 #: Aligning erases a real change of the mean, so the sites must speak clearly for it.
 _RELUCTANCE = 20.0
@@ -53,6 +53,8 @@ def evidence_of_drift(Z: Array, Z_target: Array) -> float:
     if min(len(Z), len(Z_target)) < MIN_ROWS_TO_ALIGN or not Z.shape[1]:
         return 0.0
     deviations, axes = _principal_axes(Z)
+    # A target that is far wider than the source is far from it for that reason alone.
+    deviations = np.sqrt((deviations**2 + (Z_target @ axes).var(axis=0)) / 2)
     gaps = np.abs((Z_target.mean(axis=0) - Z.mean(axis=0)) @ axes) / deviations
     return ramp(float(np.median(gaps)), _DRIFT) * ramp(len(gaps), _AXES) if len(gaps) else 0.0
 
