@@ -12,13 +12,15 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.cross_decomposition import PLSRegression
+from sklearn.ensemble import AdaBoostRegressor
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression, MultiTaskLasso, Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import get_tags
 
 import skda
 from skda.datasets import make_shift
+from skda.model_selection import compare
 from tests.memory import peak_of
 from tests.support import REGRESSORS, each, spectra
 
@@ -150,3 +152,12 @@ def test_generated_shifts_move_y_only_for_another_population(kind, moves):
     )
     assert y_target.mean() - y.mean() == pytest.approx(moves, abs=0.1)
     assert (LinearRegression().fit(X, y).score(X_target, y_target) > 0.88) == bool(moves)
+
+
+@pytest.mark.parametrize("last", [RidgeCV(), MultiTaskLasso(0.01), AdaBoostRegressor()], ids=repr)
+def test_stock_regressors_that_cannot_state_their_routing(last):
+    y = ys[:, None] if isinstance(last, MultiTaskLasso) else ys
+    table = compare(
+        {"it": skda.make_pipeline(skda.DomainScaler(), last)}, Xs, y, Xt, method="source"
+    )
+    assert table["error"].tolist() == ["", ""] and table["score"].min() > 0.4

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 import sklearn.pipeline
+from sklearn import config_context
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -19,8 +20,10 @@ _WEIGHT = SOURCE_ARGUMENTS[:1]
 
 def _routing(estimator: Any) -> Any:
     try:
-        return get_routing_for_object(estimator)
-    except NotImplementedError:  # AdaBoost routes nothing, and says so this way.
+        # With routing off, scikit-learn 1.9's RidgeCV asks itself without end.
+        with config_context(enable_metadata_routing=True):
+            return get_routing_for_object(estimator)
+    except (NotImplementedError, ValueError):  # AdaBoost and MultiTaskLasso cannot say.
         return MetadataRequest(owner=estimator)
 
 

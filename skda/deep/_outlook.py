@@ -20,7 +20,7 @@ _MAX_ROWS, _MAX_COLUMNS = 500, 1000
 #: The held-out error, as a part of a blind guess's: from classes that overlap to clusters.
 _OVERLAP = (0.3, 0.15)
 #: With more, matching the means costs some tables over five points.
-_LEAST_BOLDNESS = 0.01
+_LEAST_BOLDNESS = 0.005
 _RIDGE, _SHARPNESS = 0.3, 6.0
 
 

@@ -83,6 +83,7 @@ def test_workers_change_nothing():
 def test_regressors_score_the_negative_rmse():
     X, y, X_target, truth = make_shift(task="regression", random_state=0)
     results = compare_domains({"ridge": Ridge()}, {1: (X, y), 2: (X_target, truth)})
+    assert (results["error"] == "").all()
     expected = root_mean_squared_error(truth, Ridge().fit(X, y).predict(X_target))
     assert ComparisonDisplay(results).table.loc["ridge", (1, 2)] == pytest.approx(-expected)
 
