@@ -13,9 +13,9 @@ from ._core.domains import Domain, Domains, check_sites, check_weights
 from ._core.inputs import check_like_source, check_rows, check_same_width, column_names
 from ._core.routing import SOURCE_ARGUMENTS
 from ._core.saving import Versioned
-from ._core.screening import screen
+from ._core.screening import screen, warn_of_wild_values
 from ._core.source_view import source_view, with_source_parts
-from ._core.task import Task, task_type
+from ._core.task import Regression, Task, task_type
 from ._core.typing import Data, Matrix
 
 __all__ = ["BaseAdapter", "Domain", "Domains", "NoTargetWarning", "as_source"]
@@ -146,6 +146,11 @@ class BaseAdapter(Versioned):
         if X_target_labeled is not None and task is not None:
             known, name = target_rows(X_target_labeled, "X_target_labeled"), "y_target_labeled"
             labels = task.check(y_target_labeled, name, known.shape[0], "X_target_labeled")
+            if labels[0].size != data.y[0].size:
+                raise ValueError(
+                    f"{name} has {labels[0].size} column(s), but y has {data.y[0].size}."
+                )
+            labels = labels.reshape(-1, *data.y.shape[1:])
             data = replace(data, labeled=Domain(known, task.encode(labels, name)))
         if task is not None:
             costs = task.costs(self._class_weight(), data.y, source.weight)
@@ -183,6 +188,8 @@ class BaseAdapter(Versioned):
             source = source.take(np.flatnonzero(source.weight))
         if kind is None or source.y is None:
             return source, None
+        if issubclass(kind, Regression):
+            warn_of_wild_values(source)
         task = kind.of(source.y)
         self.__dict__.update(task.attributes)
         return replace(source, y=task.encode(source.y, "y")), task

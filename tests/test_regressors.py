@@ -161,3 +161,17 @@ def test_stock_regressors_that_cannot_state_their_routing(last):
         {"it": skda.make_pipeline(skda.DomainScaler(), last)}, Xs, y, Xt, method="source"
     )
     assert table["error"].tolist() == ["", ""] and table["score"].min() > 0.4
+
+
+def test_a_sentinel_in_y_is_located(estimator):
+    with pytest.warns(UserWarning, match=r"1 value\(s\) of y lie far outside.*\[7\]") as caught:
+        estimator.fit(Xs, np.where(np.arange(120) == 7, -9999, ys), X_target=Xt)
+    assert caught[0].filename == __file__
+
+
+def test_a_network_takes_several_outputs_from_a_dataset_and_checks_the_labelled_ones():
+    model, Y = clone(REGRESSORS[3]), np.c_[ys, -ys]
+    pairs = torch.utils.data.TensorDataset(torch.tensor(Xs), torch.tensor(Y))
+    assert model.fit(pairs, None).score(Xs, Y) > 0.6
+    with pytest.raises(ValueError, match=r"y_target_labeled has 1 column\(s\), but y has 2"):
+        model.fit(Xs, Y, X_target_labeled=Xt, y_target_labeled=yt)

@@ -74,9 +74,15 @@ def take(X: Data, index: Array) -> Data:
 
 def stack(parts: Sequence[Data]) -> Data:
     """The rows of several containers of one kind, in one."""
+    if nw.dependencies.is_pandas_dataframe(parts[0]):
+        import pandas as pd
+
+        return pd.concat(parts, ignore_index=True)
     if column_names(parts[0]) is not None:
-        frames = [nw.from_native(part, eager_only=True) for part in parts]
-        return nw.maybe_reset_index(nw.concat(frames)).to_native()
+        # A column may be integers in one frame and floats in another.
+        floats = nw.selectors.numeric().cast(nw.Float64)
+        frames = [nw.from_native(part, eager_only=True).with_columns(floats) for part in parts]
+        return nw.concat(frames).to_native()
     return stack_rows(parts)
 
 

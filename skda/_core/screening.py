@@ -21,6 +21,7 @@ from .typing import Array, Data, Matrix
 #: at most. One row in a hundred just inside that limit would add a quarter to a deviation.
 _WILD = 5.0
 _ORDINARY = 0.95
+_WILD_VALUE = 30.0
 _MIN_ROWS = 20
 _SAMPLE_ROWS = 400
 _MAX_COLUMNS = 4096
@@ -112,6 +113,22 @@ def _wild_message(name: str, positions: Array) -> str:
         f"{len(positions)} row(s) of {name} lie far outside the others, as sentinels or wrong "
         f"units do, and were left out of the fit. The first are at {positions[:5].tolist()}."
     )
+
+
+def warn_of_wild_values(source: Domain) -> None:
+    """A regressor's ``y`` may have a long tail, so none of its values is left out."""
+    y = source.y.reshape(len(source), -1)
+    gaps = np.abs(y - np.median(y, axis=0))
+    usual = np.quantile(gaps, _ORDINARY, axis=0, method="lower")
+    wild = np.flatnonzero(np.any((gaps > _WILD_VALUE * usual) & (usual > 0), axis=1))
+    if len(wild) and len(y) >= _MIN_ROWS:
+        positions = wild if source.rows is None else source.rows[wild]
+        warn_unless_screened(
+            f"{len(wild)} value(s) of y lie far outside the others, and will sway the whole fit. "
+            f"The first are at {positions[:5].tolist()}. Drop them if they are sentinels; for a "
+            "long tail, predict the logarithm.",
+            stacklevel=6,
+        )
 
 
 def _without_wild_rows(domain: Domain, name: str, groups: Array | None) -> tuple[Domain, list[str]]:

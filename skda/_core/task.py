@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 from sklearn.utils import assert_all_finite, check_array, column_or_1d, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -173,6 +174,11 @@ def task_type(estimator: Any) -> type[Task] | None:
     if tags.estimator_type != "regressor":
         return Classification
     return OneOutputRegression if getattr(estimator, "_has_one_output", False) else Regression
+
+
+def predicts_numbers(estimator: Any) -> bool:
+    """Also for objects that have no tags."""
+    return hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
 
 
 def task_of(fitted: Any) -> Task:

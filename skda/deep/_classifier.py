@@ -82,6 +82,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         factor, offsets = tempering(logits, confidence), np.zeros(len(self.classes_))
         if known_shares is not None:
             offsets = offsets_for_shares(factor * logits, known_shares, known_shares + 1e-30)
+            offsets += 0.0 if self._costs_ is None else (1 - factor) * np.log(self._costs_)
         with torch.no_grad():
             head.weight *= factor
             head.bias.mul_(factor).add_(torch.from_numpy(offsets.clip(_ABSENT)))

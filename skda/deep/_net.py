@@ -48,6 +48,10 @@ class _Finished(Exception):
     """The objective has converged."""
 
 
+def _own_iterator(dataset: TrainingRows, batch_size: int) -> TrainingRows:
+    return dataset
+
+
 def _named_terms(result: Any) -> dict[str, Tensor]:
     """What an objective returned, under the history's keys, with the loss first."""
     terms = dict(result) if isinstance(result, Mapping) else {"loss": result}
@@ -68,7 +72,11 @@ class AdaptationNet(NeuralNet):
     """
 
     def __init__(self, *args: Any, recipe: Recipe | None = None, **kwargs: Any) -> None:
-        own = {"train_split": None, "predict_nonlinearity": partial(torch.softmax, dim=-1)}
+        own = {
+            "iterator_train": _own_iterator,
+            "train_split": None,
+            "predict_nonlinearity": partial(torch.softmax, dim=-1),
+        }
         super().__init__(*args, **own | kwargs)
         self.recipe: Any = recipe
 
@@ -79,8 +87,8 @@ class AdaptationNet(NeuralNet):
         return X, self.recipe.held_out
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
-        own = isinstance(dataset, TrainingRows)
-        return dataset if own else super().get_iterator(dataset, training)
+        is_held_out = isinstance(dataset, TrainingRows) and not training
+        return dataset if is_held_out else super().get_iterator(dataset, training)
 
     # While it trains, scoring callbacks take the net for a classifier of positions in classes_.
     _classifies = False

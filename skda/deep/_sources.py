@@ -55,7 +55,8 @@ def labels_of(dataset: Any) -> Array:
         item = dataset[position]
         if not isinstance(item, tuple | list) or len(item) < 2:
             raise ValueError("y is None, and the items of X are not (input, label) pairs.")
-        labels.append(np.asarray(from_tensor(item[1])).item())
+        label = np.asarray(from_tensor(item[1]))
+        labels.append(label.item() if label.size == 1 else label)
     return np.array(labels)
 
 

@@ -1,12 +1,9 @@
-"""The plain learners: a linear model, boosted trees and forests, weighed on held-out rows."""
+"""The plain classifiers: a linear model, boosted trees and forests, weighed on held-out rows."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.base import is_regressor
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
@@ -15,12 +12,11 @@ from .._core.held_out import folds
 from .._core.shares import shares_of
 from .._core.typing import Array
 from ._evidence import Rehearsal, drift_of
+from ._kit import MAX_REHEARSAL_ROWS, Kit, outputs
 
 #: Smooth learners carry over to another population better than their source scores suggest, so
 #: the flexible ones start with little weight.
 _PRIORS = {"linear": 1.0, "boosting": 1.0, "forest": 1.0, "deep boosting": 0.1, "deep forest": 0.1}
-_LEAST_WEIGHT = 0.08
-MAX_REHEARSAL_ROWS = 20_000
 _TREES, _ROUNDS, _DEEP_ROUNDS = 60, 120, 80
 
 
@@ -52,62 +48,9 @@ def make_learner(name: str, n_rows: int, seed: int, effort: float = 1.0) -> Any:
     return linear()
 
 
-def fit_learner(learner: Any, rows: Domain) -> Any:
-    weight = None if rows.weight is None else rows.weight / rows.weight.mean()
-    return learner.fit(rows.X, rows.y, sample_weight=weight)
-
-
-def outputs(learner: Any, Z: Array) -> Array:
-    """Probabilities, or a regressor's values as one column, for float32 rows in C order."""
-    if is_regressor(learner):
-        return learner.predict(Z.astype(np.float64))[:, None]
-    if isinstance(learner, ExtraTreesClassifier):
-        # The forest's own method spends longer on starting its jobs than on a few rows.
-        trees = learner.estimators_
-        return np.asarray(sum(tree.predict_proba(Z, check_input=False) for tree in trees)) / len(
-            trees
-        )
-    return learner.predict_proba(Z.astype(np.float64))
-
-
 def log_loss(P: Array, rows: Domain) -> float:
     """A forest says 0 where it means "under one in a hundred"."""
     return float(np.average(-np.log(P[np.arange(len(P)), rows.y] + 0.01), weights=rows.weight))
-
-
-@dataclass(frozen=True)
-class Kit:
-    """A task's learners, among them a "linear" one and a "forest", and how to judge them."""
-
-    make: Callable[..., Any]
-    #: Each learner's weight before any row is seen.
-    priors: Mapping[str, float]
-    #: The mean negative log-likelihood of rows, given the outputs for them.
-    loss: Callable[[Array, Domain], float]
-    #: A learner whose held-out loss is higher by this much gets 1/e of the weight.
-    tolerance: float
-
-    def weigh(self, held_out: Mapping[str, Array], held: Domain) -> dict[str, float]:
-        """The weights of those learners that are worth fitting."""
-        losses = np.array([self.loss(P, held) for P in held_out.values()])
-        weights = softmax(
-            np.log([self.priors[name] for name in held_out]) - losses / self.tolerance
-        )
-        weights *= weights >= _LEAST_WEIGHT
-        return {
-            name: float(w / weights.sum()) for name, w in zip(held_out, weights, strict=True) if w
-        }
-
-    def rehearse(
-        self, name: str, source: Domain, splits: list[tuple[Array, Array]], seed: int
-    ) -> tuple[Array, Any]:
-        """A quick learner's outputs for the test parts of ``splits``, and one of its fits."""
-        fits = [
-            fit_learner(self.make(name, len(train), seed, 0.4), source.take(train))
-            for train, _ in splits
-        ]
-        each = [outputs(fit, source.X[test]) for fit, (_, test) in zip(fits, splits, strict=True)]
-        return np.concatenate(each), fits[0]
 
 
 CLASSIFIERS = Kit(make_learner, _PRIORS, log_loss, tolerance=0.05)

@@ -9,7 +9,8 @@ from scipy import sparse
 
 from .._core.domains import Domain
 from .._core.typing import Array, Matrix
-from ._learners import CLASSIFIERS, Kit, fit_learner, outputs
+from ._kit import Kit, fit_learner, outputs
+from ._learners import CLASSIFIERS
 from ._members import Member
 from ._sites import SiteChoices, reweighted
 from ._taming import Tamer, align_sites

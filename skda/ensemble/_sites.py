@@ -8,7 +8,8 @@ from scipy.special import softmax
 from .._core.domains import Domain
 from .._core.numeric.blocks import sample_rows
 from .._core.typing import Array
-from ._learners import Kit, fit_learner, linear, outputs
+from ._kit import Kit, fit_learner, outputs
+from ._learners import linear
 from ._taming import MIN_ROWS_TO_ALIGN, Tamer, align_sites
 
 #: The parts of the vote that aligned rows may get.

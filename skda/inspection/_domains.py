@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 import sklearn.pipeline
 from scipy import sparse
-from sklearn.base import is_regressor
 from sklearn.manifold import TSNE
 
 from .._core.axes import as_text, make_axes
@@ -16,7 +15,7 @@ from .._core.numeric.blocks import sample_rows, stack_rows
 from .._core.numeric.maps import FeatureMap, Scaling
 from .._core.numeric.pca import principal_axes
 from .._core.params import draw_seed, integer, make_rng, one_of
-from .._core.task import check_labels, check_values
+from .._core.task import check_labels, check_values, predicts_numbers
 from .._core.typing import Array, Data, Matrix
 from ..base import as_source
 
@@ -125,7 +124,7 @@ class DomainDisplay:
         require("matplotlib", "plot")
         rng, source_view = make_rng(random_state), as_source(estimator)
         i, j = (sample_rows(n_rows(rows), max_rows, rng) for rows in (X, X_target))
-        regresses = hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+        regresses = predicts_numbers(estimator)
         if y is not None and (regresses or _is_continuous(np.asarray(from_tensor(y)))):
             y = check_values(y, "y", n_rows(X), "X").reshape(n_rows(X), -1)[i, 0]
         elif y is not None:

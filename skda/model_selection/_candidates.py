@@ -11,10 +11,9 @@ from .._core.encoding import as_numbers, stock_prefix
 from .._core.logistic import logistic
 from .._core.scaling import Standardize
 from .._core.table import TableEncoder
-from .._core.task import Classification, Regression
+from .._core.task import Classification, Regression, predicts_numbers
 from .._core.typing import Data, Matrix
 from ..pipeline import make_pipeline
-from ._scorers import predicts_numbers
 
 BASELINE = "no adaptation"
 

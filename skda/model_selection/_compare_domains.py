@@ -1,6 +1,7 @@
 """Several estimators on every task that a set of labelled domains gives."""
 
 import os
+import pickle
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations, product
@@ -13,7 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._core.domains import Domain
-from .._core.inputs import check_like_source, indexable, n_rows, naming, stack
+from .._core.inputs import check_like_source, from_tensor, indexable, n_rows, naming, stack
 from .._core.params import integer, one_of
 from .._core.routing import fit_any, fit_arguments
 from .._core.task import Regression
@@ -43,6 +44,13 @@ def _check_domains(domains: Any, task: Any) -> dict[Any, Domain]:
                 raise ValueError(
                     f"its rows have shape {ours}, and those of {first_name!r} {theirs}."
                 )
+            y = checked[name].y
+            if task is not Regression and (y.dtype.kind in "biuf") != (
+                first.y.dtype.kind in "biuf"
+            ):
+                raise ValueError(
+                    f"one of its y and that of {first_name!r} is text, and one is numbers."
+                )
     return checked
 
 
@@ -68,8 +76,10 @@ def _seed_names(estimator: Any) -> list[str]:
     return [name for name in names if name.rpartition("__")[2] == "random_state"]
 
 
-def _predict(estimator: Any, source: Domain, X_target: Data, seed: int) -> tuple[Array, float]:
-    """The target's labels never come here."""
+def _predict(
+    key: str, estimator: Any, source: Domain, X_target: Data, seed: int
+) -> tuple[Array, float]:
+    """In a cache, ``key`` stands for the estimator. The target's labels never come here."""
     model = clone(estimator).set_params(**dict.fromkeys(_seed_names(estimator), seed))
     start = time.perf_counter()
     if source.site is not None and fit_arguments(model, ["source_domain"]):
@@ -78,6 +88,30 @@ def _predict(estimator: Any, source: Domain, X_target: Data, seed: int) -> tuple
         fit_any(model, source.X, source.y, X_target)
     seconds = time.perf_counter() - start
     return model.predict(X_target), seconds
+
+
+def _identity(value: Any) -> Any:
+    """What tells an estimator from others. The pickle of a torch module differs each time."""
+    if isinstance(value, list | tuple):
+        return [_identity(item) for item in value]
+    if isinstance(value, type):
+        return value
+    if hasattr(value, "state_dict"):
+        settings = [{k: v for k, v in vars(m).items() if k[0] != "_"} for m in value.modules()]
+        weights = {name: from_tensor(tensor) for name, tensor in value.state_dict().items()}
+        return repr(value), _identity([list(own.items()) for own in settings]), weights
+    if hasattr(value, "get_params"):
+        return type(value), _identity(sorted(value.get_params(deep=False).items()))
+    return from_tensor(value)
+
+
+def _key(name: str, estimator: Any) -> str:
+    try:
+        return str(joblib.hash(_identity(estimator)))
+    except pickle.PicklingError as error:
+        raise ValueError(
+            f"cache needs estimators that can be pickled, and {name!r} cannot, as with a lambda."
+        ) from error
 
 
 def _cell(run: Any, *arguments: Any) -> dict[str, Any]:
@@ -150,8 +184,13 @@ def compare_domains(
     own_seeds = {
         name: list(seeds) if _seed_names(e) else [seeds[0]] for name, e in candidates.items()
     }
-    run = _predict if cache is None else joblib.Memory(os.fspath(cache), verbose=0).cache(_predict)
+    run = (
+        _predict
+        if cache is None
+        else joblib.Memory(os.fspath(cache), verbose=0).cache(_predict, ignore=["estimator"])
+    )
 
+    keys = {name: "" if cache is None else _key(name, e) for name, e in candidates.items()}
     pairs = list(_tasks(checked, tasks))
     cells = [
         (name, source_name, target, seed, source)
@@ -159,7 +198,7 @@ def compare_domains(
         for seed in own_seeds[name]
     ]
     jobs = (
-        delayed(guarded)(_cell, run, candidates[name], source, checked[target].X, seed)
+        delayed(guarded)(_cell, run, keys[name], candidates[name], source, checked[target].X, seed)
         for name, _, target, seed, source in cells
     )
     results = Parallel(n_jobs, return_as="generator")(jobs)

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.domains import Domain, check_weights
 from .._core.inputs import check_like_source, from_tensor, indexable, n_rows, naming, take
 from .._core.numeric.blocks import sample_rows
 from .._core.params import draw_seed, integer, make_rng, one_of
-from .._core.task import Classification, Regression, check_length
+from .._core.task import Classification, Regression, check_length, predicts_numbers
 from .._core.typing import Data
 from ._judges import JUDGES, Case
 
@@ -28,10 +27,6 @@ class Refusal(str):
 
     def __float__(self) -> float:
         raise ValueError(str(self))
-
-
-def predicts_numbers(estimator: Any) -> bool:
-    return hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
 
 
 class TargetScorer:
@@ -54,27 +49,38 @@ class TargetScorer:
 
     def objection(self, estimator: Any, y: Data) -> str | None:
         """Why this scorer cannot judge this estimator, whether it is fitted or not."""
-        if predicts_numbers(estimator):
-            if self.method == "information":
-                return 'method="information" needs a classifier; use "committee" for a regressor.'
-        elif self.labeled is not None:
-            ours = np.unique(from_tensor(y)).tolist()
-            if not set(self.labeled.y.tolist()) & set(ours):
-                return f"y_target_labeled has none of the labels of y, {ours[:5]}."
+        regresses = predicts_numbers(estimator)
+        if regresses and self.method == "information":
+            return 'method="information" needs a classifier; use "committee" for a regressor.'
+        if self.labeled is None:
+            return None
+        try:
+            labels = self._labeled_for(regresses).y
+        except (TypeError, ValueError) as error:
+            return str(error)
+        ours = np.asarray(from_tensor(y))
+        if regresses and labels[0].size != ours[0].size:
+            return f"y_target_labeled has {labels[0].size} column(s), but y has {ours[0].size}."
+        if not regresses and not set(labels.tolist()) & set(classes := np.unique(ours).tolist()):
+            return f"y_target_labeled has none of the labels of y, {classes[:5]}."
         return None
+
+    def _labeled_for(self, regresses: bool) -> Any:
+        """Only the estimator says whether the labels are classes or values."""
+        if (rows := self.labeled) is None:
+            return None
+        check = Regression.check if regresses else Classification.check
+        return Domain(rows.X, check(rows.y, "y_target_labeled", len(rows.y), "X_target_labeled"))
 
     def __call__(self, estimator: Any, X: Data, y: Data, sample_weight: Data = None) -> Any:
         if objection := self.objection(estimator, y):
             return Refusal(objection)
-        n, regresses, labeled = n_rows(X), predicts_numbers(estimator), self.labeled
+        n, regresses = n_rows(X), predicts_numbers(estimator)
+        labeled = self._labeled_for(regresses)
         check = Regression.check if regresses else Classification.check
         held = Domain(indexable(X), check(y, "y", n, "X"), check_weights(sample_weight, n))
         if held.weight is not None:
             held = held.take(np.flatnonzero(held.weight))
-        if labeled is not None:
-            labeled = Domain(
-                labeled.X, check(labeled.y, "y_target_labeled", len(labeled.y), "X_target_labeled")
-            )
         with naming("X_target"):
             predicted = np.asarray(estimator.predict(self.X_target))
         # With labels, a target that is all of one class can show itself.

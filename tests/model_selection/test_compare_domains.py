@@ -1,6 +1,10 @@
+import copy
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import torch
 from distributed import Client
 from pandas.testing import assert_frame_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -112,6 +116,7 @@ def test_the_summary_by_hand():
         ({"domains": DOMAINS | {"d": (Xs, ys[1:])}}, r"domains\['d'\].*89 labels"),
         ({"domains": DOMAINS | {"d": (Xs[:, 1:], ys)}}, r"domains\['d'\].*\(19,\)"),
         ({"estimators": {"a": Spy}}, "is a class"),
+        ({"domains": DOMAINS | {"d": (Xs, ys.astype(str))}}, "is text, and one is numbers"),
         ({"tasks": "all"}, "tasks must be"),
         ({"seeds": []}, "seeds must be"),
     ],
@@ -119,3 +124,21 @@ def test_the_summary_by_hand():
 def test_bad_arguments(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         compare_domains(**{"estimators": MODELS, "domains": DOMAINS} | change)
+
+
+def test_the_cache_knows_a_network_by_its_weights(tmp_path):
+    def seconds(module):
+        models = {"net": skda.DTNClassifier(module=module, max_steps=2)}
+        return compare_domains(models, DOMAINS, tasks="rest", cache=tmp_path)["seconds"].iloc[-1]
+
+    module = torch.nn.Linear(20, 4)
+    assert seconds(module) == seconds(copy.deepcopy(module)) != seconds(torch.nn.Linear(20, 4))
+    with pytest.raises(ValueError, match="'odd' cannot, as with a lambda"):
+        compare_domains({"odd": skda.DTNClassifier(optimizer=lambda: 0)}, DOMAINS, cache=tmp_path)
+
+
+def test_frames_of_integers_and_floats_stack():
+    domains = {
+        k: (pl.DataFrame(X.astype(int) if k == "a" else X), y) for k, (X, y) in DOMAINS.items()
+    }
+    assert compare_domains({}, domains, tasks="rest")["score"].notna().all()

@@ -127,6 +127,7 @@ def test_compare_and_the_plots_take_regressors_and_labels():
         ({"y_target_labeled": [0, 1]}, "y_target_labeled.*2 labels for the 3 rows"),
         ({"y_target_labeled": ["a", None, "b"]}, "y_target_labeled.*missing"),
         ({"X_target_labeled": np.ones((3, 2))}, r"X_target_labeled.*\(2,\)"),
+        ({"y_target_labeled": [0.5, 1, 2]}, "y_target_labeled.*continuous"),
         ({"method": "source"}, 'Only method="committee"'),
         ({"y_target_labeled": list("abc")}, "none of the labels of y"),
     ],

@@ -48,6 +48,9 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch):
     assert repr(model) == repr(clone(model)) and type(model).__name__ in estimator_html_repr(model)
     assert len(output(skda.as_source(model), X)) == len(y)
     assert "Class shares" in str(getattr(model, "report_", "Class shares"))
+    if hasattr(model, "to_torch") and hasattr(model, "adapt"):
+        assert model.to_torch().head.out_features == len(model.classes_)
+        assert np.isfinite(model.adapt(X_target).predict_proba(X_target)).all()
     if isinstance(model, skda.ImageFeatures):
         monkeypatch.chdir(tmp_path)
         save_tiny_model(tmp_path / model.model)

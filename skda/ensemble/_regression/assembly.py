@@ -11,7 +11,7 @@ from ..._core.numeric.blocks import column_moments, dense, spaced_rows
 from ..._core.table import TableEncoder
 from ..._core.typing import Array, Matrix
 from ..._core.voices import ramp
-from .._learners import MAX_REHEARSAL_ROWS
+from .._kit import MAX_REHEARSAL_ROWS
 from .._members import Member
 from .._plain import ALIGNED, AS_IT_IS, PlainVote
 from .._sites import choose_by_sites

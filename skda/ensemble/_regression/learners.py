@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 
 from ..._core.domains import Domain
 from ..._core.typing import Array
-from .._learners import Kit
+from .._kit import Kit
 
 SPECTRAL = "PLS"
 _PRIORS = {

@@ -13,6 +13,7 @@ from .correction import ValueCorrection
 
 #: With labels, the prior on the error's logarithm is trusted only to within this.
 _LOOSE_DOUBT = 0.5
+_SENTINEL = 100
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,14 @@ class ValueLedger(LabelBook):
 
     def with_labels(self, new: Labels) -> "ValueLedger":
         labels = self._joined(replace(new, y=(new.y - self.level) / self.unit))
+        gaps = labels.y - labels.clues.logits[:, 0]
+        gaps = np.abs(gaps - np.median(gaps))
+        if gaps.max() > _SENTINEL * max(1, np.median(gaps)):
+            raise ValueError(
+                f"The label {self.level + self.unit * labels.y[gaps.argmax()]:g} is over "
+                f"{_SENTINEL} deviations of y from what the others say, as a sentinel or a wrong "
+                "unit is. Correct it, or leave its row out."
+            )
         error = np.sqrt(self.source_rmse * self.expected_rmse)
         correction, held_out = ValueCorrection.fit(
             labels.clues, labels.y, self.sample, error, self.knows_mean
