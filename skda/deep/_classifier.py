@@ -125,7 +125,9 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
                 f"X_target has {X.shape[0]} row(s); adapting takes at least two for each class."
             )
         device, seed = prediction_device(self.device), draw_seed(make_rng(self.random_state))
-        settings = resolve_settings(self, self._row_shape_, X.shape[0], self._has_ids)
+        settings = resolve_settings(
+            self, self._row_shape_, X.shape[0], self._has_ids, has_source=False
+        )
         settings = replace(
             settings,
             max_steps=max(2, round(_ADAPT_STEPS * settings.max_steps)),

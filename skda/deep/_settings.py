@@ -62,18 +62,18 @@ def chosen_settings(estimator: Any) -> dict[str, Any]:
 
 
 def resolve_settings(
-    estimator: Any, shape: tuple[int, ...], n_rows: int, has_ids: bool
+    estimator: Any, shape: tuple[int, ...], n_rows: int, has_ids: bool, has_source: bool = True
 ) -> Settings:
     """Fill in what the user left at "auto", for rows of this shape."""
     settings, chosen = _defaults(estimator.module, shape, n_rows), chosen_settings(estimator)
-    free = estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
+    free = has_source and estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
     if is_regressor(estimator):
         # Noise on the inputs flattens a regression, and tanh cannot go on beyond the source.
         settings = replace(
             settings, activation="relu", input_dropout=0, input_noise=0, input_warp=0
         )
     if settings.input_dropout >= _HEAVY_DROPOUT and free:
-        # Under such noise, fewer and larger steps are more accurate, and quicker.
+        # Under such noise, fewer and larger steps are more accurate, and quicker. Not so in adapt.
         settings = replace(
             settings, batch_size=2 * settings.batch_size, max_steps=settings.max_steps // 2
         )
