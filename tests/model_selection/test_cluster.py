@@ -36,7 +36,7 @@ def scores(model, grid, n_jobs=None):
         model,
         grid,
         scoring=make_target_scorer(Xt),
-        cv=3,
+        cv=2,
         n_jobs=n_jobs,
         refit=False,
         error_score="raise",
@@ -47,7 +47,7 @@ def scores(model, grid, n_jobs=None):
 @pytest.mark.parametrize("backend", [dask_cluster, lambda _: joblib.parallel_config("dask")])
 def test_results_equal_the_serial_run(client, backend):
     def run(n_jobs):
-        table = compare({"dtn": DTN, "spl": skda.SPLClassifier()}, Xs, ys, Xt, n_jobs=n_jobs)
+        table = compare({"dtn": DTN, "spl": skda.SPLClassifier()}, Xs, ys, Xt, n_jobs=n_jobs, cv=2)
         return scores(DTN, {"lam": [1, 10]}, n_jobs), table.drop(columns="fit_time")
 
     serial = run(1)

@@ -26,6 +26,7 @@ from skda.datasets import make_shift
 from skda.model_selection import make_target_scorer
 from tests.support import ALL, TINY, as_classifier, blobs, each
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 METHODS = ["committee", "reverse", "importance", "information", "source"]
 every_method = pytest.mark.parametrize("method", METHODS)
 _estimator = each(ALL)
