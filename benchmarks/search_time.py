@@ -4,7 +4,6 @@ import sys
 import time
 
 import numpy as np
-from common import office_caltech
 from sklearn.model_selection import GridSearchCV
 
 import skda
@@ -12,7 +11,7 @@ from skda.model_selection import make_target_scorer
 
 
 def main() -> None:
-    _, X, y, X_target, _ = next(office_caltech())
+    X, y, X_target, _ = skda.datasets.fetch_office_caltech("amazon", "webcam", return_X_y=True)
     folds, rows, weights = int(sys.argv[1]), np.arange(len(y)), [0, 1, 10, 100, 1000]
     search = GridSearchCV(
         skda.make_pipeline(skda.DomainScaler(), skda.DTNClassifier(random_state=0)),

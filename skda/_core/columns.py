@@ -93,7 +93,7 @@ class Dates:
         if not self.lenient:
             _refuse_unread(values, times.isna(), "dates")
         days = (times.tz_localize(None).to_numpy() - np.datetime64("2000")) / np.timedelta64(1, "D")
-        return np.column_stack([days, times.month, times.dayofweek, times.hour])
+        return np.column_stack([days, times.month, times.day_of_week, times.hour])
 
 
 @dataclass(frozen=True)

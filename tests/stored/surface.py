@@ -51,7 +51,7 @@ def public_signatures():
             found[name] = _parameters(value)
         for owner in reversed(getattr(value, "__mro__", ())):
             for method in vars(owner) if owner.__module__.startswith("skda.") else ():
-                is_parameter = method in found[name]
+                is_parameter = method in found[name] and hasattr(value, "get_params")
                 if not (method.startswith(("_", "set_")) or is_parameter):
                     member = getattr(value, method)
                     found[f"{name}.{method}"] = _parameters(member) if callable(member) else {}

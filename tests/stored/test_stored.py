@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from packaging.version import Version
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.utils import estimator_html_repr
 
 import skda
@@ -47,7 +47,8 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch):
     model, (X, y, X_target) = pickle.loads(record["model"]), inputs(record["input"], tmp_path)
     assert repr(model) == repr(clone(model)) and type(model).__name__ in estimator_html_repr(model)
     assert len(output(skda.as_source(model), X)) == len(y)
-    assert "Class shares" in str(getattr(model, "report_", "Class shares"))
+    if hasattr(model, "report_"):
+        assert ("Class shares" if is_classifier(model) else "RMSE") in str(model.report_)
     if hasattr(model, "to_torch") and hasattr(model, "adapt"):
         assert model.to_torch().head.out_features == len(model.classes_)
         assert np.isfinite(model.adapt(X_target).predict_proba(X_target)).all()
