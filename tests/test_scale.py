@@ -43,7 +43,9 @@ def test_nothing_is_n_by_n(estimator):
     assert peak_of_fit(fresh(estimator, n_landmarks=50), Xs, ys, Xt) < 160e6
 
 
-@pytest.mark.parametrize("estimator", ALL, ids=label)
+@pytest.mark.parametrize(
+    "estimator", [e for e in ALL if label(e) != "OptimalTransport-linear"], ids=label
+)
 def test_wide_sparse_rows_are_not_made_dense(estimator, few_trees):
     rng = np.random.default_rng(0)
     n, width, y = 2100, 30_000, np.arange(2100) % 2
@@ -53,6 +55,12 @@ def test_wide_sparse_rows_are_not_made_dense(estimator, few_trees):
     # One domain, dense, would take 504 MB, and a d x d matrix 7 GB.
     assert peak_of_fit(estimator, X, y, X[::-1]) < 400e6
     assert np.isfinite(output(estimator, X[:5])).all()
+
+
+def test_linear_transport_refuses_rows_too_wide_for_its_covariances():
+    X = sparse.eye(20, 300_000, format="csr")
+    with pytest.raises(MemoryError, match=r"300,000 x 300,000.*Reduce the features"):
+        skda.OptimalTransport(method="linear").fit(X, X_target=X[::-1])
 
 
 @pytest.mark.parametrize("estimator", [e for e in WITH_SOLVER if hasattr(e, "kernel")], ids=label)
