@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 from scipy.special import softmax
 from sklearn.metrics.pairwise import euclidean_distances
 
@@ -49,7 +49,8 @@ def _plain_probabilities(X: Array, y: Array, X_target: Array) -> tuple[Array, Ar
     """Calibrated kernel ridge regression: for each source row left out, and for the target."""
     scaler = Standardize.pooling([X, X_target])
     A, B = (np.arcsinh(scaler.transform(rows)) for rows in (X, X_target))
-    inverse = linalg.inv(_kernel(A, A) + _RIDGE * np.eye(len(A)))
+    # SciPy's inverse has threads of its own, which would compete with those of the products.
+    inverse = np.linalg.inv(_kernel(A, A) + _RIDGE * np.eye(len(A)))
     Y = _SHARPNESS * np.eye(y.max() + 1)[y]
     dual = inverse @ Y
     left_out = Y - dual / inverse.diagonal()[:, None]
