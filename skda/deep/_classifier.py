@@ -31,8 +31,8 @@ from ._training import train
 _MAX_READ_ROWS = 2000
 #: The logit of a class that is said to be absent. It is finite, so that training can go on.
 _ABSENT = -100.0
-#: The steps of ``adapt``, as a part of a fit's.
-_ADAPT_STEPS = 0.3
+#: The steps and the rate of ``adapt``, as parts of a fit's. With no source to hold it, it drifts.
+_ADAPT_STEPS, _ADAPT_RATE = 0.3, 0.5
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -131,7 +131,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         settings = replace(
             settings,
             max_steps=max(2, round(_ADAPT_STEPS * settings.max_steps)),
-            lr=self._outlook_.boldness * settings.lr,
+            lr=_ADAPT_RATE * self._outlook_.boldness * settings.lr,
         )
         with own_defaults(device), seeded(seed, device):
             before = softmax(self._logits(X), axis=1)

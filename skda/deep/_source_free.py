@@ -10,6 +10,8 @@ from ._objective import Batch, Outputs, split_evenly
 from ._pseudo_labels import PseudoLabeling
 
 _ROUNDS = 10
+#: The weight of the terms on all rows, beside that of the admitted guesses, which err less.
+_INFORMATION = 0.5
 
 
 class SourceFreeObjective(PseudoLabeling):
@@ -34,5 +36,5 @@ class SourceFreeObjective(PseudoLabeling):
         entropy, mean = -(p * log_p).sum(1).mean(), p.mean(0)
         share_gap = (mean * (mean.clamp_min(1e-12).log() - self.log_shares)).sum()
         guessed = F.nll_loss(log_p, self.labels[batch.rows], ignore_index=-1, reduction="sum")
-        loss = entropy + share_gap + guessed / len(p)
+        loss = _INFORMATION * (entropy + share_gap) + guessed / len(p)
         return {"loss": loss, "entropy": entropy, "share_gap": share_gap}
