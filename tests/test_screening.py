@@ -78,6 +78,15 @@ def test_heavy_tails_and_rare_values_are_not_wild():
     assert is_wild(rng.lognormal(0, 2, (2000, 10))).mean() < 0.02
 
 
+def test_ink_on_a_faint_rim_is_not_wild_but_a_sentinel_is():
+    pictures = np.random.default_rng(0).random((1000, 2, 8, 8))
+    pictures[:, :, 0] /= 1000
+    pictures[:5, :, 0] = 1
+    pictures[:, 1] *= 1e6
+    pictures[7, 0, 3, 3] = -9999
+    assert np.flatnonzero(is_wild(pictures)).tolist() == [7]
+
+
 def test_a_rare_class_of_extreme_rows_is_kept():
     X, y = np.r_[Xs, Xs[:3] + 500], np.r_[ys, [9] * 3]
     assert skda.RLSClassifier().fit(X, y).predict(Xs[3:5] + 500).tolist() == [9, 9]

@@ -67,6 +67,12 @@ def _distances(X: Matrix) -> Array:
     # A column that seldom moves is measured by its typical move, so that rare is not wild.
     typical = np.minimum(n - 1, (n + (gaps == 0).sum(axis=1)) // 2)
     spread = gaps[np.arange(len(gaps)), np.maximum(typical, int(_ORDINARY * (n - 1)))]
+    if X.ndim > 2:
+        # A channel has one unit throughout, so ink on a picture's faint rim is no wild value.
+        channel = np.arange(width)[spaced_rows(width, _MAX_COLUMNS)] // (width // X.shape[1])
+        spread = np.maximum(
+            spread, np.bincount(channel, spread)[channel] / np.bincount(channel)[channel]
+        )
     factor = 1 / np.where(spread > 0, spread, np.inf)
     return map_rows(
         lambda rows: row_norms(np.nan_to_num((flat(rows) - middle) * factor), squared=True),
