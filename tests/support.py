@@ -71,6 +71,13 @@ def label(estimator):
     return "-".join([type(estimator).__name__, *(o for o in options if o not in (None, "auto"))])
 
 
+def brief(estimator):
+    """A network cut to a few steps, for tests that do not look at its accuracy."""
+    return (
+        clone(estimator).set_params(max_steps=5) if hasattr(estimator, "max_steps") else estimator
+    )
+
+
 def each(estimators):
     """Run a test once for each estimator, given as the fixture ``estimator``."""
     return pytest.fixture(params=estimators, ids=label, name="estimator")(

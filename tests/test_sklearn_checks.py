@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skda
-from tests.support import ALL, DEEP, REGRESSORS, SHALLOW, blobs, label
+from tests.support import ALL, DEEP, REGRESSORS, SHALLOW, blobs, brief, label
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skda.NoTargetWarning"),
@@ -63,6 +63,8 @@ def expected_failures(estimator):
 
 #: With no target, every network is the source-only one.
 WITHOUT_TARGET = SHALLOW + DEEP[:1] + REGRESSORS[:4]
+#: The ends of the names of the checks that need a well-trained model.
+SCORED = ("_train", "_classes", "_one_label_sample_weights", "class_weight_classifiers")
 
 
 @parametrize_with_checks(
@@ -70,7 +72,7 @@ WITHOUT_TARGET = SHALLOW + DEEP[:1] + REGRESSORS[:4]
     expected_failed_checks=expected_failures,
 )
 def test_check(estimator, check):
-    check(estimator)
+    check(estimator if check.func.__name__.endswith(SCORED) else brief(estimator))
 
 
 @pytest.mark.parametrize("estimator", DEEP[1:], ids=label)
