@@ -56,9 +56,10 @@ def _distances(X: Matrix) -> Array:
     if sparse.issparse(X) and X.shape[1] > _MAX_COLUMNS // 4:
         return row_norms(X.astype(np.float64), squared=True)
     width = int(np.prod(X.shape[1:]))
+    columns = spaced_rows(width, _MAX_COLUMNS)
 
     def flat(rows: Matrix) -> Array:
-        return dense(rows.reshape(rows.shape[0], width)[:, spaced_rows(width, _MAX_COLUMNS)])
+        return dense(rows.reshape(rows.shape[0], width)[:, columns])
 
     sample = np.sort(flat(_sample(X)).T)
     n = sample.shape[1]
@@ -69,10 +70,9 @@ def _distances(X: Matrix) -> Array:
     spread = gaps[np.arange(len(gaps)), np.maximum(typical, int(_ORDINARY * (n - 1)))]
     if X.ndim > 2:
         # A channel has one unit throughout, so ink on a picture's faint rim is no wild value.
-        channel = np.arange(width)[spaced_rows(width, _MAX_COLUMNS)] // (width // X.shape[1])
-        spread = np.maximum(
-            spread, np.bincount(channel, spread)[channel] / np.bincount(channel)[channel]
-        )
+        channel = np.arange(width)[columns] // (width // X.shape[1])
+        channel_mean = np.bincount(channel, spread)[channel] / np.bincount(channel)[channel]
+        spread = np.maximum(spread, channel_mean)
     factor = 1 / np.where(spread > 0, spread, np.inf)
     return map_rows(
         lambda rows: row_norms(np.nan_to_num((flat(rows) - middle) * factor), squared=True),
