@@ -71,11 +71,10 @@ def label(estimator):
     return "-".join([type(estimator).__name__, *(o for o in options if o not in (None, "auto"))])
 
 
-def brief(estimator):
-    """A network cut to a few steps, for tests that do not look at its accuracy."""
-    return (
-        clone(estimator).set_params(max_steps=5) if hasattr(estimator, "max_steps") else estimator
-    )
+def fresh(estimator, **params):
+    """A copy with those of ``params`` that it has."""
+    known = estimator.get_params()
+    return type(estimator)(**known | {k: v for k, v in params.items() if k in known})
 
 
 def each(estimators):

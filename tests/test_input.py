@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader
 
 import skda
 from tests.memory import peak_of
-from tests.support import ALL, BASELINES, as_classifier, blobs, brief, each, output
+from tests.support import ALL, BASELINES, as_classifier, blobs, each, fresh, output
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 _estimator = each(ALL)
@@ -63,7 +63,7 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_containers_give_the_result_of_a_plain_array(estimator, container, tmp_path):
-    estimator = brief(estimator)
+    estimator = fresh(estimator, max_steps=5)
     if isinstance(estimator, skda.DomainScaler):
         estimator.set_params(with_mean=True)
     source, target = (np.round(15 * X + 120) for X in (Xs, Xt))

@@ -13,14 +13,9 @@ from skda._core.numeric.maps import Scaling
 from skda.datasets import load_shifted_digits, make_shift
 from skda.kernel._graph import neighborhoods
 from tests.memory import peak_of
-from tests.support import ALL, SHALLOW, as_classifier, blobs, label, output
+from tests.support import ALL, SHALLOW, as_classifier, blobs, fresh, label, output
 
 WITH_SOLVER = [e for e in SHALLOW if getattr(e, "solver", None) == "auto"]
-
-
-def fresh(estimator, **params):
-    known = estimator.get_params()
-    return type(estimator)(**known | {k: v for k, v in params.items() if k in known})
 
 
 def peak_of_fit(estimator, Xs, ys, Xt):

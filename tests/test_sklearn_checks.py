@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import skda
-from tests.support import ALL, DEEP, REGRESSORS, SHALLOW, blobs, brief, label
+from tests.support import ALL, DEEP, REGRESSORS, SHALLOW, blobs, fresh, label
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skda.NoTargetWarning"),
@@ -72,7 +72,7 @@ SCORED = ("_train", "_classes", "_one_label_sample_weights", "class_weight_class
     expected_failed_checks=expected_failures,
 )
 def test_check(estimator, check):
-    check(estimator if check.func.__name__.endswith(SCORED) else brief(estimator))
+    check(estimator if check.func.__name__.endswith(SCORED) else fresh(estimator, max_steps=5))
 
 
 @pytest.mark.parametrize("estimator", DEEP[1:], ids=label)
