@@ -1,6 +1,6 @@
 """
-A table, and twenty labels
-==========================
+Semi-supervised adaptation of a table
+=====================================
 
 A model of breast tumours moves to a clinic that sees smaller ones and loses some readings.
 The measurements are those of Wolberg, Street and Mangasarian; the split and the gaps are made here.
@@ -24,7 +24,8 @@ print(model.report_)
 model.report_.plot()
 
 # %%
-# Twenty labels test that estimate. The other labels only score the result.
+# Active learning: the model picks twenty rows to label, which test that estimate.
+# The other labels only score the result.
 rows = model.suggest_labels(Xt, 20)
 rest = np.setdiff1d(np.arange(len(Xt)), rows)
 before = model.score(Xt.iloc[rest], yt.iloc[rest])

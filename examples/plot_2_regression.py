@@ -2,7 +2,7 @@
 A drifting instrument, or another population?
 =============================================
 
-Both move the features. Scaling each domain by itself mends the first and ruins the second.
+Both move the features. Aligning the domains mends the first and ruins the second.
 """
 
 import matplotlib.pyplot as plt

@@ -1,6 +1,6 @@
 """
-Signals from a new sensor, with no source data
-==============================================
+Source-free adaptation to a new sensor
+======================================
 
 Three gestures each make one of three channels loud. A new sensor has other gains.
 """

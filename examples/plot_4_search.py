@@ -2,7 +2,8 @@
 A search with twenty labels
 ===========================
 
-DTN's two weights, judged by twenty labelled target rows that no candidate learns from.
+The two loss weights of a Deep Transfer Network (DTN), judged by twenty labelled target rows
+that no candidate learns from.
 """
 
 import numpy as np

@@ -2,8 +2,9 @@
 Your own method, on many tasks
 ==============================
 
-A deep method is a loss. This one matches the domains' mean features, and runs beside two
-built-in methods on every pair of three domains.
+A deep method is a loss. This one aligns the domains' mean features. It runs beside a Deep
+Transfer Network (DTN) and adaptation-regularised least squares (ARRLS), on every pair of three
+domains.
 """
 
 from torch import Tensor
