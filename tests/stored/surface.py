@@ -15,6 +15,16 @@ FOLDER = Path(__file__).parent
 SIGNATURES = FOLDER / "signatures.json"
 #: Those whose objects a saved model holds.
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "torch", "skorch", "transformers")
+SHAPES = {
+    "wide": (104, 16),
+    "images": (30, 16),
+    "paths": (12, 48),
+    "spectra": (60, 40),
+    "instrument": (80, 40),
+    "far": (120, 6),
+    "sites": (240, 3),
+    "embeddings": (72, 140),
+}
 
 
 def public_objects():
@@ -60,9 +70,7 @@ def public_signatures():
 
 def inputs(kind, scratch):
     """``X, y, X_target`` by formula, since generators may change. Never alter an existing kind."""
-    n, width = {"wide": (104, 16), "images": (30, 16), "paths": (12, 48), "spectra": (60, 40)}.get(
-        kind, (50, 6)
-    )
+    n, width = SHAPES.get(kind, (50, 6))
     i, j = np.arange(n)[:, None], np.arange(width)
     y = np.arange(n) % 3
     X = np.sin(i * i * 0.7 + j * j * 1.3 + i * j) + 3 * (j % 3 == y[:, None])
@@ -74,6 +82,16 @@ def inputs(kind, scratch):
         X["kind"], X["code"] = np.array(["a", "b", None])[y], [f"row{k}" for k in range(n)]
         X["note"] = [f"case {k} is {'big' if k % 3 else 'small'}" for k in range(n)]
         X["seen"] = pd.date_range("2020", periods=n, freq="50h")
+    elif kind == "instrument":
+        X = 0.02 * X + np.sin(i * i * 0.9) * np.cos(j / 5) + (i >= n // 2) * np.sin(j * j)
+        y = 2 * np.sin(i[:, 0] ** 2 * 0.9)
+    elif kind == "far":
+        X[n // 2 :] += 1.5
+    elif kind == "sites":
+        y = np.arange(n) % 2
+        X = 1.5 * np.sin(i * i * 0.7 + j * j * 1.3 + i * j) + (j == 0) * (
+            2 * y[:, None] + i // 40 * 3
+        )
     elif kind == "signals":
         X = X.reshape(n, 2, 3)
     elif kind == "tokens":
@@ -85,3 +103,33 @@ def inputs(kind, scratch):
         for path, pixels in zip(X, pictures, strict=True):
             Image.fromarray(pixels.reshape(4, 4, 3)).save(path)
     return X[: n // 2], y[: n // 2], X[n // 2 :]
+
+
+def fit_arguments(kind):
+    return {"source_domain": np.arange(SHAPES[kind][0] // 2) // 40} if kind == "sites" else {}
+
+
+def behaviour(model, X, y, X_target):
+    """What else a user can get from a saved model, as numbers. It may change the model."""
+    found = {}
+    if hasattr(model, "scorer_"):
+        found["score"] = model.scorer_(model.best_estimator_, X, y)
+        if callable(model.refit):
+            found["refit"] = model.refit(model.cv_results_)
+    if hasattr(model, "report_"):
+        method = "predict_proba" if hasattr(model, "classes_") else "predict"
+        found["source"] = getattr(skda.as_source(model), method)(X)
+        found["suggested"] = model.suggest_labels(X_target, 5)
+        found["updated"] = getattr(model.update(X_target[4:16], y[4:16]), method)(X_target)
+        report = model.report_
+        found["columns"] = report.columns[["shift", "reliance"]]
+        found["members"] = report.members
+        if hasattr(model, "classes_"):
+            found["sets"], found["interval"] = model.predict_set(X_target), report.accuracy_interval
+            found["table"] = report.table
+        else:
+            found["bounds"], found["interval"] = (
+                model.predict_interval(X_target),
+                report.rmse_interval,
+            )
+    return {name: np.asarray(value, dtype=float).tolist() for name, value in found.items()}

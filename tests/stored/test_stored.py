@@ -9,6 +9,7 @@ from importlib.metadata import version
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 from packaging.version import Version
 from sklearn.base import clone, is_classifier
@@ -17,7 +18,7 @@ from sklearn.utils import estimator_html_repr
 import skda
 from skda._core.routing import fit_any
 from tests.pictures import save_tiny_model
-from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, inputs, public_signatures
+from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, behaviour, inputs, public_signatures
 from tests.support import output
 
 MODELS = sorted(FOLDER.rglob("*.pkl"))
@@ -41,6 +42,23 @@ def test_a_stored_model_predicts_as_it_did_also_when_saved_again(record, tmp_pat
     X_target, model = inputs(record["input"], tmp_path)[2], pickle.loads(record["model"])
     for loaded in model, pickle.loads(pickle.dumps(model)):
         assert_allclose(output(loaded, X_target), record["expected"], atol=1e-4)
+
+
+def test_a_stored_model_learns_reports_and_scores_as_it_did(record, tmp_path):
+    model = pickle.loads(pickle.dumps(pickle.loads(record["model"])))
+    if expected := record.get("behaviour"):
+        found = behaviour(model, *inputs(record["input"], tmp_path))
+        for name in expected:
+            assert_allclose(found[name], expected[name], atol=2e-3, err_msg=name)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.rglob("parts.pickle")), ids=lambda p: p.parent.name)
+def test_modules_results_and_reports_open_by_themselves(path):
+    parts, rows = pickle.loads(path.read_bytes()), inputs("dense", None)[2]
+    found = parts["module"](torch.tensor(rows, dtype=torch.float32)).detach()
+    assert_allclose(found[:, 0], parts["expected"], atol=1e-4)
+    assert 0 < parts["test"].pvalue <= 1
+    assert all(f"estimated target {name}" in str(parts[name]) for name in ("accuracy", "RMSE"))
 
 
 def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch):

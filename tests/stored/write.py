@@ -8,12 +8,23 @@ from importlib.metadata import version
 from pathlib import Path
 
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from torch import nn
 
 import skda
 from skda._core.saving import FORMAT
+from skda.model_selection import keep_default, make_target_scorer
 from tests.pictures import save_tiny_model
-from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, inputs, public_signatures
+from tests.stored.surface import (
+    FOLDER,
+    LIBRARIES,
+    SIGNATURES,
+    behaviour,
+    fit_arguments,
+    inputs,
+    public_signatures,
+)
 from tests.support import ALL, REGRESSORS, label, output
 
 
@@ -22,6 +33,11 @@ def models(scratch):
     tiny = {"max_steps": 10, "hidden_layer_sizes": 8, "batch_size": 8, "random_state": 0}
     network = save_tiny_model(scratch / "model")
     steps = skda.DomainScaler(), skda.TCA(), skda.RLSClassifier()
+    _, y, X_target = inputs("dense", scratch)
+    scorer = make_target_scorer(X_target, X_target_labeled=X_target[:6], y_target_labeled=y[:6])
+    fast = {"preset": "fast", "random_state": 0}
+    own = {"linear": LogisticRegression(), "kernel": skda.ARRLSClassifier()}
+    known = {"target_shares": [1, 2, 1], "class_weight": {0: 2, 1: 1, 2: 1}}
     return {
         **{label(estimator): (clone(estimator), "dense") for estimator in ALL + REGRESSORS},
         "Pipeline": (skda.make_pipeline(*steps), "dense"),
@@ -35,6 +51,29 @@ def models(scratch):
             "tokens",
         ),
         "AutoAdaptRegressor-spectra": (skda.AutoAdaptRegressor(random_state=0), "spectra"),
+        "AutoAdaptClassifier-clusters": (skda.AutoAdaptClassifier(estimators=own, **fast), "far"),
+        "AutoAdaptClassifier-embeddings": (skda.AutoAdaptClassifier(**known, **fast), "embeddings"),
+        "AutoAdaptClassifier-own": (
+            skda.AutoAdaptClassifier(preset=None, estimators=own, random_state=0),
+            "dense",
+        ),
+        "AutoAdaptClassifier-sites": (skda.AutoAdaptClassifier(**fast), "sites"),
+        "AutoAdaptRegressor-instrument": (skda.AutoAdaptRegressor(random_state=0), "instrument"),
+        "AutoAdaptRegressor-sites": (
+            skda.AutoAdaptRegressor(target_mean=0.6, random_state=0),
+            "sites",
+        ),
+        "DomainScaler-far": (skda.DomainScaler(), "instrument"),
+        "GridSearchCV": (
+            GridSearchCV(
+                skda.ARRLSClassifier(),
+                {"lam": [0, 10]},
+                scoring=scorer,
+                refit=keep_default({"lam": 10}),
+                cv=2,
+            ),
+            "dense",
+        ),
         "ImageFeatures": (skda.ImageFeatures(str(network), cache=None), "paths"),
         "PretrainedBackbone": (
             skda.DSANClassifier(module=skda.PretrainedBackbone(network, bottleneck=8), **tiny),
@@ -48,7 +87,8 @@ def write_models(scratch):
         path = FOLDER / f"format{FORMAT}" / f"{name}.pkl"
         if not path.exists():
             X, y, X_target = inputs(kind, scratch)
-            model.fit(X, y, *([] if name == "ImageFeatures" else [X_target]))
+            target = {} if name == "ImageFeatures" else {"X_target": X_target}
+            model.fit(X, y, **target, **fit_arguments(kind))
             if hasattr(model, "update"):
                 model.update(X_target[:6], y[:6])
             record = {
@@ -57,8 +97,23 @@ def write_models(scratch):
                 "expected": output(model, X_target).tolist(),
                 "model": pickle.dumps(model),
             }
+            record["behaviour"] = behaviour(model, X, y, X_target)
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(pickle.dumps(record))
+
+
+def write_parts(scratch):
+    """What users get from a model or a function, and may save by itself."""
+    path, (X, y, X_target) = FOLDER / f"format{FORMAT}" / "parts.pickle", inputs("dense", scratch)
+    if not path.exists():
+        network = skda.SourceOnlyRegressor(max_steps=5, hidden_layer_sizes=4, random_state=0)
+        parts = {
+            "module": network.fit(X, y).to_torch(),
+            "test": skda.metrics.mmd_test(X, X_target, random_state=0),
+            "accuracy": skda.AutoAdaptClassifier(random_state=0).fit(X, y, X_target).report_,
+            "RMSE": skda.AutoAdaptRegressor(random_state=0).fit(X, y, X_target).report_,
+        }
+        path.write_bytes(pickle.dumps(parts | {"expected": network.predict(X_target).tolist()}))
 
 
 if __name__ == "__main__":
@@ -70,3 +125,4 @@ if __name__ == "__main__":
     SIGNATURES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_models(Path())
+        write_parts(Path())
