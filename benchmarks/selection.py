@@ -1,13 +1,9 @@
 """How much accuracy does a search lose against the best of its pool, with few labels or none?"""
 
 import argparse
-import os
-import subprocess
-import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -127,27 +123,6 @@ def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]
     return {name: float(np.mean(points)) for name, points in lost.items()}
 
 
-def time_search(earlier: str) -> None:
-    def seconds(checkout: Any, folds: int) -> float:
-        command = [sys.executable, Path(__file__).with_name("search_time.py"), str(folds)]
-        return float(
-            subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(checkout)})
-        )
-
-    here = Path(__file__).parents[1]
-    times = pd.Series(
-        {
-            "earlier, 2 folds": seconds(earlier, 2),
-            "2 folds": seconds(here, 2),
-            "one split": seconds(here, 1),
-        }
-    )
-    show(
-        "A 5 x 5 search on SURF",
-        pd.DataFrame({"seconds": times, "times faster": times.iloc[0] / times}),
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -162,12 +137,7 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="take every n-th task of --data")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--cache", help="a folder that keeps the pools' fits between runs")
-    parser.add_argument(
-        "--timing", metavar="CHECKOUT", help="time a search against an earlier skda"
-    )
     args = parser.parse_args()
-    if args.timing:
-        return time_search(args.timing)
     if args.folds == 1 and args.methods != METHODS[:1]:
         parser.error("methods other than the committee need --folds of 2 or more")
     loaders = {"surf": office_caltech, "reviews": reviews}

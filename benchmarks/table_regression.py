@@ -21,6 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from table_tasks import TableTask, encoded
 
 import skda
+from skda.ensemble._regressor import weights_if
 from skda.model_selection import make_target_scorer
 
 LABELS, DRAWS = (10, 20, 50), 10
@@ -58,12 +59,10 @@ def run_auto(task: TableTask, seed: int) -> Figures:
         )
         for mean in (None, truth.mean())
     )
-    blend, ledger = model._mixture_, model._ledger_
-    pairs = blend.each(blend.encode(task.X_target))
-    as_is = sum(
-        (a.weight + b.weight) * V for (a, V), (b, _) in zip(pairs[::2], pairs[1::2], strict=True)
-    )
-    record("its learners, not aligned", ledger.level + ledger.unit * as_is[:, 0])
+    ensemble, state = model._ensemble_, model._target_
+    outputs = ensemble.member_outputs(ensemble.encoder.encode(task.X_target))
+    as_is = outputs[:, 0] @ weights_if(ensemble.members, aligned=False)
+    record("its learners, not aligned", state.level + state.unit * as_is)
     record("no labels", model.predict(task.X_target), model=model)
     record("mean given", told.predict(task.X_target), model=told)
     record("boosting, mean given", base + truth.mean() - base.mean())

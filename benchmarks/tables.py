@@ -58,20 +58,23 @@ def scores(task: TableTask, P: np.ndarray) -> dict[str, float]:
     }
 
 
+def base_learners(model: skda.AutoAdaptClassifier, task: TableTask, aligned: bool) -> np.ndarray:
+    """The weighted sum of their probabilities, for the target as it is or aligned."""
+    ensemble = model._ensemble_
+    weights = [m.weight * (m.role == "base" and m.aligned == aligned) for m in ensemble.members]
+    return ensemble.member_outputs(ensemble.encoder.encode(task.X_target)) @ weights
+
+
 def other_settings(model: skda.AutoAdaptClassifier, task: TableTask) -> dict[Any, np.ndarray]:
     """The fitted members' probabilities, put together under each of ``SETTINGS``."""
-    mixture, found = model._mixture_, {}
-    opinions = list(mixture.each(mixture.encode(task.X_target)))
-    as_is, aligned = (
-        sum(member.weight * P for member, P in opinions if member.method == method)
-        for method in ("as it is", "aligned")
-    )
+    as_is, aligned = (base_learners(model, task, aligned) for aligned in (False, True))
+    found = {}
     own = aligned[0].sum()
     as_is, aligned = as_is / (1 - own), aligned / own
     moved = 2 * np.log(as_is.mean(axis=0) / model.report_.source_shares)
     for part, most in SETTINGS:
         weight = part if task.sites is None else own
-        logits = mixture.sharpness * np.log((1 - weight) * as_is + weight * aligned + 1e-30)
+        logits = model._ensemble_.scale * np.log((1 - weight) * as_is + weight * aligned + 1e-30)
         found[part, most] = softmax(
             logits + (moved - moved.mean()).clip(-most / 2, most / 2), axis=1
         )
@@ -86,8 +89,7 @@ def run(task: TableTask, seed: int) -> list[dict[str, Any]]:
         name: member.predict_proba(rows) for name, member in baseline[1].named_estimators_.items()
     }
     settings = other_settings(model, task)
-    opinions = model._mixture_.each(model._mixture_.encode(task.X_target))
-    unadapted = sum(member.weight * P for member, P in opinions if member.method == "as it is")
+    unadapted = base_learners(model, task, aligned=False)
     each |= {
         "plain": baseline.predict_proba(task.X_target),
         "auto's learners, not adapted": unadapted / unadapted.sum(axis=1, keepdims=True),

@@ -3,8 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import datasets, image
-from ._core.saving import register_old_paths as _register_old_paths
+from . import _migrations, datasets, image
 from .base import NoTargetWarning, as_source
 from .ensemble import AutoAdaptClassifier, AutoAdaptRegressor
 from .image import load_image_folder
@@ -40,7 +39,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-_register_old_paths()
+_migrations.register_moved_paths()
 
 __all__ = [
     "CORAL",

@@ -1,22 +1,22 @@
 """The contract that every skda estimator keeps."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._core.domains import Domain, Domains, check_sites, check_weights
-from ._core.inputs import check_like_source, check_rows, check_same_width, column_names
+from ._core.domains import Domain, Domains, check_source_domain, check_weights
+from ._core.estimators import source_view, with_source_parts
+from ._core.outliers import screen, warn_of_outlying_values
 from ._core.routing import SOURCE_ARGUMENTS
-from ._core.saving import Versioned
-from ._core.screening import screen, warn_of_wild_values
-from ._core.source_view import source_view, with_source_parts
+from ._core.saving import Saved
 from ._core.task import Regression, Task, task_type
 from ._core.typing import Data, Matrix
+from ._core.validation import check_like_source, check_rows, check_same_width, column_names, warn
 
 __all__ = ["BaseAdapter", "Domain", "Domains", "NoTargetWarning", "as_source"]
 
@@ -55,7 +55,7 @@ def as_source(fitted: _Estimator) -> _Estimator:
     return cast(_Estimator, source_view(fitted))
 
 
-class BaseAdapter(Versioned):
+class BaseAdapter(Saved, BaseEstimator):
     """The base class of an estimator that is fitted on a source and a target.
 
     It knows no task: put ``ClassifierMixin``, ``RegressorMixin`` or ``TransformerMixin`` before
@@ -81,6 +81,15 @@ class BaseAdapter(Versioned):
     #: False for baselines, which accept a target but do not miss it.
     _adapts: ClassVar[bool] = True
     _needs_like_columns = True
+    #: False in a copy that is fitted on rows which another estimator has screened for outliers.
+    _screens = True
+    _had_outliers_ = False
+
+    def __sklearn_clone__(self) -> Self:
+        copy = super().__sklearn_clone__()
+        if not self._screens:
+            copy._screens = False
+        return copy
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -88,7 +97,7 @@ class BaseAdapter(Versioned):
         return tags
 
     def get_metadata_routing(self) -> Any:
-        """As scikit-learn's, but weights and sites are requested wherever they can be taken."""
+        """As scikit-learn's, but weights and source domains are requested where they are taken."""
         routing = super().get_metadata_routing()
         for method in (routing.fit, routing.score) if isinstance(routing, MetadataRequest) else ():
             for name in SOURCE_ARGUMENTS:
@@ -118,7 +127,7 @@ class BaseAdapter(Versioned):
         """Check the arguments of ``fit``, and return them as ``Domains``.
 
         It sets ``n_features_in_``, ``feature_names_in_`` and a classifier's ``classes_``, and
-        warns if there is no target. Rows of weight zero and wild rows are left out.
+        warns if there is no target. Rows of weight zero and outliers are left out.
         """
         rows = self._check_rows(X, "X")
         names = column_names(X)
@@ -135,11 +144,10 @@ class BaseAdapter(Versioned):
             source, None if X_target is None else Domain(target_rows(X_target, "X_target"))
         )
         if X_target is None and self._adapts:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} got no X_target, so it does not adapt. "
                 "Call fit(X, y, X_target=...).",
                 NoTargetWarning,
-                stacklevel=4,
             )
         if (X_target_labeled is None) != (y_target_labeled is None):
             raise ValueError("X_target_labeled and y_target_labeled must be given together.")
@@ -174,22 +182,26 @@ class BaseAdapter(Versioned):
         return getattr(self, "class_weight", None)
 
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
+        if not self._screens:
+            return data
         kept = screen(data, groups, names, self._needs_like_columns)
-        self._source_was_wild_ = len(kept.source) < len(data.source)
+        self._had_outliers_ = len(kept.source) < len(data.source)
         return kept
 
     def _check_source(
         self, X: Matrix, y: Data, sample_weight: Data, source_domain: Data
     ) -> tuple[Domain, Task | None]:
-        n, kind = X.shape[0], task_type(self)
+        n, kind = X.shape[0], task_type(self) if get_tags(self).target_tags.required else None
         y = None if kind is None else kind.check(y, "y", n, "X")
-        source = Domain(X, y, check_weights(sample_weight, n), check_sites(source_domain, n))
+        source = Domain(
+            X, y, check_weights(sample_weight, n), check_source_domain(source_domain, n)
+        )
         if source.weight is not None and not source.weight.all():
             source = source.take(np.flatnonzero(source.weight))
         if kind is None or source.y is None:
             return source, None
-        if issubclass(kind, Regression):
-            warn_of_wild_values(source)
+        if self._screens and issubclass(kind, Regression):
+            warn_of_outlying_values(source)
         task = kind.of(source.y)
         self.__dict__.update(task.attributes)
         return replace(source, y=task.encode(source.y, "y")), task

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from skda.ensemble import _learners
-from skda.ensemble._regression import learners
+from skda.ensemble import _defaults
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,7 +22,5 @@ def real_data():
 @pytest.fixture
 def few_trees(monkeypatch):
     """The ensemble's learners with a tenth of their trees, as ``TINY`` shortens the networks."""
-    for constant in "_TREES", "_ROUNDS", "_DEEP_ROUNDS":
-        monkeypatch.setattr(_learners, constant, getattr(_learners, constant) // 10)
-    monkeypatch.setattr(learners, "_TREES", 6)
-    monkeypatch.setattr(learners, "_ROUNDS", 10)
+    for name in "N_TREES", "BOOSTING_ROUNDS", "DEEP_BOOSTING_ROUNDS", "REGRESSION_ROUNDS":
+        monkeypatch.setattr(_defaults, name, getattr(_defaults, name) // 10)

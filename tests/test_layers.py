@@ -1,6 +1,7 @@
 """Imports point one way."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -11,6 +12,7 @@ ROOT = Path(skda.__file__).parent
 LAYERS = [
     "__main__",
     "__init__",
+    "_migrations",
     "inspection",
     "model_selection",
     "ensemble",
@@ -57,9 +59,32 @@ def test_imports_point_down():
 
 def test_only_the_core_is_imported_privately_across_subpackages():
     crossing = [(layer, name) for layer, name in INNER if name[0] not in (layer, "_core")]
+    # What was saved is private state, of any subpackage.
+    crossing = [(layer, name) for layer, name in crossing if "_migrations" not in (layer, name[0])]
     assert [pair for pair in crossing if any(part[0] == "_" for part in pair[1])] == []
 
 
 def test_only_the_networks_import_torch():
     users = {file for file, name in imports() if name[0] in ("torch", "skorch")}
     assert {file for file in users if file[0] not in ("deep", "image")} == {("_core", "hardware")}
+
+
+def live_source():
+    paths = [path for path in ROOT.rglob("*.py") if path.parent.name != "_migrations"]
+    return {path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in paths}
+
+
+def files_with(pattern):
+    return {name for name, text in live_source().items() if re.search(pattern, text)}
+
+
+def test_only_the_migrations_know_an_old_format():
+    assert files_with(r"(?i)formats? [1-9]|earlier release|_upgrade\b") == set()
+    assert files_with(r"\bFORMAT\b") == {"_core/saving.py"}
+    # The net only turns off skorch's own way of pickling.
+    assert files_with("__setstate__") == {"_core/saving.py", "deep/_net.py"}
+
+
+def test_no_hidden_state():
+    assert files_with(r"threading\.local|ContextVar|lru_cache|\bglobal \w+\n") == set()
+    assert files_with(r"stacklevel|warnings\.warn\(") == {"_core/validation.py"}

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import skda
-from skda._core.screening import is_wild
+from skda._core.outliers import is_outlier
 from skda.datasets import load_shifted_digits, make_shift
 from skda.metrics import mmd, proxy_a_distance
 from skda.model_selection import make_target_scorer
@@ -68,14 +68,14 @@ def test_just_the_wild_rows_are_found_in_any_units(seed, width, is_sparse):
     X, wild = rng.standard_normal((1000, width)), rng.permutation(1000) < 10
     X[wild, rng.integers(width)] = 1e4
     X = (X + 50 * rng.random(width)) * 10.0 ** rng.integers(-6, 6, width)
-    assert np.array_equal(is_wild(sparse.csr_matrix(X) if is_sparse else X), wild)
+    assert np.array_equal(is_outlier(sparse.csr_matrix(X) if is_sparse else X), wild)
 
 
 def test_heavy_tails_and_rare_values_are_not_wild():
     rng = np.random.default_rng(0)
-    assert not is_wild(rng.poisson(rng.lognormal(-2, 1, (2000, 200)))).any()
-    assert not is_wild(np.c_[rng.standard_normal(2000), rng.random((2000, 20)) < 0.003]).any()
-    assert is_wild(rng.lognormal(0, 2, (2000, 10))).mean() < 0.02
+    assert not is_outlier(rng.poisson(rng.lognormal(-2, 1, (2000, 200)))).any()
+    assert not is_outlier(np.c_[rng.standard_normal(2000), rng.random((2000, 20)) < 0.003]).any()
+    assert is_outlier(rng.lognormal(0, 2, (2000, 10))).mean() < 0.02
 
 
 def test_ink_on_a_faint_rim_is_not_wild_but_a_sentinel_is():
@@ -84,7 +84,7 @@ def test_ink_on_a_faint_rim_is_not_wild_but_a_sentinel_is():
     pictures[:5, :, 0] = 1
     pictures[:, 1] *= 1e6
     pictures[7, 0, 3, 3] = -9999
-    assert np.flatnonzero(is_wild(pictures)).tolist() == [7]
+    assert np.flatnonzero(is_outlier(pictures)).tolist() == [7]
 
 
 def test_a_rare_class_of_extreme_rows_is_kept():

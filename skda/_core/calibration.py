@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import optimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from .typing import Array
 
@@ -37,3 +37,15 @@ def centered_logits(P: Array) -> Array:
     """Logits that evidence can overturn: the classes share a 1% chance that ``P`` is wrong."""
     logits = np.log(P + 0.01 / P.shape[-1])
     return logits - logits.mean(axis=-1, keepdims=True)
+
+
+def match_confidence(logits: Array, confidence: float) -> float:
+    """The factor, at most 1, that lowers the mean top probability to ``confidence``."""
+
+    def excess(factor: float) -> float:
+        return softmax(factor * logits, axis=1).max(axis=1).mean() - confidence
+
+    least = 0.02
+    if excess(1) <= 0:
+        return 1.0
+    return least if excess(least) >= 0 else optimize.brentq(excess, least, 1)

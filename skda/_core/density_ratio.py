@@ -1,4 +1,4 @@
-"""How much likelier each source row is under the target's distribution."""
+"""Telling the domains apart, and the density ratio that follows from it."""
 
 from typing import Any
 
@@ -9,10 +9,25 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from .domain_classifier import balanced_domains, default_domain_classifier
-from .numeric.blocks import dense, draw_by_weight, map_rows, sample_rows, stored_width
+from .estimators import logistic
+from .numeric.blocks import dense, draw_by_weight, map_rows, sample_rows, stack_rows, stored_width
 from .scaling import Standardize
 from .typing import Array, Matrix
+
+
+def balanced_domains(
+    X: Matrix, X_target: Matrix, limit: int, rng: np.random.Generator
+) -> tuple[Matrix, Array]:
+    """Equally many rows of each domain, and labels that are 1 for the target's."""
+    n = min(X.shape[0], X_target.shape[0], limit)
+    rows = stack_rows([part[sample_rows(part.shape[0], n, rng)] for part in (X, X_target)])
+    return rows.astype(np.float64), np.repeat([0, 1], n)
+
+
+def default_domain_classifier(rows: Matrix) -> Any:
+    """Logistic regression, with a penalty that grows with the width to keep it calibrated."""
+    return logistic(C=min(1.0, 10 / rows.shape[1]))
+
 
 _MAX_ROWS = 10_000
 _MAX_WIDTH_FOR_SQUARES = 100

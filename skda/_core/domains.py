@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .inputs import from_tensor, naming, take
 from .numeric.blocks import sample_rows
+from .saving import Saved
 from .task import check_length
 from .typing import Array, Data, Matrix
+from .validation import from_tensor, naming, take
 
 
 @dataclass(frozen=True)
-class Domain:
+class Domain(Saved):
     """Validated rows from one place.
 
     Attributes
@@ -135,8 +136,8 @@ def check_weights(sample_weight: Data, n_rows: int) -> Array | None:
     return weight
 
 
-def check_sites(source_domain: Data, n_rows: int) -> Array | None:
-    """Each row's site as a number from 0."""
+def check_source_domain(source_domain: Data, n_rows: int) -> Array | None:
+    """Each row's source domain as a number from 0."""
     if source_domain is None:
         return None
     import pandas as pd
@@ -146,10 +147,10 @@ def check_sites(source_domain: Data, n_rows: int) -> Array | None:
         names = names[:, 0] if names.shape[1:] == (1,) else names
         if names.ndim != 1:
             raise ValueError(
-                f"it must name each row's site, as frame[column] does; got shape {names.shape}."
+                f"it must name each row's domain, as frame[column] does; got shape {names.shape}."
             )
-        check_length(names, "sites", n_rows, "X")
+        check_length(names, "domains", n_rows, "X")
         sites = pd.factorize(names)[0]
         if sites.min() < 0:
-            raise ValueError(f"the site of row {sites.argmin()} is missing. Give it a name.")
+            raise ValueError(f"the domain of row {sites.argmin()} is missing. Give it a name.")
     return sites

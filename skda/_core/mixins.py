@@ -2,15 +2,22 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, cast
 
+import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
+from .domains import Domain, Domains
+from .estimators import changed, source_view
+from .numeric.blocks import column_moments, dense, spaced_rows
+from .outliers import inliers, winsorize
 from .params import check_params
-from .screening import drawn_in
-from .source_view import source_view
-from .typing import Data
+from .saving import Saved
+from .scaling import Standardize
+from .typing import Array, Data, Matrix
+from .validation import check_rows, warn
 
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
@@ -38,6 +45,8 @@ def atomic_fit(fit: _Fit) -> _Fit:
 class AdapterTransformerMixin(TransformerMixin):
     """``fit_transform`` returns source rows, while ``transform`` takes target rows."""
 
+    _had_outliers_: bool
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -46,7 +55,108 @@ class AdapterTransformerMixin(TransformerMixin):
     def fit_transform(self, X: Data, y: Data = None, X_target: Data = None, **params: Any) -> Data:
         """Fit as ``fit`` does, and return the transformed source rows.
 
-        Wild rows are drawn in to the range of the others, for the sake of the next step's fit.
+        Outliers are clipped to the range of the others, for the sake of the next step's fit.
         """
         rows = source_view(self.fit(X, y, X_target=X_target, **params)).transform(X)
-        return drawn_in(rows, y) if getattr(self, "_source_was_wild_", False) else rows
+        return winsorize(rows, y) if self._had_outliers_ else rows
+
+
+MISTAKEN_ROWS = (
+    "These rows look like source rows, but the model maps them as target rows, so this score "
+    "misleads. In a search, pass scoring=skda.model_selection.make_target_scorer(X_target); "
+    "otherwise score skda.as_source(model)."
+)
+_MAX_ROWS, _MAX_COLUMNS = 100, 1000
+_MIN_ROWS, _SURE = 10, 0.95
+
+
+@dataclass(frozen=True)
+class DomainClassifier(Saved):
+    """A ridge classifier of the domains. In spectra it sees a gap that no one column shows."""
+
+    scaler: Standardize
+    coef: Array
+
+    @staticmethod
+    def _sample(X: Matrix) -> Array:
+        return dense(
+            X[spaced_rows(X.shape[0], _MAX_ROWS)][:, spaced_rows(X.shape[1], _MAX_COLUMNS)]
+        )
+
+    @classmethod
+    def fit(cls, X: Matrix, X_target: Matrix) -> Self | None:
+        """None unless it is right about nearly every row that it is fitted without."""
+        parts = [cls._sample(rows) for rows in (X, X_target)]
+        n = min(map(len, parts))
+        if n < _MIN_ROWS:
+            return None
+        rows, side = np.vstack([part[:n] for part in parts]), np.repeat([1.0, -1.0], n)
+        scaler = Standardize.pooling([rows])
+        Z = scaler.transform(rows)
+        # The constant term keeps a row's own side out of its prediction, which centring let in.
+        inverse = np.linalg.inv(1 + Z @ Z.T / Z.shape[1] + 0.01 * np.eye(2 * n))
+        dual = inverse @ side
+        is_right = side * (side - dual / inverse.diagonal()) > 0
+        return cls(scaler, Z.T @ dual) if is_right.mean() >= _SURE else None
+
+    def says_source(self, X: Matrix) -> bool:
+        votes = self.scaler.transform(self._sample(X)) @ self.coef > 0
+        return bool(votes.sum() > 1 and votes.mean() > 0.7)
+
+
+class TwoMapsMixin:
+    """An estimator with one map for each domain. ``as_source`` selects the source's."""
+
+    source_mean_: Array
+    target_mean_: Array
+    _source_variance_: Array
+    _target_variance_: Array
+
+    #: Columns on other scales are what these estimators are for.
+    _needs_like_columns = False
+
+    def as_source(self) -> Self:
+        """A view that takes source rows."""
+        return changed(self, _maps_source_=True)
+
+    @property
+    def _maps_source(self) -> bool:
+        return vars(self).get("_maps_source_", False)
+
+    def _measurable_target(self, data: Domains) -> Domain:
+        """One row would be its own mean, and so be moved to the middle of the source."""
+        return data.source if data.target is None or len(data.target) == 1 else data.target
+
+    def _fit_moments(self, data: Domains) -> None:
+        self.source_mean_, self._source_variance_ = column_moments([data.X], data.source.weight)
+        target = self._measurable_target(data)
+        if data.target is not None and target is not data.target:
+            warn("X_target has one row, too few to measure, so it is not adapted to.")
+        self.target_mean_, self._target_variance_ = column_moments([target.X], target.weight)
+        self._domain_classifier_ = (
+            None if target is data.source else DomainClassifier.fit(data.X, target.X)
+        )
+
+    def _mistakes_source_rows(self, X: Data) -> bool:
+        """Whether ``X`` would be mapped as target rows when it is clearly source rows."""
+        X = inliers(check_rows(X, "X"))
+        mean, variance = column_moments([X])
+        pooled = self._source_variance_ + self._target_variance_
+        weight = 1 / np.where(pooled > 0, pooled, np.inf)
+        to_source, to_target = (
+            np.mean(weight * ((mean - m) ** 2 + (np.sqrt(variance) - np.sqrt(v)) ** 2))
+            for m, v in [
+                (self.source_mean_, self._source_variance_),
+                (self.target_mean_, self._target_variance_),
+            ]
+        )
+        # Sampling alone moves both distances by about 1 / rows.
+        nearer = bool(to_target > 2 * to_source + 4 / X.shape[0])
+        classifier = self._domain_classifier_
+        return not self._maps_source and (
+            nearer or (classifier is not None and classifier.says_source(X))
+        )
+
+
+class TwoSidedMixin(TwoMapsMixin, AdapterTransformerMixin):
+    """A transformer with one map for each domain."""

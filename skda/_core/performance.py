@@ -21,12 +21,12 @@ from .typing import Array
 METRICS = ("accuracy", "balanced_accuracy", "precision", "recall")
 
 #: Labels are there to catch the tasks that the prior does not fit, so the interval trusts it less.
-_WARINESS = 1.9
+_WIDENING = 1.9
 _N_DRAWS = 400
 _MAX_ENTRIES = 10**5
 
 
-class Judged(NamedTuple):
+class Predictions(NamedTuple):
     """Rows with their probabilities and predicted codes; any labels took no part in those."""
 
     P: Array
@@ -35,14 +35,14 @@ class Judged(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Doubt:
+class MiscalibrationPrior:
     """The prior deviations of the faults, in log-odds."""
 
     offsets: float
-    sharpness: float
-    rightness: float
-    #: The prior mean of ``rightness``.
-    modesty: float = 0.0
+    scale: float
+    hit_rate: float
+    #: The prior mean of ``hit_rate``.
+    underconfidence: float = 0.0
 
 
 class Estimate(NamedTuple):
@@ -53,45 +53,45 @@ class Estimate(NamedTuple):
     high: float
 
 
-def _logits(rows: Judged, doubt: Doubt, faults: Array) -> Array:
+def _logits(rows: Predictions, prior: MiscalibrationPrior, faults: Array) -> Array:
     """For each row of ``faults``, which are in units of their deviations."""
     own = centered_logits(rows.P)
     chosen = np.eye(own.shape[1])[rows.predicted]
-    sharpness, rightness, offsets = faults[:, :1, None], faults[:, 1:2, None], faults[:, None, 2:]
+    scale, hit_rate, offsets = faults[:, :1, None], faults[:, 1:2, None], faults[:, None, 2:]
     return (
-        own * (1 + doubt.sharpness * sharpness)
-        + (doubt.modesty + doubt.rightness * rightness) * chosen
-        + doubt.offsets * offsets
+        own * (1 + prior.scale * scale)
+        + (prior.underconfidence + prior.hit_rate * hit_rate) * chosen
+        + prior.offsets * offsets
     )
 
 
-def _posterior(labeled: Judged, doubt: Doubt) -> tuple[Array, Array]:
+def _posterior(labeled: Predictions, prior: MiscalibrationPrior) -> tuple[Array, Array]:
     """The mode and the precision of the faults, by Laplace's approximation."""
     own = centered_logits(labeled.P)
     n_classes = own.shape[1]
     # The logits' derivatives by the first two faults; those by the offsets are a constant.
     slopes = np.stack(
-        [doubt.sharpness * own, doubt.rightness * np.eye(n_classes)[labeled.predicted]], axis=2
+        [prior.scale * own, prior.hit_rate * np.eye(n_classes)[labeled.predicted]], axis=2
     )
     Y = np.eye(n_classes)[labeled.y]
 
     def loss(faults: Array) -> tuple[float, Array]:
-        log_p = log_softmax(_logits(labeled, doubt, faults[None])[0], axis=1)
+        log_p = log_softmax(_logits(labeled, prior, faults[None])[0], axis=1)
         residual = np.exp(log_p) - Y
         gradient = np.r_[
-            np.einsum("ic,ick->k", residual, slopes), doubt.offsets * residual.sum(axis=0)
+            np.einsum("ic,ick->k", residual, slopes), prior.offsets * residual.sum(axis=0)
         ]
         return faults @ faults / 2 - np.sum(Y * log_p), faults + gradient
 
     mode = optimize.minimize(loss, np.zeros(2 + n_classes), jac=True, method="L-BFGS-B").x
-    Q = softmax(_logits(labeled, doubt, mode[None])[0], axis=1)
+    Q = softmax(_logits(labeled, prior, mode[None])[0], axis=1)
     weighted = Q[..., None] * slopes
-    means = np.hstack([weighted.sum(axis=1), doubt.offsets * Q])
-    cross = doubt.offsets * weighted.sum(axis=0)
+    means = np.hstack([weighted.sum(axis=1), prior.offsets * Q])
+    cross = prior.offsets * weighted.sum(axis=0)
     second = np.block(
         [
             [np.einsum("ick,icl->kl", weighted, slopes), cross.T],
-            [cross, np.diag(doubt.offsets**2 * Q.sum(axis=0))],
+            [cross, np.diag(prior.offsets**2 * Q.sum(axis=0))],
         ]
     )
     return mode, np.eye(len(mode)) + second - means.T @ means
@@ -110,7 +110,7 @@ def _metric(name: str, hits: Array, actual: Array, predicted: Array) -> tuple[Ar
     return hits[:, -1] / np.maximum(base, 1e-12), base
 
 
-def _representatives(rows: Judged) -> tuple[Judged, Array]:
+def _representatives(rows: Predictions) -> tuple[Predictions, Array]:
     """Rows spread over each predicted class's confidences, and the part that each stands for."""
     n, n_classes = rows.P.shape
     limit = max(8, _MAX_ENTRIES // (_N_DRAWS * n_classes**2))
@@ -123,11 +123,15 @@ def _representatives(rows: Judged) -> tuple[Judged, Array]:
         )
         parts.append(np.full(size, len(own) / size / n))
     chosen = np.concatenate(index)
-    return Judged(rows.P[chosen], rows.predicted[chosen]), np.concatenate(parts)
+    return Predictions(rows.P[chosen], rows.predicted[chosen]), np.concatenate(parts)
 
 
 def _draws(
-    target: Judged, n_target: int, doubt: Doubt, labeled: Judged | None, metric: str
+    target: Predictions,
+    n_target: int,
+    prior: MiscalibrationPrior,
+    labeled: Predictions | None,
+    metric: str,
 ) -> Array:
     """Values that the metric may have."""
     rng, n_classes = np.random.default_rng(0), target.P.shape[1]
@@ -135,13 +139,13 @@ def _draws(
     faults = np.vstack([faults, -faults]) / faults.std(axis=0)
     luck, faults = faults[:, 0], faults[:, 1:]
     if labeled is not None:
-        mode, precision = _posterior(labeled, doubt)
+        mode, precision = _posterior(labeled, prior)
         faults = mode + faults @ np.linalg.inv(np.linalg.cholesky(precision))
     rows, parts = _representatives(target)
     chosen = parts[:, None] * np.eye(n_classes)[rows.predicted]
     hits, actual = np.empty((2, _N_DRAWS, n_classes))
     for block in row_blocks(_N_DRAWS, rows.P.size):
-        Q = softmax(_logits(rows, doubt, faults[block]), axis=2)
+        Q = softmax(_logits(rows, prior, faults[block]), axis=2)
         hits[block], actual[block] = np.einsum("dic,ic->dc", Q, chosen), parts @ Q
     values, base = _metric(metric, hits, actual, chosen.sum(axis=0))
     # The target's own rows are a sample too.
@@ -150,17 +154,17 @@ def _draws(
 
 
 def estimate_performance(
-    target: Judged,
+    target: Predictions,
     n_target: int,
-    doubt: Doubt,
-    labeled: Judged | None = None,
+    prior: MiscalibrationPrior,
+    labeled: Predictions | None = None,
     metric: str = "accuracy",
 ) -> Estimate:
     """The metric on a target of ``n_target`` rows, of which ``target`` is a sample."""
-    values = _draws(target, n_target, doubt, labeled, metric)
+    values = _draws(target, n_target, prior, labeled, metric)
     estimate = float(np.median(values))
     if labeled is not None:
-        wary = replace(doubt, rightness=_WARINESS * doubt.rightness)
-        values = _draws(target, n_target, wary, labeled, metric)
+        wider = replace(prior, hit_rate=_WIDENING * prior.hit_rate)
+        values = _draws(target, n_target, wider, labeled, metric)
     low, high = np.quantile(values, [0.05, 0.95]).tolist()
     return Estimate(estimate, min(low, estimate), max(high, estimate))

@@ -1,39 +1,43 @@
-"""The format of saved models, and reading those of earlier releases."""
+"""How skda's objects are pickled: by a name that survives a move, and with a format stamp."""
 
 import importlib
-import inspect
-import sys
-from types import ModuleType
 from typing import Any
 
-from sklearn.base import BaseEstimator
-
-#: Raise it in a release that changes an estimator's state or parameters. Format 1 has no stamp.
-FORMAT = 3
+#: Raise it in a release that changes any saved state, and add a step to ``skda._migrations``.
+FORMAT = 4
 _STAMP = "_skda_format"
-
-#: Modules that saved models name, and where their classes are now.
-_MOVED = {
-    "skda._numeric": "skda._core.numeric",
-    "skda._numeric.maps": "skda._core.numeric.maps",
-    "skda.preprocessing._standardize": "skda._core.scaling",
-    "skda.preprocessing._views": "skda._core.views",
-}
+_CLASSES: dict[str, type] = {}
 
 
-def register_old_paths() -> None:
-    """Let pickle find the classes that have moved."""
-    for old, new in _MOVED.items():
-        alias = sys.modules[old] = ModuleType(old)
-        public = vars(importlib.import_module(new)).items()
-        vars(alias).update({name: value for name, value in public if not name.startswith("_")})
+def restore(subpackage: str, name: str) -> Any:
+    """An empty instance of a saved class. Pickles name this function, so it must not move."""
+    importlib.import_module(f"skda.{subpackage}")
+    if name not in _CLASSES:
+        raise ValueError(f"This model holds a {name} of a later release of skda. Upgrade skda.")
+    return object.__new__(_CLASSES[name])
 
 
-class Versioned(BaseEstimator):
-    """An estimator that stamps its pickles, and brings earlier ones up to date."""
+def migrate(value: Any, saved: int = 1) -> None:
+    """Bring ``value``, of format ``saved`` or later, up to date in place."""
+    importlib.import_module("skda._migrations").migrate(value, saved)
+
+
+class Saved:
+    """A base of every class that a pickle may hold. Its name must be unique within skda."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("skda."):
+            _CLASSES[cls.__name__] = cls
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        cls = type(self)
+        if _CLASSES.get(cls.__name__) is not cls:
+            return super().__reduce_ex__(protocol)
+        return restore, (cls.__module__.split(".")[1], cls.__name__), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), _STAMP: FORMAT}
+        return {**(super().__getstate__() or {}), _STAMP: FORMAT}  # type: ignore[dict-item]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
@@ -43,17 +47,6 @@ class Versioned(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {saved} by a later release of "
                 f"skda, and this one reads up to format {FORMAT}. Upgrade skda."
             )
-        super().__setstate__(state)
+        getattr(super(), "__setstate__", vars(self).update)(state)
         if saved < FORMAT:
-            self._add_new_parameters()
-            self._upgrade(saved)
-
-    def _add_new_parameters(self) -> None:
-        for cls in type(self).__mro__:
-            if cls.__module__.startswith("skda.") and "__init__" in vars(cls):
-                for name, parameter in inspect.signature(cls).parameters.items():
-                    if parameter.default is not parameter.empty:
-                        self.__dict__.setdefault(name, parameter.default)
-
-    def _upgrade(self, saved: int) -> None:
-        """Convert fitted state of format ``saved``. The estimator may not be fitted at all."""
+            migrate(self, saved)

@@ -1,4 +1,4 @@
-"""Standardising columns."""
+"""Scaling columns and rows."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -7,9 +7,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.preprocessing import normalize
 
-from .numeric.blocks import column_moments, map_rows
+from .numeric.blocks import column_moments, map_rows, spaced_rows
+from .saving import Saved
 from .typing import Array, Data, Matrix
+
+#: Fewer values give no usable mean and deviation.
+MIN_ROWS_TO_ALIGN = 20
+MAX_MEASURED_ROWS = 10_000
+#: Alignment stretches a column by at most this factor.
+_MAX_STRETCH = 3.0
 
 
 def deviations(variance: Array, other: Array) -> Array:
@@ -17,12 +25,20 @@ def deviations(variance: Array, other: Array) -> Array:
     return np.sqrt(np.select([variance > 0, other > 0], [variance, other], 1.0))
 
 
+def root_rows(X: Matrix) -> Matrix:
+    """``sign(x) sqrt(|x| / |x|_1)``, which keeps large counts from drowning the rest."""
+    X = normalize(X.astype(np.float64), "l1", copy=False)
+    values = X.data if sparse.issparse(X) else X
+    np.copysign(np.sqrt(np.abs(values)), values, out=values)
+    return X
+
+
 def channel_rows(X: Array) -> Array:
     """Signals or images of shape (rows, channels, ...), with one column for each channel."""
     return np.moveaxis(X, 1, -1).reshape(-1, X.shape[1])
 
 
-class Standardize(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """``(X - mean_) * factor_``, for rows that may be sparse in one call and dense in another.
 
     With ``mean_`` None, as after ``fit`` on sparse rows, it only scales and they stay sparse.
@@ -74,3 +90,27 @@ class Standardize(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None): 
     def _dense_block(self, X: Array) -> Array:
         centered = np.subtract(X, 0.0 if self.mean_ is None else self.mean_, dtype=np.float64)
         return np.multiply(centered, self.factor_, out=centered)
+
+
+def nan_moments(Z: Array) -> tuple[Array, Array, Array]:
+    """Each column's count, mean and deviation, without its missing values."""
+    count = np.sum(~np.isnan(Z), axis=0)
+    mean = np.nansum(Z, axis=0) / np.maximum(count, 1)
+    return count, mean, np.sqrt(np.nansum((Z - mean) ** 2, axis=0) / np.maximum(count, 1))
+
+
+def alignment(rows: Array, goal: Array, chosen: Array | bool = True) -> Standardize:
+    """Gives the chosen columns of ``rows`` the means and deviations of ``goal``."""
+    (count, mean, deviation), (_, goal_mean, goal_deviation) = nan_moments(rows), nan_moments(goal)
+    chosen = chosen & (count >= MIN_ROWS_TO_ALIGN)
+    ratio = np.divide(goal_deviation, deviation, out=np.ones_like(mean), where=deviation > 0)
+    stretch = np.where(chosen, ratio.clip(1 / _MAX_STRETCH, _MAX_STRETCH), 1)
+    return Standardize.by(np.where(chosen, mean - goal_mean / stretch, 0), 1 / stretch)
+
+
+def align_domains(Z: Array, domain: Array, chosen: Array | bool = True) -> Array:
+    """Each source domain's rows, aligned with all the rows together."""
+    aligned, goal = Z.copy(), Z[spaced_rows(len(Z), MAX_MEASURED_ROWS)]
+    for d in np.flatnonzero(np.bincount(domain) >= MIN_ROWS_TO_ALIGN):
+        aligned[domain == d] = alignment(Z[domain == d], goal, chosen).transform(Z[domain == d])
+    return aligned

@@ -5,13 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.base import is_regressor
-from sklearn.utils import assert_all_finite, check_array, column_or_1d, get_tags
+from sklearn.metrics import accuracy_score, mean_squared_error
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .inputs import from_tensor, naming
+from .calibration import logarithm
 from .params import NON_NEGATIVE, NONE, Rule, one_of
+from .saving import Saved
 from .typing import Array, Data
+from .validation import from_tensor, naming
 
 _CLASS_WEIGHT = Rule("a dict", lambda v: isinstance(v, Mapping)) | one_of("balanced") | NONE
 
@@ -48,7 +52,7 @@ def check_labels(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
 
 
 @dataclass(frozen=True)
-class Classification:
+class Classification(Saved):
     """Labels, which the methods see as positions in ``classes``."""
 
     classes: Array
@@ -59,7 +63,13 @@ class Classification:
 
     @staticmethod
     def measure(y: Array, predicted: Array, weight: Array | None = None) -> float:
-        return float(np.average(np.ravel(predicted) == y, weights=weight))
+        return float(accuracy_score(y, np.ravel(predicted), sample_weight=weight))
+
+    link = staticmethod(logarithm)
+
+    @staticmethod
+    def inverse_link(logits: Array) -> Array:
+        return softmax(logits, axis=1)
 
     @classmethod
     def of(cls, y: Array) -> "Classification":
@@ -118,7 +128,7 @@ def check_values(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
 
 
 @dataclass(frozen=True)
-class Regression:
+class Regression(Saved):
     """Numbers, one or several to a row."""
 
     check = staticmethod(check_values)
@@ -127,8 +137,9 @@ class Regression:
 
     @staticmethod
     def measure(y: Array, predicted: Array, weight: Array | None = None) -> float:
-        errors = np.reshape(y, (len(y), -1)) - np.reshape(predicted, (len(y), -1))
-        return float(np.sqrt(np.average(np.mean(errors**2, axis=1), weights=weight)))
+        return float(np.sqrt(mean_squared_error(y, predicted, sample_weight=weight)))
+
+    link = inverse_link = staticmethod(np.asarray)
 
     @classmethod
     def of(cls, y: Array) -> "Regression":
@@ -166,26 +177,21 @@ class OneOutputRegression(Regression):
 Task = Classification | Regression
 
 
-def task_type(estimator: Any) -> type[Task] | None:
-    """The kind of ``y`` that the estimator learns from, by its tags; None if it ignores ``y``."""
-    tags = get_tags(estimator)
-    if not tags.target_tags.required:
-        return None
-    if tags.estimator_type != "regressor":
+def task_type(estimator: Any) -> type[Task]:
+    """What an estimator predicts, by its tags. One that does not say predicts classes."""
+    if not (hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)):
         return Classification
     return OneOutputRegression if getattr(estimator, "_has_one_output", False) else Regression
 
 
 def predicts_numbers(estimator: Any) -> bool:
-    """Also for objects that have no tags."""
-    return hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)
+    return task_type(estimator) is not Classification
 
 
 def task_of(fitted: Any) -> Task:
     """The task of a fitted classifier or regressor."""
-    if hasattr(fitted, "classes_"):
-        return Classification(fitted.classes_)
-    return OneOutputRegression() if getattr(fitted, "_has_one_output", False) else Regression()
+    kind = task_type(fitted)
+    return kind() if issubclass(kind, Regression) else Classification(fitted.classes_)
 
 
 def encode_labels(y: Data, n_rows: int) -> tuple[Array, Array]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import io, sparse
 
-from .._core.inputs import check_rows, naming
 from .._core.typing import Array, Matrix
+from .._core.validation import check_rows, naming
 from ._cache import PathLike
 
 _FEATURE_KEYS = ("x", "fts", "feas", "fea", "features", "data")

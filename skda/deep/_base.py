@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
+from .._core.cross_validation import hold_out
 from .._core.hardware import (
     DEVICE,
     on_cpu,
@@ -25,7 +26,6 @@ from .._core.hardware import (
     to_device,
     uploaded,
 )
-from .._core.held_out import hold_out
 from .._core.mixins import AdapterTransformerMixin, atomic_fit
 from .._core.numeric.blocks import spaced_rows
 from .._core.params import (
@@ -139,7 +139,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         return check_source(X, name, self.module)
 
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
-        """Ids have no scale, so no row of them is wild."""
+        """Ids have no scale, so no row of them is an outlier."""
         chosen = chosen_settings(self)
         changed = any(
             chosen.get(k) for k in ("standardize", "input_dropout", "input_noise", "input_warp")
@@ -149,7 +149,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
 
     @property
     def _has_ids(self) -> bool:
-        return vars(self).get("_integers_", False) or looks_up_ids(self.module)
+        return self._integers_ or looks_up_ids(self.module)
 
     @atomic_fit
     def fit(

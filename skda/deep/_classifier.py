@@ -10,21 +10,27 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.calibration import logarithm
+from .._core.calibration import logarithm, match_confidence
 from .._core.domains import sample_domain
+from .._core.estimators import changed
 from .._core.hardware import own_defaults, prediction_device, seeded
-from .._core.inputs import holds_vectors, naming, take
+from .._core.label_shift import (
+    SHARES,
+    check_shares,
+    offsets_for_shares,
+    shares_of,
+    weights_for_shares,
+)
 from .._core.numeric.blocks import sample_rows
+from .._core.outliers import inliers
 from .._core.params import draw_seed, make_rng, one_of
-from .._core.screening import tame
-from .._core.shares import SHARES, check_shares, offsets_for_shares, shares_of, weights_for_shares
-from .._core.source_view import changed
 from .._core.typing import Array, Data, Matrix
+from .._core.validation import holds_vectors, naming, take
 from ..base import Domain, Domains
 from ._base import BaseDeep
 from ._batches import TrainingRows
-from ._outlook import Outlook, survey, tempering
 from ._settings import resolve_settings
+from ._shift import ShiftEstimate, estimate_shift
 from ._source_free import SourceFreeObjective
 from ._training import train
 
@@ -41,23 +47,19 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
 
     class_weight: Any = None
 
-    # What a model of formats 1 and 2 is taken to have.
-    _outlook_ = Outlook()
-    _source_shares_ = _costs_ = None  # type: Any
-
     def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
         self._source_shares_ = shares_of(data.y, len(self.classes_), data.source.weight)
-        self._costs_, self._outlook_ = data.costs, self._survey(data, rng.spawn(1)[0])
+        self._costs_, self._shift_ = data.costs, self._estimate_shift(data, rng.spawn(1)[0])
         return data, len(self.classes_)
 
-    def _survey(self, data: Domains, rng: np.random.Generator) -> Outlook:
+    def _estimate_shift(self, data: Domains, rng: np.random.Generator) -> ShiftEstimate:
         """``adapt`` needs to know whether the classes form clusters."""
-        return self._outlook(replace(data, target=None), rng)
+        return self._shift_of_vectors(replace(data, target=None), rng)
 
-    def _outlook(self, data: Domains, rng: np.random.Generator) -> Outlook:
+    def _shift_of_vectors(self, data: Domains, rng: np.random.Generator) -> ShiftEstimate:
         """Signals, images and tokens are taken to form clusters."""
         if self._has_ids or len(self._row_shape_) != 1:
-            return Outlook()
+            return ShiftEstimate()
 
         def in_memory(rows: Domain) -> Domain:
             if holds_vectors(rows.X):
@@ -66,7 +68,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
             return replace(sample, X=sample.X[:])
 
         target = None if data.target is None else in_memory(data.target).X
-        return survey(in_memory(data.source), target, rng)
+        return estimate_shift(in_memory(data.source), target, rng)
 
     def _logits(self, X: Matrix) -> Array:
         """For a sample of the rows, and without the costs."""
@@ -79,7 +81,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         if confidence == 1 and known_shares is None:
             return
         logits, head = self._logits(X_target), self.net_.module_.head
-        factor, offsets = tempering(logits, confidence), np.zeros(len(self.classes_))
+        factor, offsets = match_confidence(logits, confidence), np.zeros(len(self.classes_))
         if known_shares is not None:
             offsets = offsets_for_shares(factor * logits, known_shares, known_shares + 1e-30)
             offsets += 0.0 if self._costs_ is None else (1 - factor) * np.log(self._costs_)
@@ -118,7 +120,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         check_is_fitted(self)
         with naming("X_target"):
             X = self._check_new_rows(X_target)
-        X = X if self._has_ids else tame(X)
+        X = X if self._has_ids else inliers(X)
         known = None if target_shares is None else check_shares(target_shares, self.classes_)
         if X.shape[0] < 2 * len(self.classes_):
             raise ValueError(
@@ -131,7 +133,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         settings = replace(
             settings,
             max_steps=max(2, round(_ADAPT_STEPS * settings.max_steps)),
-            lr=_ADAPT_RATE * self._outlook_.boldness * settings.lr,
+            lr=_ADAPT_RATE * self._shift_.loss_weight * settings.lr,
         )
         with own_defaults(device), seeded(seed, device):
             before = softmax(self._logits(X), axis=1)
@@ -145,23 +147,21 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
             net.module_.head.requires_grad_(True)
             adapted = changed(self, net_=net, history_=history, n_steps_=history[-1]["step"])
             # Training for sure predictions makes every one sure, right or not.
-            doubt = (1 - before.max(axis=1).mean()) * (1 - self._outlook_.trust / 2)
-            adapted._calibrate(X, known, 1 - doubt)
+            uncertainty = (1 - before.max(axis=1).mean()) * (1 - self._shift_.trust / 2)
+            adapted._calibrate(X, known, 1 - uncertainty)
         return adapted
 
     def _aim(self, P: Array, known_shares: Array | None) -> Array:
         """The shares that ``adapt`` holds the mean prediction to, costs included."""
-        shares, trust = known_shares, self._outlook_.trust
+        shares, trust = known_shares, self._shift_.trust
         if shares is None:
-            even = np.full(len(self.classes_), 1 / len(self.classes_))
-            shares = even if self._source_shares_ is None else self._source_shares_
-            shares = trust * shares + (1 - trust) * P.mean(axis=0)
+            shares = trust * self._source_shares_ + (1 - trust) * P.mean(axis=0)
         return softmax(logarithm(shares * (1.0 if self._costs_ is None else self._costs_)))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BaseShareAwareClassifier(BaseDeepClassifier):
-    """A method that learns from its own guesses, and so must get the class shares right."""
+    """A method that trains on pseudo-labels, and so must get the class proportions right."""
 
     target_shares: Any = None
 
@@ -172,17 +172,17 @@ class BaseShareAwareClassifier(BaseDeepClassifier):
             return None
         return check_shares(self.target_shares, self.classes_)
 
-    def _survey(self, data: Domains, rng: np.random.Generator) -> Outlook:
+    def _estimate_shift(self, data: Domains, rng: np.random.Generator) -> ShiftEstimate:
         if isinstance(self.target_shares, str):
             one_of("source").check("target_shares, if a string,", self.target_shares)
-            return Outlook()
-        outlook, known = self._outlook(data, rng), self._known_shares()
-        return outlook if known is None else replace(outlook, shares=known)
+            return ShiftEstimate()
+        shift, known = self._shift_of_vectors(data, rng), self._known_shares()
+        return shift if known is None else replace(shift, shares=known)
 
     def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
         """The source is drawn with the target's shares, so that matching the domains is right."""
         data, n_classes = super()._prepare(data, rng)
-        if (shares := self._outlook_.shares) is not None:
+        if (shares := self._shift_.shares) is not None:
             weight = weights_for_shares(shares, self._source_shares_)[data.y]
             given = 1.0 if data.source.weight is None else data.source.weight
             if np.ptp(weight) > 1e-9:
@@ -191,8 +191,8 @@ class BaseShareAwareClassifier(BaseDeepClassifier):
 
     def _finish(self, data: Domains) -> None:
         if data.X_target is not None:
-            known = self._outlook_.shares if self.target_shares is not None else None
-            self._calibrate(data.X_target, known, self._outlook_.confidence)
+            known = self._shift_.shares if self.target_shares is not None else None
+            self._calibrate(data.X_target, known, self._shift_.confidence)
 
     def _fingerprint(self, data: Domains) -> str:
         known = self._known_shares()

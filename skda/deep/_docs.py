@@ -61,7 +61,7 @@ _CLASS_WEIGHT = """class_weight : dict or "balanced", default=None
 _TARGET_SHARES = """target_shares : dict, Series, array-like or "source", default=None
         The target's class shares or counts, if known: by label, or in the order of ``classes_``.
         With None, for vectors, a plain model estimates them and tells whether the classes form
-        clusters. As far as they do not, the network's own guesses count less. Its probabilities
+        clusters. As far as they do not, pseudo-labels count less. Its probabilities
         are then flattened to that model's confidence. "source" assumes the source's shares and
         takes none of these precautions, as in the paper."""
 

@@ -88,4 +88,4 @@ class DSANClassifier(BaseShareAwareClassifier, BasePenalized):
     """
 
     def _objective(self) -> Objective:
-        return DSANObjective(self._outlook_.boldness * self.lam, self._layers)
+        return DSANObjective(self._shift_.loss_weight * self.lam, self._layers)

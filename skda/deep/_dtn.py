@@ -113,5 +113,5 @@ class DTNClassifier(BaseShareAwareClassifier):
 
     def _objective(self) -> Objective:
         gradual = self.pseudo_labels == "gradual"
-        lam, mu = (self._outlook_.boldness * weight for weight in (self.lam, self.mu))
-        return DTNObjective(lam, mu, self.max_rounds, gradual, self._outlook_.trust)
+        lam, mu = (self._shift_.loss_weight * weight for weight in (self.lam, self.mu))
+        return DTNObjective(lam, mu, self.max_rounds, gradual, self._shift_.trust)

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from .._core.saving import Saved
 from .._core.typing import Array
 
 
-class Rescale(nn.Module):
+class Rescale(Saved, nn.Module):
     """``(X - mean) * factor``, in float64: float32 would lose values that are far from zero."""
 
     mean: Tensor

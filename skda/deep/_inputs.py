@@ -11,6 +11,7 @@ from sklearn.utils import gen_batches
 
 from .._core.domains import Domains
 from .._core.numeric.blocks import dense, spaced_rows
+from .._core.saving import Saved
 from .._core.scaling import Standardize, channel_rows
 from .._core.typing import Array, Matrix
 
@@ -27,7 +28,7 @@ class Reader(Protocol):
 
 
 @dataclass
-class Standardizer:
+class Standardizer(Saved):
     """One mean and scale for both domains: for each feature, or each channel."""
 
     scaler: Standardize
@@ -52,12 +53,8 @@ class Standardizer:
     def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor:
         return torch.from_numpy(self.scaler.apply(rows, np.float32))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Format 1 held the two arrays.
-        self.scaler = state.get("scaler") or Standardize.by(state["mean"], state["scale"])
 
-
-class TokenReader:
+class TokenReader(Saved):
     """Integers, such as token ids, as they are."""
 
     map = staticmethod(map)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._core.saving import Saved
+
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU, "logistic": nn.Sigmoid}
 
 #: Larger feature maps are pooled down to this side before the first dense layer.
@@ -100,7 +102,7 @@ def probe(extractor: nn.Module, batch: Tensor) -> int:
     return features.shape[1]
 
 
-class Network(nn.Module):
+class Network(Saved, nn.Module):
     """A feature extractor followed by a linear layer."""
 
     def __init__(self, features: nn.Module, head: nn.Linear) -> None:

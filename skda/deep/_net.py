@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from .._core.hardware import seeded
 from .._core.params import draw_seed
+from .._core.saving import Saved, migrate
 from ._batches import TrainingRows
 from ._callbacks import CallbackBatch, begin_training
 from ._corruption import Corruption
@@ -64,7 +65,7 @@ def _named_terms(result: Any) -> dict[str, Tensor]:
     return {"train_loss": terms.pop("loss"), **terms}
 
 
-class AdaptationNet(NeuralNet):
+class AdaptationNet(Saved, NeuralNet):
     """A ``NeuralNet`` that takes device-resident batches and reads losses once a round.
 
     A round depends only on the seed, its number and the state that skorch checkpoints, so a
@@ -145,9 +146,8 @@ class AdaptationNet(NeuralNet):
     def _check_resumed_history(self) -> None:
         if not self.history:
             return
-        last = self.history[-1]
-        # Checkpoints of format 2 have it among the round's entries.
-        found = last.get("fingerprint") or (last["batches"] or [{}])[0].get(_FINGERPRINT)
+        migrate(self.history)
+        found = (self.history[-1]["batches"] or [{}])[0].get(_FINGERPRINT)
         if found != self.recipe.fingerprint:
             raise ValueError(
                 "callbacks loaded a checkpoint of a fit with other data or parameters. Give "

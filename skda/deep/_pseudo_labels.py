@@ -1,4 +1,4 @@
-"""Objectives that train on the network's own guesses at the target's labels."""
+"""Objectives that train on pseudo-labels for the target."""
 
 from collections.abc import Callable
 

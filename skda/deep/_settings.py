@@ -8,8 +8,8 @@ from numbers import Integral
 from typing import Any
 
 import torch
-from sklearn.base import is_regressor
 
+from .._core.task import predicts_numbers
 from ..image import PretrainedBackbone
 
 #: Vectors with fewer features get a smaller network, and noise in place of dropout.
@@ -67,7 +67,7 @@ def resolve_settings(
     """Fill in what the user left at "auto", for rows of this shape."""
     settings, chosen = _defaults(estimator.module, shape, n_rows), chosen_settings(estimator)
     free = has_source and estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
-    if is_regressor(estimator):
+    if predicts_numbers(estimator):
         # Noise on the inputs flattens a regression, and tanh cannot go on beyond the source.
         settings = replace(
             settings, activation="relu", input_dropout=0, input_noise=0, input_warp=0

@@ -10,7 +10,7 @@ from ._objective import Batch, Outputs, split_evenly
 from ._pseudo_labels import PseudoLabeling
 
 _ROUNDS = 10
-#: The weight of the terms on all rows, beside that of the admitted guesses, which err less.
+#: The weight of the terms on all rows, beside that of the admitted pseudo-labels, which err less.
 _INFORMATION = 0.5
 
 
@@ -24,7 +24,7 @@ class SourceFreeObjective(PseudoLabeling):
         self.register_buffer("log_shares", torch.tensor(logarithm(shares + 1e-4)))
 
     def plan(self, n_steps: int) -> list[int]:
-        """The first round is one step, after which there are guesses."""
+        """The first round is one step, after which there are pseudo-labels."""
         return [1, *split_evenly(n_steps - 1, _ROUNDS)]
 
     def admitted_share(self, round_index: int) -> float:

@@ -9,9 +9,15 @@ from sklearn.utils import assert_all_finite
 from torch import nn
 from torch.utils.data import Dataset, IterableDataset, Subset
 
-from .._core.inputs import check_rows, from_tensor, naming, refuse_streams
-from .._core.paths import check_paths, holds_paths
 from .._core.typing import Array, Data, Matrix
+from .._core.validation import (
+    check_paths,
+    check_rows,
+    from_tensor,
+    holds_paths,
+    naming,
+    refuse_streams,
+)
 from ..image import PretrainedBackbone
 
 

@@ -1,8 +1,7 @@
-"""Many methods at once, for users who want one call."""
+"""Many methods at once, for users who want one call. Start reading at ``_base.py``."""
 
-from ._auto import AutoAdaptClassifier
-from ._regression.estimator import AutoAdaptRegressor
-from ._regression.report import RegressionReport
-from ._report import AdaptationReport
+from ._classifier import AutoAdaptClassifier
+from ._regressor import AutoAdaptRegressor
+from ._report import AdaptationReport, RegressionReport
 
 __all__ = ["AdaptationReport", "AutoAdaptClassifier", "AutoAdaptRegressor", "RegressionReport"]

@@ -1,88 +1,99 @@
-"""What a few labels say about the ensemble's mistakes on the target.
+"""What a few labels say about the ensemble's mistakes on the target. No member is refitted.
 
-The logits get three kinds of term, each an explanation of the shift: an offset for each class
-(other shares); a step towards or away from each kind of member (aligning was right, the linear
-model was, all were too sure); and a local term (this kind of row is different here). The labels
-weigh them, under priors that prefer no change. No member is refitted.
+The logits or values get three kinds of term, each an explanation of the shift: an offset (label
+shift); a step along each direction of the meta-features (alignment was right, the linear model
+was, all were too sure); and a local term (this kind of row is different here). The labels weigh
+them, under priors that prefer no change.
 """
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
 from scipy import linalg, optimize
 from scipy.special import log_softmax, softmax
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._core.numeric.blocks import spaced_rows, stack_rows
 from .._core.numeric.linalg import one_blas_thread
+from .._core.saving import Saved
 from .._core.typing import Array, Matrix
+from . import _defaults as defaults
 
-#: The offsets' prior is Student's t: shares are mostly alike, and sometimes far apart.
+#: The offsets' prior is Student's t: proportions are mostly alike, and sometimes far apart.
 _FREEDOM = 3
 _MAX_LANDMARKS = 100
 #: Up to this many distinct rows, each is left out by itself.
 _MAX_FOLDS = 20
+#: The scales that a regression is averaged over. Offsets and noise are multiples of the expected
+#: error, and the local term is one of the noise.
+_OFFSETS, _NOISES, _LOCALS = (0.15, 0.7, 3.0), np.geomspace(0.3, 100, 18), (0.0, 0.6, 1.5)
 
 
 @dataclass(frozen=True)
-class Clues:
-    """What the ensemble makes of some rows."""
+class MetaFeatures(Saved):
+    """What the ensemble makes of some rows, as in stacking."""
 
-    #: Of shape (rows, classes).
-    logits: Array
-    #: Of shape (rows, classes, explanations), in units of their prior deviations.
-    steps: Array
-    #: Rows of unit length, whose inner product says how alike two rows are.
-    places: Matrix
+    #: Logits or values, of shape (rows, outputs).
+    decision: Array
+    #: Of shape (rows, outputs, directions).
+    directions: Array
+    embedding: Matrix
 
-    def __len__(self) -> int:
-        return len(self.logits)
+    def __getitem__(self, rows: Array | slice) -> "MetaFeatures":
+        return MetaFeatures(self.decision[rows], self.directions[rows], self.embedding[rows])
 
-    def __getitem__(self, rows: Array | slice) -> "Clues":
-        return Clues(self.logits[rows], self.steps[rows], self.places[rows])
-
-    def __add__(self, other: "Clues") -> "Clues":
+    def __add__(self, other: "MetaFeatures") -> "MetaFeatures":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Clues(*(stack_rows(pair) for pair in pairs))
+        return MetaFeatures(*(stack_rows(pair) for pair in pairs))
+
+
+def _linear_kernel(A: Matrix, B: Matrix) -> Array:
+    return safe_sparse_dot(A, B.T, dense_output=True).astype(np.float64)
+
+
+def _gaussian_kernel(A: Array, B: Array) -> Array:
+    if not A.shape[1]:
+        return np.zeros((len(A), len(B)))
+    return np.exp(-euclidean_distances(A, B, squared=True))
+
+
+def _whitening(K: Array) -> Array:
+    values, vectors = linalg.eigh(K)
+    return vectors[:, values > 1e-3] / np.sqrt(values[values > 1e-3])
 
 
 @dataclass(frozen=True)
-class Prior:
-    """Scales, in log-odds, of the classes' offsets and of the local term."""
-
-    offsets: float
-    local: float
-
-
-@dataclass(frozen=True)
-class Correction:
+class LogitCorrection(Saved):
     offsets: Array
     steps: Array
     landmarks: Matrix
     local: Array
 
-    def __call__(self, clues: Clues) -> Array:
+    def __call__(self, rows: MetaFeatures) -> Array:
         """The corrected probabilities."""
-        local = _likeness(clues.places, self.landmarks) @ self.local
-        return softmax(clues.logits + self.offsets + clues.steps @ self.steps + local, axis=1)
+        local = _linear_kernel(rows.embedding, self.landmarks) @ self.local
+        return softmax(rows.decision + self.offsets + rows.directions @ self.steps + local, axis=1)
 
     @classmethod
-    def fit(cls, clues: Clues, y: Array, groups: Array, prior: Prior) -> tuple[Self, Array]:
-        """The likeliest correction, and each row's probabilities by one that lacks its group.
+    def fit(
+        cls, rows: MetaFeatures, y: Array, cases: Array, offset_prior: float, local_prior: float
+    ) -> tuple[Self, Array]:
+        """The likeliest correction, and each row's probabilities by one that lacks its case.
 
         The fits are independent, and share one call of the optimiser for speed.
         """
-        landmarks = clues.places[spaced_rows(len(y), _MAX_LANDMARKS)]
-        values, vectors = linalg.eigh(_likeness(landmarks, landmarks))
-        kept = values > 1e-3
-        whiten = prior.local * vectors[:, kept] / np.sqrt(values[kept])
-        basis = _likeness(clues.places, landmarks) @ whiten
-        fold = groups % _MAX_FOLDS
-        n_fits, (_, n_classes, n_steps) = fold.max() + 2, clues.steps.shape
+        landmarks = rows.embedding[spaced_rows(len(y), _MAX_LANDMARKS)]
+        whiten = local_prior * _whitening(_linear_kernel(landmarks, landmarks))
+        basis = _linear_kernel(rows.embedding, landmarks) @ whiten
+        fold = cases % _MAX_FOLDS
+        n_fits, (_, n_classes, n_steps) = fold.max() + 2, rows.directions.shape
         # The last fit has every row.
         used = (np.arange(n_fits)[:, None] != fold)[..., None]
-        Y, steps = np.eye(n_classes)[y], clues.steps.reshape(-1, n_steps).astype(np.float64)
+        priors = np.r_[defaults.SCALE_PRIOR, np.full(n_steps - 1, defaults.GROUP_PRIOR)]
+        Y, steps = np.eye(n_classes)[y], rows.directions.reshape(-1, n_steps) * priors
 
         def parts(theta: Array) -> tuple[Array, Array, Array]:
             offsets, weights, local = np.split(
@@ -92,10 +103,8 @@ class Correction:
 
         def log_probabilities(theta: Array) -> Array:
             offsets, weights, local = parts(theta)
-            change = prior.offsets * offsets[:, None] + (weights @ steps.T).reshape(
-                n_fits, *Y.shape
-            )
-            return log_softmax(clues.logits + change + basis @ local, axis=2)
+            change = offset_prior * offsets[:, None] + (weights @ steps.T).reshape(n_fits, *Y.shape)
+            return log_softmax(rows.decision + change + basis @ local, axis=2)
 
         def loss(theta: Array) -> tuple[float, Array]:
             (offsets, weights, local), log_p = parts(theta), log_probabilities(theta)
@@ -104,7 +113,7 @@ class Correction:
             penalty = (_FREEDOM + 1) * (n_classes - 1) * np.log(size / _FREEDOM).sum()
             penalty += np.sum(weights**2) + np.sum(local**2)
             gradients = [
-                prior.offsets * residual.sum(axis=1) + (_FREEDOM + 1) * offsets / size,
+                offset_prior * residual.sum(axis=1) + (_FREEDOM + 1) * offsets / size,
                 residual.reshape(n_fits, -1) @ steps + weights,
                 (basis.T @ residual + local).reshape(n_fits, -1),
             ]
@@ -116,8 +125,77 @@ class Correction:
             theta = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7).x
         offsets, weights, local = (part[-1] for part in parts(theta))
         held_out = np.exp(log_probabilities(theta)[fold, np.arange(len(y))])
-        return cls(prior.offsets * offsets, weights, landmarks, whiten @ local), held_out
+        return cls(offset_prior * offsets, priors * weights, landmarks, whiten @ local), held_out
 
 
-def _likeness(A: Matrix, B: Matrix) -> Array:
-    return safe_sparse_dot(A, B.T, dense_output=True).astype(np.float64)
+@dataclass(frozen=True)
+class ValueCorrection(Saved):
+    """Bayesian linear regression of the residuals, averaged over a grid of scales."""
+
+    offset: float
+    steps: Array
+    landmarks: Array
+    local: Array
+    inverse_length: float
+
+    def __call__(self, rows: MetaFeatures) -> Array:
+        """The corrected values, as one column."""
+        scale = self.inverse_length
+        local = _gaussian_kernel(scale * rows.embedding, scale * self.landmarks) @ self.local
+        return rows.decision + rows.directions @ self.steps + (self.offset + local)[:, None]
+
+    @classmethod
+    def fit(
+        cls, rows: MetaFeatures, y: Array, sample: MetaFeatures, error: float, knows_mean: bool
+    ) -> tuple[Self, Array]:
+        """The mean correction, and each row's residual under one that lacks its label.
+
+        All but the offset are centred on the ``sample`` of the target, and so keep its mean.
+        """
+        landmarks, scale = (
+            rows.embedding[spaced_rows(len(y), _MAX_LANDMARKS)],
+            defaults.INVERSE_LENGTH,
+        )
+        ours, theirs = (
+            _gaussian_kernel(scale * part.embedding, scale * landmarks) for part in (rows, sample)
+        )
+        whiten = _whitening(_gaussian_kernel(scale * landmarks, scale * landmarks))
+        raw = np.c_[rows.directions[:, 0], ours]
+        middle = np.r_[sample.directions[:, 0].mean(axis=0), theirs.mean(axis=0)]
+        n_steps, residuals = rows.directions.shape[2], y - rows.decision[:, 0]
+        priors = [defaults.SLOPE_PRIOR, defaults.ALIGNMENT_PRIOR]
+        priors += [defaults.LEARNER_PRIOR] * (n_steps - 2)
+        scaling = linalg.block_diag(np.diag(priors), whiten)
+        F = np.c_[np.ones(len(y)), (raw - middle) @ scaling]
+
+        fits = []
+        for offset, noise, local in product([0.0] if knows_mean else _OFFSETS, _NOISES, _LOCALS):
+            scales = np.r_[
+                offset * error, np.ones(n_steps), np.full(whiten.shape[1], local * noise * error)
+            ]
+            coef, evidence, left_out, surprise = _regress(F * scales, residuals, noise * error)
+            prior = -2 * np.log1p(np.log(noise) ** 2)
+            fits.append((coef * scales, evidence + prior, left_out, surprise))
+        coefs, evidences, left_outs, surprises = map(np.array, zip(*fits, strict=True))
+        coef = softmax(evidences) @ coefs
+        held_out = np.sum(softmax(evidences[:, None] + surprises, axis=0) * left_outs, axis=0)
+        weights = scaling @ coef[1:]
+        offset = float(coef[0] - middle @ weights)
+        return cls(offset, weights[:n_steps], landmarks, weights[n_steps:], scale), held_out
+
+
+def _regress(F: Array, y: Array, noise: float) -> tuple[Array, float, Array, Array]:
+    """Bayesian regression with coefficients of unit variance.
+
+    Returns their mean, the log evidence, and each row's residual and negative log density given
+    the other rows.
+    """
+    root = np.linalg.cholesky(F.T @ F / noise**2 + np.eye(F.shape[1]))
+    half = np.linalg.solve(root, F.T / noise)
+    coef, leverage = np.linalg.solve(root.T, half @ y / noise), np.sum(half**2, axis=0)
+    residuals, rest = y - F @ coef, np.maximum(1 - leverage, 1e-12)
+    evidence = (
+        -y @ residuals / noise**2 / 2 - np.log(root.diagonal()).sum() - len(y) * np.log(noise)
+    )
+    surprise = residuals**2 / rest / noise**2 / 2 + np.log(noise / np.sqrt(rest))
+    return coef, evidence, residuals / rest, surprise

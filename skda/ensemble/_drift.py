@@ -4,15 +4,23 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.neighbors import NearestNeighbors
 
-from .._core.columns import Categories, Dates, Ignored, Numbers, as_keys, is_missing
 from .._core.numeric.blocks import dense, spaced_rows, stored_width
-from .._core.scaling import Standardize
-from .._core.table import TableEncoder, check_table, column_values
+from .._core.scaling import MIN_ROWS_TO_ALIGN, Standardize, alignment
+from .._core.tabular import (
+    Categories,
+    Dates,
+    Ignored,
+    Numbers,
+    TableEncoder,
+    as_keys,
+    check_table,
+    column_values,
+    is_missing,
+)
 from .._core.typing import Array, Data, Matrix
-from ._taming import MIN_ROWS_TO_ALIGN, Alignment
 
 _MAX_ROWS = 2000
 _MAX_COLUMNS = 500
@@ -27,20 +35,13 @@ def _separation(source: Matrix, target: Matrix) -> Array:
     if sparse.issparse(source) or sparse.issparse(target):
         used = [np.ravel((sparse.csr_matrix(X) != 0).mean(axis=0)) for X in (source, target)]
         return np.abs(used[0] - used[1])
-    rows = np.vstack([source, target]).T
-    present = ~np.isnan(rows)
-    steps = np.hstack(
-        [
-            sign * part / np.maximum(part.sum(axis=1, keepdims=True), 1)
-            for sign, part in zip((1, -1), np.split(present, [len(source)], axis=1), strict=True)
-        ]
-    )
-    order = np.argsort(rows, axis=1)
-    ordered, gaps = (
-        np.take_along_axis(rows, order, 1),
-        np.take_along_axis(steps, order, 1).cumsum(axis=1),
-    )
-    return np.abs(gaps[:, :-1] * (ordered[:, 1:] > ordered[:, :-1])).max(axis=1).clip(max=1)
+    both = ~(np.isnan(source).all(axis=0) | np.isnan(target).all(axis=0))
+    distances = np.zeros(source.shape[1])
+    # The two-sided test spends most of its time on a p-value.
+    for side in ("less", "greater") if both.any() else ():
+        test = stats.ks_2samp(source[:, both], target[:, both], side, "asymp", nan_policy="omit")
+        distances[both] = np.maximum(distances[both], test.statistic)
+    return distances
 
 
 def _new_categories(column: Any, values: Array) -> tuple[list[str], float]:
@@ -94,19 +95,19 @@ def ignored_columns(encoder: TableEncoder) -> list[str]:
     ]
 
 
-def is_unfamiliar(source: Matrix, target: Matrix, strength: Array) -> Array:
+def is_unfamiliar(source: Matrix, target: Matrix, relevance: Array) -> Array:
     """Which target rows have no source row near them.
 
     Columns count by how much they say about the label, and a little if they do not. If most
-    rows are unfamiliar the domain has drifted, and those count that aligning does not bring near.
+    rows are unfamiliar the domain has drifted, and those count that alignment does not bring near.
     """
     if source.shape[0] < MIN_ROWS_TO_ALIGN:
         return np.zeros(target.shape[0], dtype=bool)
-    columns = np.argsort(-strength, kind="stable")[:_MAX_COLUMNS]
+    columns = np.argsort(-relevance, kind="stable")[:_MAX_COLUMNS]
     source = dense(source[spaced_rows(source.shape[0], _MAX_ROWS)][:, columns])
     scaler = Standardize.pooling([source])
     source, target = (np.arcsinh(scaler.transform(A)) for A in (source, dense(target[:, columns])))
-    importance = np.sqrt(strength[columns] + (strength[columns].mean() / 10 or 1.0))
+    importance = np.sqrt(relevance[columns] + (relevance[columns].mean() / 10 or 1.0))
     # Copies would make every source row look close to another.
     search = NearestNeighbors(n_neighbors=_NEIGHBORS, algorithm="brute")
     distinct = np.unique(source, axis=0) * importance
@@ -118,4 +119,4 @@ def is_unfamiliar(source: Matrix, target: Matrix, strength: Array) -> Array:
         return search.kneighbors(Z * importance)[0].mean(axis=1) > limit + 1e-6
 
     far = is_far(target)
-    return far & is_far(Alignment.between(target, source)(target)) if far.mean() > 0.5 else far
+    return far & is_far(alignment(target, source).transform(target)) if far.mean() > 0.5 else far

@@ -1,38 +1,42 @@
-"""The plain classifiers: a linear model, boosted trees and forests, weighed on held-out rows."""
+"""The base learners: linear models, boosted trees and forests, weighed on held-out source rows."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from .._core.domains import Domain, sample_domain
-from .._core.held_out import folds
-from .._core.shares import shares_of
-from .._core.typing import Array
-from ._evidence import Rehearsal, drift_of
-from ._kit import MAX_REHEARSAL_ROWS, Kit, outputs
+from .._core.domains import Domain
+from .._core.saving import Saved
+from .._core.scaling import align_domains
+from .._core.typing import Array, Matrix
+from . import _defaults as defaults
+from ._members import Member, learner_outputs
+from ._views import ArcsinhScaler, RobustlyScaled
 
-#: Smooth learners carry over to another population better than their source scores suggest, so
-#: the flexible ones start with little weight.
-_PRIORS = {"linear": 1.0, "boosting": 1.0, "forest": 1.0, "deep boosting": 0.1, "deep forest": 0.1}
-_TREES, _ROUNDS, _DEEP_ROUNDS = 60, 120, 80
-
-
-def linear() -> LogisticRegression:
-    return LogisticRegression(C=0.3, max_iter=500)
+MAX_VALIDATION_ROWS = 20_000
+_N_PERMUTED_ROWS = 5000
 
 
-def make_learner(name: str, n_rows: int, seed: int, effort: float = 1.0) -> Any:
+def make_classifier(name: str, n_rows: int = 0, seed: int = 0, effort: float = 1.0) -> Any:
     """With less ``effort``, it has fewer trees and is nearly as good."""
     deep = name.startswith("deep")
     if name.endswith("boosting"):
+        rounds = defaults.DEEP_BOOSTING_ROUNDS if deep else defaults.BOOSTING_ROUNDS
         return HistGradientBoostingClassifier(
-            max_iter=round((_DEEP_ROUNDS if deep else _ROUNDS) * effort),
+            max_iter=round(rounds * effort),
             learning_rate=0.1 / effort,
             max_depth=None if deep else 3,
-            # A split that may choose among few columns spreads the model over all that tell.
+            # A split that may choose among few columns spreads the model over all useful ones.
             max_features=0.3 if deep else 0.1,
             min_samples_leaf=int(np.clip(n_rows // 20, 1, 20)),
             l2_regularization=1.0 if deep else 3.0,
@@ -42,47 +46,153 @@ def make_learner(name: str, n_rows: int, seed: int, effort: float = 1.0) -> Any:
     if name.endswith("forest"):
         # Leaves grow with very many rows, which bounds a tree's size.
         leaf = max(1 if deep else min(5, n_rows // 60), n_rows // 5000, 1)
+        size = round(defaults.N_TREES * effort)
         return ExtraTreesClassifier(
-            round(_TREES * effort), min_samples_leaf=leaf, max_features=0.4, random_state=seed
+            size, min_samples_leaf=leaf, max_features=0.4, random_state=seed
         )
-    return linear()
+    return LogisticRegression(C=0.3, max_iter=500)
 
 
-def log_loss(P: Array, rows: Domain) -> float:
+class OnResiduals(RegressorMixin, Saved, BaseEstimator):
+    """A second learner fitted to what the first leaves."""
+
+    def __init__(self, first: Any, second: Any) -> None:
+        self.first, self.second = first, second
+
+    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
+        self.first.fit(X, y, sample_weight=sample_weight)
+        self.second.fit(X, y - self.first.predict(X), sample_weight=sample_weight)
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self.first.predict(X) + self.second.predict(X)
+
+
+def make_regressor(name: str, n_rows: int, seed: int = 0, effort: float = 1.0) -> Any:
+    linear = RidgeCV(np.logspace(-1, 3, 9))
+    if name == "linear":
+        return linear
+    if name == "forest":
+        leaf, size = max(min(3, n_rows // 20), n_rows // 5000, 1), round(defaults.N_TREES * effort)
+        return ExtraTreesRegressor(size, min_samples_leaf=leaf, max_features=0.5, random_state=seed)
+    boosting = HistGradientBoostingRegressor(
+        max_iter=round(defaults.REGRESSION_ROUNDS * effort),
+        learning_rate=0.07 / effort,
+        max_leaf_nodes=int(np.clip(n_rows // 50, 4, 31)),
+        max_features=0.5,
+        min_samples_leaf=int(np.clip(n_rows // 20, 1, 20)),
+        l2_regularization=1.0,
+        early_stopping=False,
+        random_state=seed,
+    )
+    return boosting if name == "boosting" else OnResiduals(linear, boosting)
+
+
+def smoothed_log_loss(P: Array, rows: Domain) -> float:
     """A forest says 0 where it means "under one in a hundred"."""
     return float(np.average(-np.log(P[np.arange(len(P)), rows.y] + 0.01), weights=rows.weight))
 
 
-CLASSIFIERS = Kit(make_learner, _PRIORS, log_loss, tolerance=0.05)
+def log_rmse(values: Array, rows: Domain) -> float:
+    return float(np.log(np.average((values[:, 0] - rows.y) ** 2, weights=rows.weight) + 1e-12) / 2)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Each learner's weight, and their joint probabilities for held-out source rows."""
+class Learners:
+    """A task's base learners, among them a "linear" one and a "forest", and how to judge them."""
 
-    weights: dict[str, float]
-    held: Domain
-    P: Array
-    rehearsal: Rehearsal
+    make: Callable[..., Any]
+    priors: Mapping[str, float]
+    #: The mean negative log-likelihood of rows, given the outputs for them.
+    loss: Callable[[Array, Domain], float]
+    tolerance: float
 
+    def fit(self, name: str, rows: Domain, seed: int = 0, effort: float = 1.0) -> Any:
+        weight = None if rows.weight is None else rows.weight / rows.weight.mean()
+        return self.make(name, len(rows), seed, effort).fit(rows.X, rows.y, sample_weight=weight)
 
-def try_learners(source: Domain, Z_target: Array, seed: int, rng: np.random.Generator) -> Trial:
-    source = sample_domain(source, MAX_REHEARSAL_ROWS, rng, source.y)
-    splits = list(folds(source.y, 2, rng))
-    if not splits:
-        smooth = {name: 1 / 3 for name, prior in _PRIORS.items() if prior == 1}
-        return Trial(
-            smooth,
-            source.take(np.arange(0)),
-            np.empty((0, source.y.max() + 1)),
-            Rehearsal(1.0, 1.0),
+    def cross_validate(
+        self, name: str, source: Domain, splits: list[tuple[Array, Array]], seed: int
+    ) -> tuple[Array, Any]:
+        """A quick learner's outputs for the test parts of ``splits``, and one of its fits."""
+        fits = [self.fit(name, source.take(train), seed, 0.4) for train, _ in splits]
+        pairs = zip(fits, splits, strict=True)
+        return np.concatenate([learner_outputs(f, source.X[test]) for f, (_, test) in pairs]), fits[
+            0
+        ]
+
+    def weigh(self, held_out: Mapping[str, Array], held: Domain) -> dict[str, float]:
+        """The weights of those learners that are worth fitting."""
+        losses = np.array([self.loss(P, held) for P in held_out.values()])
+        weights = softmax(
+            np.log([self.priors[name] for name in held_out]) - losses / self.tolerance
         )
-    held = source.take(np.concatenate([test for _, test in splits]))
-    runs = {name: CLASSIFIERS.rehearse(name, source, splits, seed) for name in _PRIORS}
-    chosen = CLASSIFIERS.weigh({name: P for name, (P, _) in runs.items()}, held)
-    P = np.sum([w * runs[name][0] for name, w in chosen.items()], axis=0)
-    P_target = np.sum([w * outputs(runs[name][1], Z_target) for name, w in chosen.items()], axis=0)
-    error = np.average(P.argmax(axis=1) != held.y, weights=held.weight)
-    guessing = 1 - shares_of(source.y, P.shape[1], source.weight).max()
-    drift = drift_of(source, Z_target, P_target.argmax(axis=1))
-    return Trial(chosen, held, P, Rehearsal(error / guessing, drift))
+        weights *= weights >= defaults.LEAST_LEARNER_WEIGHT
+        return {n: float(w / weights.sum()) for n, w in zip(held_out, weights, strict=True) if w}
+
+    def members(
+        self,
+        source: Domain,
+        scaler: ArcsinhScaler,
+        weights: dict[str, float],
+        seed: int,
+        aligned: float,
+        per_domain: bool = False,
+    ) -> list[Member]:
+        """Two for each learner: with the target as it is, and for a part ``aligned``, aligned.
+
+        With ``per_domain`` the latter learn from source domains that are each aligned too.
+        """
+
+        def fit_each(Z: Array, effort: float) -> dict[str, Any]:
+            rows = replace(source, X=scaler.impute(Z))
+            return {name: self.fit(name, rows, seed, effort) for name in weights}
+
+        Z = scaler.scale(source.X)
+        fits = [fit_each(Z, 1.0)] * 2
+        if per_domain:
+            fits[1] = fit_each(align_domains(Z, source.site, scaler.is_quantity), 0.5)
+        views = [(RobustlyScaled(scaler, aligns),) for aligns in (False, True)]
+        return [
+            base_member(name, fits[aligns][name], views[aligns], part * weight, aligns)
+            for name, weight in weights.items()
+            for aligns, part in [(False, 1 - aligned), (True, aligned)]
+        ]
+
+
+CLASSIFIERS = Learners(
+    make_classifier, defaults.CLASSIFIER_PRIORS, smoothed_log_loss, defaults.LOG_LOSS_TOLERANCE
+)
+REGRESSORS = Learners(
+    make_regressor, defaults.REGRESSOR_PRIORS, log_rmse, defaults.LOG_RMSE_TOLERANCE
+)
+
+
+def base_member(method: str, estimator: Any, view: Any, weight: float, aligned: bool) -> Member:
+    name = f"{method} ({'aligned' if aligned else 'as it is'})"
+    return Member(name, "base", method, estimator, view, weight, aligned)
+
+
+def permutation_importance(
+    members: list[Member],
+    scaler: ArcsinhScaler,
+    rows: Matrix,
+    owner: Array,
+    rng: np.random.Generator,
+) -> Array:
+    """How far the base learners' outputs move when a column takes other rows' values.
+
+    The result has an entry for each encoded column. Those of one ``owner`` move together.
+    """
+    Z, owners = scaler.transform(rows), owner[scaler.origins]
+    distinct, first = np.unique(owners, return_index=True)
+    size = min(len(Z), max(16, _N_PERMUTED_ROWS // len(distinct)))
+    ours, others = (Z[rng.choice(len(Z), size, replace=False)] for _ in range(2))
+    if not members:
+        return np.zeros(len(owner))
+    probes = np.vstack([ours, *(np.where(owners == j, others, ours) for j in distinct)])
+    P = np.sum(
+        [m.weight * learner_outputs(m.estimator, probes) for m in members if not m.aligned], axis=0
+    )
+    moves = np.abs(P[size:].reshape(len(distinct), size, -1) - P[:size]).sum(axis=(1, 2))
+    return np.bincount(scaler.origins[first], moves / (moves.sum() or 1.0), len(owner))

@@ -1,146 +1,114 @@
-"""Which adapting models the ensemble fits on which data, and the user's own."""
+"""A member is an estimator on a view of the encoded rows. The ensemble is their weighted mean."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from sklearn.base import clone
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
 
-from .._core.domains import Domain
-from .._core.logistic import logistic
-from .._core.numeric.maps import wants_unit_rows
-from .._core.routing import target_arguments
-from .._core.screening import already_screened
-from .._core.shares import shares_of
+from .._core.estimators import class_probabilities, source_view
+from .._core.numeric.blocks import map_rows, stack_rows
+from .._core.saving import Saved
+from .._core.tabular import TableEncoder
+from .._core.task import Task, predicts_numbers
 from .._core.typing import Array, Matrix
-from .._core.views import ARRLS_ON_VIEWS, View
-from ..kernel import ARRLSClassifier, MEDAClassifier
-from ..subspace import SPLClassifier
-from ._taming import MIN_ROWS_TO_ALIGN
 
-BASELINE = "logistic"
-_PRESETS = {"fast": ("SPL", "ARRLS", "MEDA"), "best": ("SPL", "ARRLS", "MEDA", "DTN")}
-
-#: A network's first layer takes dense batches, at a cost that follows the width.
-_MAX_DEEP_WIDTH = 20_000
-_MIN_DEEP_ROWS = 100
-#: The neighbour graph and the landmarks cost far more for each row than the other members.
-_MAX_KERNEL_ROWS = 30_000
+#: Steps that are applied in turn, each as ``step(rows, is_source)``.
+View = tuple[Callable[[Matrix, bool], Matrix], ...]
 
 
-@dataclass
-class Member:
+def learner_outputs(learner: Any, Z: Array) -> Array:
+    """Probabilities, or a regressor's values as one column, for float32 rows in C order."""
+    if isinstance(learner, ExtraTreesClassifier):
+        # The forest's own method spends longer on starting its jobs than on a few rows.
+        trees = learner.estimators_
+        total = sum(tree.predict_proba(Z, check_input=False) for tree in trees)
+        return np.asarray(total) / len(trees)
+    if predicts_numbers(learner):
+        return learner.predict(Z.astype(np.float64))[:, None]
+    return learner.predict_proba(Z.astype(np.float64))
+
+
+@dataclass(eq=False)
+class Member(Saved):
     name: str
+    #: A base learner; an adapting method, or the baseline beside those; or the user's own.
+    role: Literal["base", "adapting", "own"]
+    #: Members of one method differ only in their view.
     method: str
     estimator: Any
-    #: The position of its view among the ensemble's; None for the rows as the user gave them.
-    view: int | None = None
-    #: Whether it takes the view's principal components.
-    reduced: bool = False
+    view: View
     weight: float = 1.0
+    #: Whether its view gives both domains the same means and deviations.
+    aligned: bool = False
+    #: For an estimator that gives decision values and no probabilities.
+    inverse_temperature: float = 1.0
+
+    def outputs(self, rows: Matrix, task: Any, is_source: bool) -> Array:
+        if self.role == "base":
+            return learner_outputs(self.estimator, rows)
+        model = source_view(self.estimator) if is_source else self.estimator
+        return class_probabilities(model, rows, task.classes, self.inverse_temperature)
+
+
+@dataclass(eq=False)
+class Ensemble(Saved):
+    """``inverse_link(scale * link(the members' weighted mean) + offset)``."""
+
+    task: Task
+    encoder: TableEncoder
+    members: list[Member]
+    #: Gives rows that are close where the cases are alike. Empty if no member has such a view.
+    embedding: View = ()
+    scale: float = 1.0
+    #: Leads to the target's class proportions, or to its mean.
+    offset: Array | float = 0.0
+    #: Whether it takes source rows, which are not aligned or moved to the target.
+    is_source: bool = False
 
     @property
-    def is_baseline(self) -> bool:
-        return self.method == BASELINE
+    def weights(self) -> Array:
+        return np.array([member.weight for member in self.members])
 
-    @property
-    def adapts(self) -> bool:
-        return "X_target" in target_arguments(self.estimator)
+    def working_width(self, X: Any) -> int:
+        """The entries that a row takes in the widest view."""
+        steps = {step for member in self.members for step in member.view}
+        return max(self.encoder.stored_width(X), *(getattr(step, "width", 0) for step in steps))
 
+    def _viewed(self, view: View, done: dict[View, Matrix]) -> Matrix:
+        if view not in done:
+            done[view] = view[-1](self._viewed(view[:-1], done), self.is_source)
+        return done[view]
 
-def unadapted(width: int) -> Any:
-    """The model without adaptation. It takes standardised rows, of unit length unless narrow."""
-    return logistic(C=10, standardize=False, unit=wants_unit_rows("auto", width))
+    def _block_outputs(self, X: Matrix) -> Array:
+        done: dict[View, Matrix] = {(): X}
+        outputs: dict[Member, Array] = {}
+        sharing = defaultdict(list)
+        for member in self.members:
+            sharing[id(member.estimator)].append(member)
+        # One call serves all the members that share an estimator.
+        for members in sharing.values():
+            rows = stack_rows([self._viewed(member.view, done) for member in members])
+            stacked = members[0].outputs(rows, self.task, self.is_source)
+            outputs.update(zip(members, np.split(stacked, len(members)), strict=True))
+        return np.stack([outputs[member] for member in self.members], axis=2)
 
+    def member_outputs(self, X: Matrix) -> Array:
+        """For encoded rows, of shape (rows, outputs, members)."""
+        return map_rows(self._block_outputs, X, self.working_width(X))
 
-def _network(view: View, n_rows: int, width: int, seed: int, device: Any) -> Any:
-    """A small, short DTN: averaging makes up for that, and it is several times faster.
+    def decision(self, outputs: Array) -> Array:
+        """Logits or values, from the members' outputs."""
+        offset = 0.0 if self.is_source else self.offset
+        return self.scale * self.task.link(outputs @ self.weights) + offset
 
-    It does not match the mean predictions, which would force class shares that are only a
-    guess, nor the mean features where each domain is centred already.
-    """
-    from ..deep import DTNClassifier
+    def combine(self, outputs: Array) -> Array:
+        """Probabilities, or values as one column, from the members' outputs."""
+        return self.task.inverse_link(self.decision(outputs))
 
-    return DTNClassifier(
-        lam=0 if view.per_domain else 10,
-        mu=0,
-        target_shares="source",
-        hidden_layer_sizes=128 if width <= 1024 else 64,
-        max_steps=max(300, round(3 * n_rows**0.5)),
-        device=device,
-        random_state=seed,
-    )
-
-
-def _unsuited(
-    preset: str, n_source: int, n_target: int, width: int, two_overlap: bool
-) -> dict[tuple[str, ...], str]:
-    """The methods to leave out, and why."""
-    if n_target < MIN_ROWS_TO_ALIGN:
-        return {_PRESETS[preset]: f"adapting takes at least {MIN_ROWS_TO_ALIGN} target rows"}
-    reasons: dict[tuple[str, ...], str] = {}
-    if two_overlap:
-        reasons["SPL",] = (
-            "it cuts the target in halves, whatever the shares of two classes that overlap"
-        )
-    if n_source + n_target > _MAX_KERNEL_ROWS:
-        reasons["ARRLS", "MEDA"] = f"they are slow beyond {_MAX_KERNEL_ROWS:,} rows"
-    if preset == "best" and width > _MAX_DEEP_WIDTH:
-        reasons["DTN",] = f"its dense batches are slow beyond {_MAX_DEEP_WIDTH:,} features"
-    elif preset == "best" and n_source + n_target < _MIN_DEEP_ROWS:
-        reasons["DTN",] = f"a network takes at least {_MIN_DEEP_ROWS} rows"
-    return reasons
-
-
-def built_in_members(
-    preset: str,
-    views: list[View],
-    source: Domain,
-    n_target: int,
-    seed: int,
-    device: Any,
-    two_overlap: bool = False,
-) -> tuple[list[Member], list[str]]:
-    """The members that suit the data, and a sentence for each kind that does not."""
-    n_source, width = source.X.shape
-    unsuited = _unsuited(preset, n_source, n_target, width, two_overlap)
-    methods = [m for m in _PRESETS[preset] if not any(m in group for group in unsuited)]
-    # Counts and histograms are known to compare better as square roots.
-    root_weight = 2.0 if source.X.min() >= 0 else 1.0
-    members = []
-    for i, view in enumerate(views):
-        shallow = {
-            "SPL": SPLClassifier(),
-            "ARRLS": ARRLSClassifier(**ARRLS_ON_VIEWS, random_state=seed + i),
-            "MEDA": MEDAClassifier(**ARRLS_ON_VIEWS, random_state=seed + i),
-        }
-        for method in methods if view.per_domain else [BASELINE, *methods]:
-            if method == "DTN":
-                estimator = _network(view, n_source + n_target, width, seed + i, device)
-            else:
-                estimator = unadapted(width) if method == BASELINE else shallow[method]
-            name, weight = f"{method} ({view.name})", root_weight if view.root else 1.0
-            members.append(Member(name, method, estimator, i, method in shallow, weight))
-    return members, [f"Left out {', '.join(group)}: {why}." for group, why in unsuited.items()]
-
-
-def own_members(estimators: Any) -> list[Member]:
-    """From a dict, a list of (name, estimator) pairs, or a list of estimators."""
-    items = estimators.items() if isinstance(estimators, Mapping) else estimators or ()
-    members = []
-    for i, item in enumerate(items, start=1):
-        pair = isinstance(item, tuple | list) and len(item) == 2
-        name, estimator = item if pair else (f"{type(item).__name__} {i}", item)
-        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
-            raise TypeError(f"estimators must hold classifier instances; got {estimator!r}.")
-        members.append(Member(str(name), f"own {i}", clone(estimator)))
-    return members
-
-
-def shares_of_clusters(source: Domain, X_target: Matrix) -> Array:
-    """The target's class shares where the classes are well apart: the sizes of its clusters."""
-    view = View(root=False, per_domain=False).fit(source.X, X_target)
-    X, X_target = view(source.X, is_source=True), view(X_target, is_source=False)
-    with already_screened():
-        model = SPLClassifier().fit(X, source.y, X_target=X_target, sample_weight=source.weight)
-    return shares_of(model.predict(X_target), len(model.classes_))
+    def embed(self, X: Matrix) -> Matrix:
+        if not self.embedding:
+            return np.zeros((X.shape[0], 1), dtype=np.float32)
+        return self._viewed(self.embedding, {(): X})

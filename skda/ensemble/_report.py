@@ -1,17 +1,149 @@
-"""What the ensemble of classifiers can say about its own result."""
+"""What the ensembles say about the data and their own result."""
 
 from dataclasses import dataclass
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import expit, logit
 
+from .._core.extras import as_text, make_axes
+from .._core.params import integer
+from .._core.saving import Saved
 from .._core.typing import Array
-from ._base_report import BaseReport
-from ._wording import sentences, warnings_of
+from . import _defaults as defaults
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_COLUMNS_SHOWN = 8
+#: A column is listed if its rates of missing values differ by this much.
+_MORE_GAPS = 0.1
+_LISTED = 5
+
+
+class BaseReport(Saved):
+    """Subclasses are dataclasses with these fields, and supply the words on their own task."""
+
+    n_target: int
+    n_labels: int
+    distance: float
+    unfamiliar_share: float
+    notes: list[str]
+    _unfamiliar: Any
+    _columns: Any
+
+    @property
+    def columns(self) -> "pd.DataFrame":
+        """One row a column of ``X``, those that best tell the domains apart first.
+
+        ``shift`` runs from 0 (alike) to 1 (no overlap), and ``reliance`` is the column's part in
+        the predictions. The others give the rates of missing values, and the commonest
+        categories that only the target has.
+        """
+        import pandas as pd
+
+        fields = dict(self._columns)
+        names = pd.Index(fields.pop("column"), name="column", tupleize_cols=False)
+        return pd.DataFrame(fields, names).sort_values("shift", ascending=False, kind="stable")
+
+    @property
+    def unfamiliar_rows(self) -> Array:
+        """Positions in ``X_target`` of out-of-distribution rows. They may be of a new class."""
+        return self._unfamiliar
+
+    @property
+    def warnings(self) -> list[str]:
+        """Signs that the result may be poor, each with what to do. None is no guarantee."""
+        if not self.n_target:
+            return ["There was no X_target, so nothing was adapted or checked."]
+        found = []
+        if self.n_target < defaults.FEW_ROWS:
+            found.append(
+                f"The target has only {self.n_target} row(s), too few to adapt to. Pass more."
+            )
+        if self.unfamiliar_share > defaults.MANY_UNFAMILIAR:
+            found.append(
+                f"{self.unfamiliar_share:.0%} of the target's rows are out of distribution: unlike "
+                "any source row. Look at report_.unfamiliar_rows for new cases, and at "
+                "report_.columns for a fault."
+            )
+        return found + self._task_warnings()
+
+    def plot(self, ax: Any = None, *, n_columns: int = 12) -> Any:
+        """Draw the most shifted columns with the reliance on each. Returns the matplotlib axes."""
+        integer(1).check("n_columns", n_columns)
+        top = self.columns.head(n_columns)
+        (axes,), places = make_axes(ax, 1, 6.0, 1.2 + 0.32 * len(top)), np.arange(len(top))
+        axes.barh(places - 0.2, top["shift"], 0.4, label="shift between the domains")
+        axes.barh(places + 0.2, top["reliance"], 0.4, label="the model's reliance")
+        axes.set_yticks(places, [as_text(name) for name in top.index])
+        axes.set(xlim=(0, 1), ylim=(len(top) - 0.4, -0.6))
+        axes.legend(loc="lower right")
+        return axes
+
+    def _task_warnings(self) -> list[str]:
+        raise NotImplementedError
+
+    def _sentences(self) -> list[str]:
+        raise NotImplementedError
+
+    def _advice(self) -> str:
+        if self.n_labels:
+            return "Label more rows, and once there are hundreds, add them to X."
+        return "Label the 20 rows that suggest_labels picks and pass them to update."
+
+    def _drift_lines(self) -> list[str]:
+        columns = self.columns
+        new = columns["new categories"]
+        gaps = columns[["missing in source", "missing in target"]]
+        gaps = gaps[np.abs(gaps.iloc[:, 0] - gaps.iloc[:, 1]) > _MORE_GAPS]
+        return (
+            [f"{self.unfamiliar_share:.1%} of the target's rows are out of distribution."]
+            + [
+                f"Column {name!r} has categories that the source lacks: {values[:_LISTED]}."
+                for name, values in new[new.map(len) > 0].head(_LISTED).items()
+            ]
+            + [
+                f"Column {name!r} is missing in {ours:.0%} of the source and {theirs:.0%} of the "
+                "target."
+                for name, ours, theirs in gaps.head(_LISTED).itertuples()
+            ]
+        )
+
+    def _lines(self) -> list[str]:
+        lines = [f"Warning: {warning}" for warning in self.warnings]
+        if not self.n_target:
+            return lines + self.notes
+        words = ["hard to tell apart", "somewhat apart", "far apart"]
+        apart = words[int(np.searchsorted([0.3, 1.2], self.distance))]
+        lines += self._sentences()
+        lines.append(
+            f"The domains are {apart}: A-distance {self.distance:.2f} on a scale of 0 to 2."
+        )
+        return lines + self._drift_lines() + self.notes
+
+    def _tables(self) -> dict[str, "pd.DataFrame"]:
+        if not self.n_target:
+            return {}
+        return {
+            "The columns that moved most:": self.columns.head(_COLUMNS_SHOWN)[["shift", "reliance"]]
+        }
+
+    def __repr__(self) -> str:
+        tables = [
+            f"{title}\n{table.to_string(float_format='{:.2f}'.format)}"
+            for title, table in self._tables().items()
+        ]
+        return "\n".join(self._lines() + tables)
+
+    def _repr_html_(self) -> str:
+        tables = [
+            f"<p>{escape(title)}</p>{table.to_html(float_format='{:.2f}'.format)}"
+            for title, table in self._tables().items()
+        ]
+        body = "".join([*(f"<p>{escape(line)}</p>" for line in self._lines()), *tables])
+        # The classes keep a notebook from reading dollar signs in users' text as formulas.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,8 +157,8 @@ class AdaptationReport(BaseReport):
     distance : float
         The proxy A-distance between the domains, from 0 (alike) to 2 (always told apart).
     source_shares, target_shares, unadapted_shares : ndarray of shape (n_classes,)
-        Class shares: of the source; of the target, as given or else as predicted; and as the
-        model without adaptation predicts them.
+        Class proportions: of the source; of the target, as given or else as predicted; and as
+        the model without adaptation predicts them.
     shares_given : bool
         Whether ``target_shares`` came from the user.
     agreement : float
@@ -40,9 +172,9 @@ class AdaptationReport(BaseReport):
     notes : list of str
         Members that were left out or failed, and rows that were not used.
     adapting : float
-        The part of the built-in members' vote that those hold which learn from the target.
+        The part of the built-in members' vote that the adapting ones hold.
     unfamiliar_share : float
-        The part of the target's rows that are unlike any source row.
+        The part of the target's rows that are out of distribution.
     n_labels : int
         The labelled target rows that the model has learned from.
     """
@@ -60,18 +192,17 @@ class AdaptationReport(BaseReport):
     source_accuracy: float
     notes: list[str]
     _members: dict[str, list[Any]]
-    # The defaults are what a report of format 1 says.
-    adapting: float = 1.0
-    unfamiliar_share: float = 0.0
-    n_labels: int = 0
-    _interval: Any = None
-    _agreements: Any = None
-    _unfamiliar: Any = None
-    _columns: Any = None
+    adapting: float
+    unfamiliar_share: float
+    n_labels: int
+    _interval: tuple[float, float]
+    _agreements: list[float]
+    _unfamiliar: Any
+    _columns: Any
 
     @property
     def table(self) -> "pd.DataFrame":
-        """One row a class, with its shares."""
+        """One row a class, with its proportions."""
         import pandas as pd
 
         columns = {
@@ -86,28 +217,143 @@ class AdaptationReport(BaseReport):
         """One row a member, with its weight and its agreement with the ensemble."""
         import pandas as pd
 
-        current = {} if self._agreements is None else {"agreement": self._agreements}
-        return pd.DataFrame(self._members | current).set_index("member")
+        return pd.DataFrame(self._members | {"agreement": self._agreements}).set_index("member")
 
     @property
     def accuracy_interval(self) -> tuple[float, float]:
         """A 90% range for the accuracy on the target.
 
-        Without labels it is a heuristic: it assumes that the shares and the model's confidence
-        are off by about as much as on our benchmarks. Random labels make it a fair interval.
+        Without labels it is a heuristic: it assumes that the label shift and the miscalibration
+        are about as large as on our benchmarks. Random labels make it a fair interval.
         """
-        if self._interval is not None:
-            return self._interval
-        # Format 1 kept the estimate alone, which was often a unit of log-odds off.
-        low, high = expit(logit(self.estimated_accuracy) + np.array([-1.2, 1.2]))
-        return float(low), float(high)
+        return self._interval
 
-    def _doubts(self) -> list[str]:
-        return warnings_of(self)
+    def _task_warnings(self) -> list[str]:
+        found, low, advice = [], self.accuracy_interval[0], self._advice()
+        chance, source = 1 / len(self.classes), self.source_accuracy
+        if self.agreement < defaults.LOW_AGREEMENT and not self.n_labels:
+            found.append(f"The members often disagree, so expect many errors. {advice}")
+        elif self.estimated_accuracy < source - defaults.DROP or low < source - defaults.WORST_DROP:
+            found.append(
+                f"The accuracy may be as low as {low:.0%}, against {source:.0%} on the source. "
+                + advice
+            )
+        elif low < chance + defaults.LITTLE_SKILL * (1 - chance):
+            found.append(f"The accuracy may be as low as {low:.0%}, little above chance. {advice}")
+        return found
 
     def _sentences(self) -> list[str]:
-        return sentences(self)
+        low, high = self.accuracy_interval
+        basis = (
+            f"It rests on {self.n_labels} label(s), and assumes that their rows are random ones."
+            if self.n_labels
+            else "With no labels this is a rule of thumb: it assumes that a row means the same in "
+            "both domains, and that the label shift is no larger than is usual."
+        )
+        return [
+            f"The estimated target accuracy is {self.estimated_accuracy:.0%}, with a 90% range of "
+            f"{low:.0%} to {high:.0%}. {basis}",
+            f"On held-out source rows, logistic regression has {self.source_accuracy:.0%}. About "
+            f"{self.changed:.0%} of the target's predictions differ from that model's.",
+            f"Adapting members hold {self.adapting:.0%} of the vote."
+            if self.adapting
+            else "Nothing shows clusters that have moved, so no member learns from the target.",
+            f"The {len(self.members)} members agree with the ensemble on {self.agreement:.0%} of "
+            "the target rows.",
+        ]
 
     def _tables(self) -> dict[str, "pd.DataFrame"]:
         kind = "given" if self.shares_given else "estimated"
-        return {f"Class shares (the target's are {kind}):": self.table} | super()._tables()
+        return {f"Class proportions (the target's are {kind}):": self.table} | super()._tables()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RegressionReport(BaseReport):
+    """The ``report_`` of ``AutoAdaptRegressor``. Print it, or read its fields.
+
+    Means and errors are in the units of ``y``, and come from a sample of the target's rows.
+
+    Attributes
+    ----------
+    estimated_rmse : float
+        The likeliest root mean squared error on the target.
+    rmse_interval : (float, float)
+        A 90% range for it. Without labels it is a heuristic: it assumes that the shift does about
+        as much harm as on our benchmarks. Random labels make it a fair interval.
+    source_rmse : float
+        The error on held-out source rows.
+    source_mean, target_mean : float
+        The mean of ``y``, and the model's mean prediction for the target.
+    unaligned_mean, aligned_mean : float
+        The mean prediction if the shift of the columns is real, and if it is an instrument's.
+    mean_given : bool
+        Whether ``target_mean`` came from the user.
+    aligned : float
+        The part of the vote that aligned rows hold.
+    distance : float
+        The proxy A-distance between the domains, from 0 (alike) to 2 (always told apart).
+    unfamiliar_share : float
+        The part of the target's rows that are out of distribution.
+    n_target, n_labels : int
+        The rows of ``X_target``, and the labelled ones that the model has learned from.
+    notes : list of str
+        Columns and rows that were not used.
+    """
+
+    estimated_rmse: float
+    rmse_interval: tuple[float, float]
+    source_rmse: float
+    source_mean: float
+    target_mean: float
+    unaligned_mean: float
+    aligned_mean: float
+    mean_given: bool
+    aligned: float
+    distance: float
+    unfamiliar_share: float
+    n_target: int
+    n_labels: int
+    notes: list[str]
+    _members: dict[str, list[Any]]
+    _unfamiliar: Any
+    _columns: Any
+
+    @property
+    def members(self) -> "pd.DataFrame":
+        """One row a member, with its weight and its mean prediction before any label."""
+        import pandas as pd
+
+        return pd.DataFrame(self._members).set_index("member")
+
+    def _task_warnings(self) -> list[str]:
+        found, gap = [], abs(self.aligned_mean - self.unaligned_mean)
+        if gap > defaults.MEANS_APART * self.source_rmse and not (self.mean_given or self.n_labels):
+            found.append(
+                f"The mean prediction is {self.unaligned_mean:.4g} if the target really differs, "
+                f"and {self.aligned_mean:.4g} if only its instrument does. Unlabelled rows cannot "
+                "settle which. Pass target_mean, or a few labels to update."
+            )
+        if self.estimated_rmse > defaults.HIGH_RMSE * self.source_rmse:
+            found.append(
+                f"The RMSE may be as high as {self.rmse_interval[1]:.3g}, against "
+                f"{self.source_rmse:.3g} on the source. {self._advice()}"
+            )
+        return found
+
+    def _sentences(self) -> list[str]:
+        basis = (
+            f"It rests on {self.n_labels} label(s), and assumes that their rows are random ones."
+            if self.n_labels
+            else "With no labels this is a rule of thumb: it assumes that a row means the same in "
+            "both domains."
+        )
+        low, high = self.rmse_interval
+        return [
+            f"The estimated target RMSE is {self.estimated_rmse:.3g}, with a 90% range of "
+            f"{low:.3g} to {high:.3g}. {basis}",
+            f"On held-out source rows it is {self.source_rmse:.3g}.",
+            f"The source's mean is {self.source_mean:.4g}, and the target's is "
+            f"{'given' if self.mean_given else 'predicted'} as {self.target_mean:.4g}.",
+            f"The members predict a mean of {self.unaligned_mean:.4g} without alignment and "
+            f"{self.aligned_mean:.4g} with it. Aligned rows hold {self.aligned:.0%} of the vote.",
+        ]

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from .._core.hardware import seeded
 from .._core.params import FLAG, NON_NEGATIVE, NONE, integer
+from .._core.saving import Saved
 from ._pretrained import feature_width, load_pretrained
 from ._reader import PictureReader
 
 
-class PretrainedBackbone(nn.Module):
+class PretrainedBackbone(Saved, nn.Module):
     """A pretrained network and a new bottleneck layer, as the ``module`` of a deep estimator.
 
     The estimator then takes paths of pictures and fine-tunes a copy end to end, by default with

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import pooch
 import torch
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
@@ -24,9 +24,9 @@ from .._core.hardware import (
 )
 from .._core.mixins import atomic_fit
 from .._core.params import FLAG, NONE, Rule, integer
-from .._core.paths import check_paths
-from .._core.saving import Versioned
+from .._core.saving import Saved
 from .._core.typing import Array, Data
+from .._core.validation import check_paths
 from ._pretrained import Encoder, feature_width, load_pretrained
 from ._reader import PictureReader, one_ahead
 from ._store import FeatureStore, open_store, picture_key
@@ -41,7 +41,7 @@ def _fingerprint(encoder: Encoder, reader: PictureReader) -> str:
     return digest.hexdigest()[:32]
 
 
-class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Versioned):
+class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEstimator):
     """Turn paths of pictures into the features of a frozen, pretrained network.
 
     Parameters

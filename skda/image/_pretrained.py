@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .._core.extras import require
 from .._core.hardware import own_defaults, seeded
+from .._core.saving import Saved
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def _quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-class Encoder(nn.Module):
+class Encoder(Saved, nn.Module):
     """A pretrained model that gives one vector a picture."""
 
     def __init__(self, model: nn.Module, has_pooler: bool, projection: nn.Module | None) -> None:
@@ -37,8 +38,7 @@ class Encoder(nn.Module):
         output = self.model(pixel_values=pixels, **self._no_masking(pixels))
         if self.has_pooler and output.get("pooler_output") is not None:
             pooled = output["pooler_output"].flatten(1)
-            projection = getattr(self, "projection", None)  # Formats 1 and 2 have none.
-            return pooled if projection is None else projection(pooled)
+            return pooled if self.projection is None else self.projection(pooled)
         hidden = output["last_hidden_state"]
         return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from .._core.saving import Saved
 from .._core.typing import Array
 from ._decode import WHITES, crop_and_flip, open_picture
 
@@ -27,7 +28,7 @@ def one_ahead(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> I
 
 
 @dataclass
-class PictureReader:
+class PictureReader(Saved):
     """Turns paths into a batch, by a pretrained model's own preprocessing."""
 
     processor: Any
@@ -36,10 +37,6 @@ class PictureReader:
 
     #: Decoding is slow, and draws from no generator that the network uses.
     map = staticmethod(one_ahead)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Models of formats 1 and 2 learned from pictures that were scaled as 16 bits.
-        vars(self).update({"whites": WHITES[-1:], **state})
 
     def __call__(self, rows: Array, rng: np.random.Generator | None = None) -> torch.Tensor:
         def read(path: str, own_rng: np.random.Generator | None) -> Array:

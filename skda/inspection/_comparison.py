@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .._core.axes import as_text, make_axes
+from .._core.extras import as_text, make_axes
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.axes import as_text, make_axes
-from .._core.encoding import steps_of
+from .._core.estimators import steps_of
+from .._core.extras import as_text, make_axes
 
 _BOOKKEEPING = ("epoch", "step", "dur")
 _TITLES = {

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.model_selection import GridSearchCV
 
-from .._core.axes import as_text, make_axes
+from .._core.cross_validation import best_of, fold_scores
+from .._core.extras import as_text, make_axes
 from .._core.routing import fit_any
-from .._core.searches import best_of, fold_scores
 from .._core.typing import Array, Data
 from ..model_selection import make_target_scorer
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from .._core.numeric.features import Features
-from .._core.numeric.maps import Scaling, wants_unit_rows
-from .._core.numeric.solver import (
+from .._core.numeric.features import (
     KERNEL,
     MAX_EXACT_ROWS,
     MAX_EXACT_WIDTH,
     SOLVER,
+    Features,
     kernel_features,
     linear_features,
 )
+from .._core.numeric.maps import Scaling, wants_unit_rows
 from .._core.params import AUTO, FLAG, POSITIVE, SEED, integer, make_rng
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter

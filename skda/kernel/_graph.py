@@ -17,7 +17,7 @@ from .._core.numeric.maps import (
     squared_norms,
     to_array,
 )
-from .._core.numeric.pca import principal_axes
+from .._core.numeric.subspaces import principal_axes
 from .._core.typing import Array, Matrix
 
 _CELL_ROWS = 4000

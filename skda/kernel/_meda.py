@@ -6,9 +6,9 @@ import numpy as np
 
 from .._core.numeric.blocks import map_rows, spaced_rows
 from .._core.numeric.classes import mmd_factor
-from .._core.numeric.geodesic import gfk
 from .._core.numeric.linalg import ridge_solver
 from .._core.numeric.maps import FeatureMap, Scaling
+from .._core.numeric.subspaces import gfk
 from .._core.typing import Array, Matrix
 from ..base import Domains
 from ._arrls import BaseAdaptationRegularized

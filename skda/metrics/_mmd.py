@@ -6,10 +6,10 @@ import numpy as np
 
 from .._core.numeric.blocks import row_blocks, stack_rows
 from .._core.numeric.classes import one_hot
+from .._core.numeric.features import KERNEL
 from .._core.numeric.maps import Scaling, kernel_matrix, squared_norms
-from .._core.numeric.solver import KERNEL
+from .._core.outliers import inliers
 from .._core.params import NONE, POSITIVE, integer, make_rng
-from .._core.screening import tame
 from .._core.typing import Array, Data, Matrix
 from ._samples import sample_labeled_pair, sample_pair
 
@@ -25,7 +25,7 @@ def _kernel_times(
     """``K @ V`` and the diagonal of ``K``, from one block of ``K`` at a time."""
     KERNEL.check("kernel", kernel)
     (POSITIVE | NONE).check("gamma", gamma)
-    fitted = Scaling.fit([tame(part) for part in parts])
+    fitted = Scaling.fit([inliers(part) for part in parts])
     gamma = None if kernel == "linear" else gamma or 0.5 / fitted.scale**2
     rows, n = Scaling(fitted.center)(stack_rows(parts)), len(V)
     product = np.concatenate([kernel_matrix(rows[b], rows, gamma) @ V for b in row_blocks(n, n)])

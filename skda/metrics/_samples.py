@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._core.inputs import check_pair
 from .._core.numeric.blocks import sample_rows
 from .._core.params import NONE, integer, make_rng
 from .._core.task import check_labels, encode_known_labels
 from .._core.typing import Array, Data, Matrix
+from .._core.validation import check_pair
 
 
 def sample_pair(

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.linear_model import RidgeCV
 
-from .._core.encoding import as_numbers, stock_prefix
-from .._core.logistic import logistic
+from .._core.estimators import as_numbers, logistic, stock_prefix
 from .._core.scaling import Standardize
-from .._core.table import TableEncoder
+from .._core.tabular import TableEncoder
 from .._core.task import Classification, Regression, predicts_numbers
 from .._core.typing import Data, Matrix
 from ..pipeline import make_pipeline

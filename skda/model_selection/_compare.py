@@ -9,9 +9,9 @@ from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._core.inputs import check_like_source, indexable, n_rows, take
 from .._core.routing import fit_any
 from .._core.typing import Array, Data
+from .._core.validation import check_like_source, indexable, n_rows, take
 from ..base import as_source
 from ._candidates import BASELINE, guarded, task_of_all, with_baseline
 from ._scorers import target_scorer

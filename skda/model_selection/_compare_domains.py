@@ -14,11 +14,11 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._core.domains import Domain
-from .._core.inputs import check_like_source, from_tensor, indexable, n_rows, naming, stack
 from .._core.params import integer, one_of
 from .._core.routing import fit_any, fit_arguments
 from .._core.task import Regression
 from .._core.typing import Array, Data
+from .._core.validation import check_like_source, from_tensor, indexable, n_rows, naming, stack
 from ._candidates import guarded, task_of_all, with_baseline
 
 if TYPE_CHECKING:

@@ -4,22 +4,24 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import is_regressor
 from sklearn.utils import Bunch
 
 from .._core.calibration import calibrate, centered_logits
-from .._core.inputs import check_like_source, indexable, n_rows, naming, take
+from .._core.estimators import class_probabilities
 from .._core.numeric.blocks import sample_rows
 from .._core.params import one_of
-from .._core.performance import METRICS, Doubt, Judged, estimate_performance
-from .._core.predictions import class_probabilities
-from .._core.task import Classification, encode_known_labels
+from .._core.performance import METRICS, MiscalibrationPrior, Predictions, estimate_performance
+from .._core.task import Classification, encode_known_labels, predicts_numbers
 from .._core.typing import Data
+from .._core.validation import check_like_source, indexable, n_rows, naming, take
 from ..base import as_source
 
 _MAX_ROWS = 10_000
 #: With two classes the usual fault is a change of shares; with more, misplaced confidence.
-_TWO_CLASSES, _MORE_CLASSES = Doubt(0.65, 0.15, 0.4), Doubt(0.4, 0.15, 0.8)
+_TWO_CLASSES, _MORE_CLASSES = (
+    MiscalibrationPrior(0.65, 0.15, 0.4),
+    MiscalibrationPrior(0.4, 0.15, 0.8),
+)
 
 
 def estimate_accuracy(
@@ -70,7 +72,7 @@ def estimate_accuracy(
     """
     one_of(*METRICS).check("metric", metric)
     on_source = as_source(fitted)
-    if is_regressor(fitted) or not hasattr(fitted, "classes_"):
+    if predicts_numbers(fitted) or not hasattr(fitted, "classes_"):
         raise TypeError(
             f"fitted must be a classifier; got {type(fitted).__name__}. For numbers, see "
             "AutoAdaptRegressor's report_."
@@ -84,7 +86,7 @@ def estimate_accuracy(
         logits = centered_logits(class_probabilities(on_source, X, classes))
     factor, offsets = calibrate(logits, encode_known_labels(y, "y", n_rows(X), "X", classes))
 
-    def judge(given: Data, name: str, limit: int | None = None) -> Judged:
+    def judge(given: Data, name: str, limit: int | None = None) -> Predictions:
         check_like_source(X, given, name)
         with naming(name):
             if limit is not None and n_rows(given) > limit:
@@ -93,7 +95,7 @@ def estimate_accuracy(
                 )
             own = centered_logits(class_probabilities(fitted, given, classes))
             predicted = Classification(classes).encode(np.asarray(fitted.predict(given)), "predict")
-        return Judged(softmax(factor * own + offsets, axis=1), predicted)
+        return Predictions(softmax(factor * own + offsets, axis=1), predicted)
 
     target, labeled = judge(X_target, "X_target", _MAX_ROWS), None
     if X_target_labeled is not None:
@@ -103,5 +105,5 @@ def estimate_accuracy(
                 y_target_labeled, "y_target_labeled", len(labeled.P), "X_target_labeled", classes
             )
         )
-    doubt = _TWO_CLASSES if len(classes) == 2 else _MORE_CLASSES
-    return Bunch(**estimate_performance(target, n_rows(X_target), doubt, labeled, metric)._asdict())
+    prior = _TWO_CLASSES if len(classes) == 2 else _MORE_CLASSES
+    return Bunch(**estimate_performance(target, n_rows(X_target), prior, labeled, metric)._asdict())

@@ -10,14 +10,13 @@ from sklearn.base import clone
 
 from .._core.density_ratio import density_ratio
 from .._core.domains import Domain
-from .._core.encoding import numeric_rows, steps_of
+from .._core.estimators import numeric_rows, soft_predictions, steps_of
 from .._core.params import make_rng
-from .._core.predictions import soft_predictions
 from .._core.routing import fit_any
 from .._core.task import Classification, Regression
 from .._core.typing import Array, Data
 from ..base import as_source
-from ._committee import committee_opinion
+from ._committee import Committee
 
 #: So many labels count as much as the judge's own view of a candidate.
 _LABELS_OF_A_JUDGE = 50
@@ -34,6 +33,7 @@ class Case:
     predicted: Array
     labeled: Domain | None
     seed: int
+    committee: Committee
 
     def merit(self, y: Array, predicted: Array, weight: Array | None = None) -> float:
         """The accuracy; or 1 less the RMSE, in deviations of the source's ``y``."""
@@ -80,7 +80,9 @@ def _opinion(case: Case, y: Array, y_labeled: Array | None) -> list[Array]:
         steps_of(case.estimator), case.held.X, case.X_target, *extra
     )
     labeled = Domain(known[0], y_labeled) if known else None
-    opinion = committee_opinion(Domain(source, y, case.held.weight), target, labeled, case.seed)
+    opinion = case.committee.predict(
+        case.is_regressor, Domain(source, y, case.held.weight), target, labeled, case.seed
+    )
     return np.split(opinion, [target.shape[0]])
 
 
@@ -104,9 +106,9 @@ def _committee_of_classifiers(case: Case) -> float:
 
     score = expected(P, case.predicted)
     if labeled is not None:
-        guesses = np.asarray(case.estimator.predict(labeled.X))
+        predicted = np.asarray(case.estimator.predict(labeled.X))
         score += case.say_of_labels * (
-            case.merit(labeled.y, guesses) - expected(P_labeled, guesses)
+            case.merit(labeled.y, predicted) - expected(P_labeled, predicted)
         )
     return float(np.clip(score, 0, 1))
 

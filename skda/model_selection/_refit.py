@@ -1,14 +1,15 @@
 """A rule for ``refit`` that does not chase noise."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._core.cross_validation import MARGIN, best_of, clear_lead, fold_scores
 from .._core.params import NON_NEGATIVE
-from .._core.searches import MARGIN, best_of, clear_lead, fold_scores
+from .._core.saving import Saved
+from .._core.validation import warn
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -22,7 +23,7 @@ def _same(a: Any, b: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class KeepDefault:
+class KeepDefault(Saved):
     default: Mapping[str, Any]
     margin: float
     metric: str
@@ -40,10 +41,9 @@ class KeepDefault:
         best = best_of(scores, np.flatnonzero(rounds == rounds.max()))
         defaults = [i for i, params in enumerate(results["params"]) if self._is_default(params)]
         if not defaults:
-            warnings.warn(
+            warn(
                 "keep_default: no candidate has the default's parameters, so the best was taken. "
-                "Add the default's values to the grid.",
-                stacklevel=2,
+                "Add the default's values to the grid."
             )
             return best
         default = defaults[-1]

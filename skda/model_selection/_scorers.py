@@ -7,11 +7,13 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.domains import Domain, check_weights
-from .._core.inputs import check_like_source, from_tensor, indexable, n_rows, naming, take
 from .._core.numeric.blocks import sample_rows
 from .._core.params import draw_seed, integer, make_rng, one_of
+from .._core.saving import Saved
 from .._core.task import Classification, Regression, check_length, predicts_numbers
 from .._core.typing import Data
+from .._core.validation import check_like_source, from_tensor, indexable, n_rows, naming, take
+from ._committee import Committee
 from ._judges import JUDGES, Case
 
 #: Below every real score of a classifier, all of which lie between 0 and 1.
@@ -29,14 +31,12 @@ class Refusal(str):
         raise ValueError(str(self))
 
 
-class TargetScorer:
+class TargetScorer(Saved):
     """A callable ``scorer(fitted, X, y)`` for source rows ``X, y``."""
-
-    #: Scorers of formats 1 and 2 had none.
-    labeled: Domain | None = None
 
     def __init__(self, X_target: Data, method: str, seed: int, labeled: Domain | None) -> None:
         self.X_target, self.method, self.seed, self.labeled = X_target, method, seed, labeled
+        self.committee = Committee()
 
     def __repr__(self) -> str:
         labels = "" if self.labeled is None else f", <{len(self.labeled.y)} labels>"
@@ -86,7 +86,9 @@ class TargetScorer:
         # With labels, a target that is all of one class can show itself.
         if not regresses and labeled is None and len(np.unique(predicted)) < 2:
             return _COLLAPSED
-        case = Case(estimator, regresses, held, self.X_target, predicted, labeled, self.seed)
+        case = Case(
+            estimator, regresses, held, self.X_target, predicted, labeled, self.seed, self.committee
+        )
         return float(JUDGES[self.method](case))
 
 

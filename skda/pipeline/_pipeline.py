@@ -1,7 +1,6 @@
 """The pipeline itself: its arguments, and the order of its steps."""
 
 import copy
-import warnings
 from typing import Any, Self
 
 import sklearn.pipeline
@@ -11,7 +10,8 @@ from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, proc
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._core.inputs import check_like_source, naming
+from .._core.estimators import changed
+from .._core.mixins import MISTAKEN_ROWS, TwoSidedMixin
 from .._core.routing import (
     OWN_ARGUMENTS,
     SOURCE_ARGUMENTS,
@@ -20,10 +20,9 @@ from .._core.routing import (
     fit_transform,
     requested,
 )
-from .._core.saving import Versioned
-from .._core.source_view import changed
-from .._core.two_maps import MISTAKEN_ROWS, TwoSidedMixin
+from .._core.saving import Saved
 from .._core.typing import Data
+from .._core.validation import check_like_source, naming, warn
 from ..base import BaseAdapter
 from ._progress import Progress, with_callbacks
 from ._steps import advance, check_step, is_active, is_sampler, own_arguments
@@ -54,7 +53,7 @@ def _without_samplers(name: str) -> Any:
     return available_if(lambda self: hasattr(self._stock(), name))(method)
 
 
-class Pipeline(Versioned, sklearn.pipeline.Pipeline):
+class Pipeline(Saved, sklearn.pipeline.Pipeline):
     """sklearn's ``Pipeline``, with the target transformed alongside the source.
 
     Each step is fitted on the source, and on the target too if it takes one. The target is then
@@ -127,7 +126,7 @@ class Pipeline(Versioned, sklearn.pipeline.Pipeline):
         """Score target rows. Warns if a step would mistake source rows for target rows."""
         check_is_fitted(self)
         if self._mistakes_source_rows(X):
-            warnings.warn(MISTAKEN_ROWS, stacklevel=2)
+            warn(MISTAKEN_ROWS)
         if sample_weight is None or params:
             return self._stock().score(X, y, sample_weight=sample_weight, **params)
         return self[-1].score(self._for_last_step(X), y, sample_weight=sample_weight)

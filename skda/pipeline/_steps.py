@@ -6,7 +6,6 @@ import sklearn.pipeline
 from sklearn import get_config
 from sklearn.compose import ColumnTransformer
 
-from .._core.inputs import indexable, naming, take
 from .._core.routing import (
     OWN_ARGUMENTS,
     SOURCE_ARGUMENTS,
@@ -17,6 +16,7 @@ from .._core.routing import (
     target_arguments,
 )
 from .._core.typing import Data
+from .._core.validation import indexable, naming, take
 
 
 def is_active(step: Any) -> bool:

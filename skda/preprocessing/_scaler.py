@@ -6,15 +6,14 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.inputs import check_rows, naming
-from .._core.mixins import atomic_fit
+from .._core.estimators import changed
+from .._core.mixins import TwoSidedMixin, atomic_fit
 from .._core.numeric.blocks import column_moments, result_dtype, spaced_rows
+from .._core.outliers import inliers
 from .._core.params import AUTO, FLAG
 from .._core.scaling import Standardize, channel_rows, deviations
-from .._core.screening import tame
-from .._core.source_view import changed
-from .._core.two_maps import TwoSidedMixin
 from .._core.typing import Data, Matrix
+from .._core.validation import check_rows, naming
 from ..base import BaseAdapter, Domain, Domains
 
 #: Signals and images are measured on a sample of this size.
@@ -95,11 +94,13 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         """Return a copy that standardises a new target. It needs no source rows."""
         check_is_fitted(self)
         with naming("X_target"):
-            rows = _readings(Domain(tame(self.validate_rows(X_target)))).X
+            rows = _readings(Domain(inliers(self.validate_rows(X_target)))).X
             if rows.shape[0] < 2:
                 raise ValueError("it has one row, too few to measure.")
         mean, variance = column_moments([rows])
-        adapted = changed(self, target_mean_=mean, _target_variance_=variance, _witness_=None)
+        adapted = changed(
+            self, target_mean_=mean, _target_variance_=variance, _domain_classifier_=None
+        )
         adapted._set_scales()
         return adapted
 

@@ -8,10 +8,10 @@ import sklearn.pipeline
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
-from .._core.inputs import check_rows, holds_vectors, indexable, naming
 from .._core.numeric.blocks import map_rows, stored_width
 from .._core.params import NONE, SEED, Rule
 from .._core.typing import Array, Data, Matrix
+from .._core.validation import check_rows, holds_vectors, indexable, naming
 from ..base import BaseAdapter
 
 PREDICTOR = Rule(

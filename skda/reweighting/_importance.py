@@ -10,15 +10,14 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from .._core.density_ratio import density_ratio
-from .._core.encoding import fitted_encoders, numeric_rows
-from .._core.inputs import from_tensor
-from .._core.logistic import logistic
+from .._core.estimators import fitted_encoders, logistic, numeric_rows
 from .._core.mixins import atomic_fit
 from .._core.params import NONE, Rule, make_rng
 from .._core.routing import fit_any, target_arguments
 from .._core.scaling import Standardize
 from .._core.task import task_of
 from .._core.typing import Array, Data
+from .._core.validation import from_tensor
 from ._base import PREDICTOR, BaseWrapper
 
 _UNIT = Rule("a number in [0, 1]", lambda v: isinstance(v, int | float) and 0 <= v <= 1)

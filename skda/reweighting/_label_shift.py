@@ -7,25 +7,23 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin, clone
 
 from .._core.calibration import calibrate, logarithm
-from .._core.encoding import as_numbers, steps_of
-from .._core.held_out import held_out_probabilities
-from .._core.inputs import take
-from .._core.logistic import logistic
-from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import sample_rows
-from .._core.params import integer, make_rng
-from .._core.predictions import class_probabilities
-from .._core.routing import fit_any, target_arguments
-from .._core.shares import (
+from .._core.cross_validation import held_out_probabilities
+from .._core.estimators import as_numbers, class_probabilities, logistic, steps_of
+from .._core.label_shift import (
     SHARES,
     check_shares,
     likeliest_shares,
     offsets_for_shares,
     resample,
     shares_of,
+    shares_under_shift,
 )
-from .._core.shares_under_shift import shares_under_shift
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import sample_rows
+from .._core.params import integer, make_rng
+from .._core.routing import fit_any, target_arguments
 from .._core.typing import Array, Data
+from .._core.validation import take
 from ..base import Domains
 from ._base import BaseWrapper
 

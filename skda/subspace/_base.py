@@ -3,8 +3,8 @@
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from .._core.mixins import AdapterTransformerMixin
+from .._core.numeric.features import SOLVER
 from .._core.numeric.maps import FeatureMap, wants_unit_rows
-from .._core.numeric.solver import SOLVER
 from .._core.params import AUTO, FLAG
 from .._core.typing import Array, Data
 from ..base import BaseAdapter

@@ -5,14 +5,13 @@ from typing import Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from .._core.mixins import atomic_fit
+from .._core.mixins import TwoSidedMixin, atomic_fit
 from .._core.numeric.blocks import dense, map_rows, result_dtype
+from .._core.numeric.features import MAX_EXACT_WIDTH, SOLVER, is_exact
 from .._core.numeric.linalg import spectral_update
 from .._core.numeric.maps import Scaling
-from .._core.numeric.pca import principal_axes
-from .._core.numeric.solver import MAX_EXACT_WIDTH, SOLVER, is_exact
+from .._core.numeric.subspaces import principal_axes
 from .._core.params import POSITIVE
-from .._core.two_maps import TwoSidedMixin
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter, Domain
 

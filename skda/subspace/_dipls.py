@@ -1,17 +1,16 @@
 """Domain-invariant partial least squares."""
 
-import warnings
 from typing import Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from .._core.mixins import atomic_fit
+from .._core.mixins import MISTAKEN_ROWS, TwoMapsMixin, atomic_fit
 from .._core.numeric.blocks import dense, map_rows
-from .._core.numeric.pls import pls_path
+from .._core.numeric.subspaces import pls_path
 from .._core.params import AUTO, NON_NEGATIVE, NONE, NUMBER, integer
-from .._core.two_maps import MISTAKEN_ROWS, TwoMapsMixin
 from .._core.typing import Array, Data
+from .._core.validation import warn
 from ..base import BaseAdapter
 from ._base import resolve_components
 
@@ -102,5 +101,5 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, BaseAdapter):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The R² of target rows. Warns if they look like source rows."""
         if self._mistakes_source_rows(self.validate_rows(X)):
-            warnings.warn(MISTAKEN_ROWS, stacklevel=2)
+            warn(MISTAKEN_ROWS)
         return super().score(X, y, sample_weight)

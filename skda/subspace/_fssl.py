@@ -8,10 +8,9 @@ from sklearn.utils import Tags
 
 from .._core.mixins import atomic_fit
 from .._core.numeric.classes import one_hot
-from .._core.numeric.features import Features
+from .._core.numeric.features import Features, linear_features
 from .._core.numeric.linalg import ridge_solver
 from .._core.numeric.maps import Scaling, wants_unit_rows
-from .._core.numeric.solver import linear_features
 from .._core.params import POSITIVE, integer
 from .._core.typing import Array, Data
 from ._base import BaseProjection

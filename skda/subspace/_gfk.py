@@ -3,8 +3,8 @@
 from typing import Self
 
 from .._core.mixins import atomic_fit
-from .._core.numeric.geodesic import gfk
 from .._core.numeric.maps import FeatureMap, Scaling
+from .._core.numeric.subspaces import gfk
 from .._core.params import integer, one_of
 from .._core.typing import Data
 from ._base import BaseProjection, resolve_components

@@ -12,10 +12,11 @@ from sklearn.base import ClassifierMixin
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, row_blocks, unit_rows
 from .._core.numeric.classes import admit_confident, class_totals, one_hot
+from .._core.numeric.features import SOLVER
 from .._core.numeric.maps import FeatureMap, Scaling, to_array, wants_unit_rows
-from .._core.numeric.pca import principal_axes
-from .._core.numeric.solver import SOLVER
+from .._core.numeric.subspaces import principal_axes
 from .._core.params import AUTO, FLAG, integer
+from .._core.saving import Saved
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
 from ._base import resolve_components
@@ -24,7 +25,7 @@ _DEFAULT_COMPONENTS = 128
 _KMEANS_STEPS = 10
 _SHRINKAGE = 0.3
 #: Distances between unit rows differ by little. This sharpens them and keeps their order.
-_SHARPNESS = 10.0
+_INVERSE_TEMPERATURE = 10.0
 
 
 def locality_preserving_projection(
@@ -68,7 +69,7 @@ def _k_means(Z: Array, centers: Array) -> Array:
 
 
 @dataclass
-class Prototypes:
+class Prototypes(Saved):
     """A subspace, and in it each class's source mean and target cluster."""
 
     projection: Array
@@ -185,12 +186,11 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
         unit = wants_unit_rows(self.normalize, self.n_components_)
         Z = np.concatenate([self._by_blocks(lambda Z: Z, part, unit) for part in data.parts])
         self._prototypes_ = spl(Z, data.y, weights, self.max_rounds, unit)
-        self._sharpness_, self._costs_ = _SHARPNESS, 1.0 if data.costs is None else data.costs
+        self._inverse_temperature_, self._costs_ = (
+            _INVERSE_TEMPERATURE,
+            1.0 if data.costs is None else data.costs,
+        )
         return self
-
-    def _upgrade(self, saved: int) -> None:
-        if hasattr(self, "_prototypes_"):
-            self._sharpness_, self._costs_ = 10.0, 1.0
 
     def _by_blocks(self, function: Callable[[Array], Array], X: Matrix, unit: bool) -> Array:
         def one_block(rows: Matrix) -> Array:
@@ -205,7 +205,7 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
         model = self._prototypes_
 
         def probabilities(Z: Array) -> Array:
-            scores = self._costs_ * model.scores(model.embed(Z)) ** self._sharpness_
+            scores = self._costs_ * model.scores(model.embed(Z)) ** self._inverse_temperature_
             return scores / scores.sum(axis=1, keepdims=True)
 
         return self._by_blocks(probabilities, X, model.unit)

@@ -8,7 +8,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from .._core.mixins import atomic_fit
 from .._core.numeric.classes import mmd_factor
-from .._core.numeric.features import Features
+from .._core.numeric.features import KERNEL, Features, kernel_features, linear_features
 from .._core.numeric.linalg import (
     Symmetric,
     is_significant,
@@ -17,7 +17,6 @@ from .._core.numeric.linalg import (
     top_eigenpairs,
 )
 from .._core.numeric.maps import Scaling, wants_unit_rows
-from .._core.numeric.solver import KERNEL, kernel_features, linear_features
 from .._core.params import AUTO, POSITIVE, SEED, integer, make_rng
 from .._core.typing import Array, Data
 from ..base import Domains

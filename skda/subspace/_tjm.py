@@ -6,8 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from .._core.mixins import atomic_fit
-from .._core.numeric.features import Features
-from .._core.numeric.solver import MAX_EXACT_WIDTH
+from .._core.numeric.features import MAX_EXACT_WIDTH, Features
 from .._core.typing import Array, Data
 from ._jda import BaseIteratedComponents
 from ._tca import gram_root, mean_gap, transfer_components

@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from .._core.domains import Domain, sample_domain
 from .._core.extras import require
 from .._core.numeric.blocks import dense, require_memory, row_blocks
+from .._core.saving import Saved
 from .._core.typing import Array
 
 _MAX_STEPS = 2000
@@ -31,7 +32,7 @@ def _covariance(rows: Domain, mean: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class LinearMap:
+class LinearMap(Saved):
     """The optimal map between Gaussians that have the domains' covariances."""
 
     matrix: Array
@@ -57,7 +58,7 @@ class LinearMap:
 
 
 @dataclass(frozen=True)
-class EntropicMap:
+class EntropicMap(Saved):
     """Each row goes to the mean of the source rows that the entropic plan would pair it with.
 
     The plan's potential on a sample of the source defines that for any row (Pooladian and

@@ -4,10 +4,9 @@ from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin
 
-from .._core.mixins import atomic_fit
+from .._core.mixins import TwoSidedMixin, atomic_fit
 from .._core.numeric.blocks import dense, map_rows, result_dtype
 from .._core.params import POSITIVE, SEED, integer, make_rng, one_of
-from .._core.two_maps import TwoSidedMixin
 from .._core.typing import Data
 from ..base import BaseAdapter
 from ._maps import EntropicMap, LinearMap

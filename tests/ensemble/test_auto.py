@@ -11,10 +11,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 import skda
 from skda import AutoAdaptClassifier
-from skda._core.views import View, views_for
-from skda.base import Domain
 from skda.datasets import load_shifted_digits, make_shift
-from skda.ensemble._members import built_in_members
+from skda.ensemble._adapting import suitable_methods
+from skda.ensemble._views import Standardized
 
 Xs, ys, Xt, yt = make_shift(n_features=8, strength=0.7, random_state=0)
 
@@ -66,9 +65,10 @@ def test_a_share_of_zero_warns(cls):
 
 
 def test_the_device_reaches_the_networks_and_a_missing_gpu_is_named():
-    source = Domain(Xs, ys)
-    members = built_in_members("best", views_for(8), source, 300, 0, "cuda:3")[0]
-    assert {m.estimator.device for m in members if m.method == "DTN"} == {"cuda:3"}
+    members = (
+        fast(preset="best", device="cpu").fit(Xs[:90], ys[:90], X_target=Xt[:90])._ensemble_.members
+    )
+    assert {m.estimator.device for m in members if m.method == "DTN"} == {"cpu"}
     with pytest.raises(ValueError, match="device='cuda:99'"):
         fast(device="cuda:99").fit(Xs, ys, X_target=Xt)
 
@@ -97,11 +97,18 @@ def test_jobs_change_nothing():
 
 
 def test_members_share_each_view(monkeypatch):
-    fits, fit = [], View.fit
-    monkeypatch.setattr(View, "fit", lambda view, *args: fits.append(view.name) or fit(view, *args))
+    fits, fit = [], Standardized.fit
+    monkeypatch.setattr(Standardized, "fit", lambda *args: fits.append(args[2:]) or fit(*args))
     assert fast().fit(Xs, ys, X_target=Xt).report_.members.index.str.contains("raw").sum() == 7
-    # The first two are for the report's baseline and for the class shares.
-    assert fits == ["raw, joint"] * 3 + ["raw, per domain"]
+    # The first two are for the report's baseline and for the class proportions.
+    assert fits == [(), (), (False, False), (False, True)]
+
+
+def test_the_order_of_the_members_means_nothing():
+    model = fast().fit(Xs, ys, X_target=Xt)
+    before = model.predict_proba(Xt)
+    model._ensemble_.members.reverse()
+    assert_allclose(model.predict_proba(Xt), before)
 
 
 @pytest.mark.parametrize(
@@ -115,20 +122,13 @@ def test_members_share_each_view(monkeypatch):
     ],
 )
 def test_members_suit_the_size(shape, n_target, methods):
-    members, notes = built_in_members(
-        "best",
-        views_for(shape[1]),
-        Domain(np.ones(shape), np.arange(shape[0]) % 3),
-        n_target,
-        0,
-        "cpu",
-    )
-    assert {member.method for member in members} == {"logistic", *methods}
+    found, notes = suitable_methods("best", shape[0], n_target, shape[1], False)
+    assert set(found) == {"logistic", *methods}
     assert bool(notes) == (len(methods) < 4)
 
 
 def test_a_huge_domain_is_sampled(monkeypatch):
-    monkeypatch.setattr("skda.ensemble._intake._MAX_ROWS", 150)
+    monkeypatch.setattr("skda.ensemble._data._MAX_ROWS", 150)
     model = fast().fit(Xs, ys, X_target=Xt)
     assert "150 random rows of X_target" in str(model.report_) and model.score(Xt, yt) > 0.85
 

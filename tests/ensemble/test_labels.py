@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 import skda
 from skda.datasets import make_shift
-from skda.ensemble._correction import Correction, Prior
-from skda.ensemble._labels import spread_sample
+from skda.ensemble._correction import LogitCorrection
+from skda.ensemble._target import stratified_sample
 from tests.stored.surface import FOLDER, inputs
 
 NAMES = np.array(["ill", "well"])
@@ -88,7 +88,7 @@ def test_scant_labels_do_no_harm(model, rows):
         (Xt[:2], ["ill"], "1 labels for the 2 rows"),
         (Xt[:2], ["ill", None], "missing"),
         (Xt[:2].assign(a=np.inf), yt[:2], "'a' contains infinity"),
-        (Xt[:2][["a", "b"]], yt[:2], "c"),
+        (Xt[:2][["a", "b"]], yt[:2], "now missing:\n- c"),
         (Xt[:0], yt[:0], "0 samples"),
     ],
 )
@@ -103,11 +103,11 @@ def test_a_failed_update_changes_nothing(model, rows, labels, cause):
 
 
 def test_a_row_is_judged_without_its_own_label(model):
-    labels = model.update(Xt[:15], yt[:15])._ledger_.labels
-    prior, rest = Prior(0.6, 1.0), np.arange(1, 15)
-    held_out = Correction.fit(labels.clues, labels.y, np.arange(15), prior)[1]
-    without = Correction.fit(labels.clues[rest], labels.y[rest], rest - 1, prior)[0]
-    assert_allclose(held_out[:1], without(labels.clues[:1]), atol=2e-3)
+    labels = model.update(Xt[:15], yt[:15])._target_.labels
+    prior, rest = (0.6, 1.0), np.arange(1, 15)
+    held_out = LogitCorrection.fit(labels.features, labels.y, np.arange(15), *prior)[1]
+    without = LogitCorrection.fit(labels.features[rest], labels.y[rest], rest - 1, *prior)[0]
+    assert_allclose(held_out[:1], without(labels.features[:1]), atol=2e-3)
 
 
 def test_intervals_and_sets_hold_at_about_their_rate(model):
@@ -139,7 +139,7 @@ def test_more_suggestions_than_rows_are_refused(model):
 def test_every_row_is_as_likely_to_be_suggested(size, seed):
     rng = np.random.default_rng(seed)
     P = rng.dirichlet([1, 1, 1], 30)
-    draws = [spread_sample(P, size, rng) for _ in range(400)]
+    draws = [stratified_sample(P, size, rng) for _ in range(400)]
     assert all(len(set(draw)) == size for draw in draws)
     assert_allclose(np.bincount(np.concatenate(draws)) / 400, size / 30, atol=0.1)
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skda import AutoAdaptRegressor, as_source, make_pipeline
 from skda.datasets import make_shift
-from skda.ensemble._regression.correction import _regress
+from skda.ensemble._correction import _regress
 from tests.support import spectra
 
 pytestmark = pytest.mark.usefixtures("few_trees")

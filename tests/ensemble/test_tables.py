@@ -19,12 +19,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skda
-from skda._core.table import TableEncoder
-from skda.base import Domain
+from skda._core.task import Classification
+from skda.base import Domain, Domains
 from skda.datasets import make_shift
+from skda.ensemble._data import TrainingData
 from skda.ensemble._learners import CLASSIFIERS
-from skda.ensemble._sites import choose_by_sites
-from skda.ensemble._taming import Tamer
+from skda.ensemble._multi_source import leave_one_domain_out
+from skda.ensemble._views import ArcsinhScaler
 
 HOSTILE = "<b>$x$</b>"
 
@@ -232,11 +233,12 @@ def test_sites_like_the_target_count_more():
 
     (*sites, (target, _)) = [clinic(kind, seed) for seed, kind in enumerate([-1, -1, 1, 1, 1])]
     source, labels = map(np.concatenate, zip(*sites, strict=True))
-    tamer = Tamer(TableEncoder().fit(source), source, target, np.ones(2))
-    rows = Domain(tamer.tame(source), labels.astype(int), site=np.repeat(range(4), 300))
-    weight = choose_by_sites(
-        rows, tamer, tamer.finish(tamer.tame(target)), CLASSIFIERS, 3.3, np.random.default_rng(0)
-    ).weight
+    rows = Domain(source, labels.astype(int), site=np.repeat(range(4), 300))
+    data = TrainingData.encode(
+        Domains(rows), Classification(np.arange(2)), np.random.default_rng(0)
+    )
+    scaler = ArcsinhScaler(data.encoder, source, target, np.ones(2))
+    weight = leave_one_domain_out(data, scaler, scaler.transform(target), CLASSIFIERS, 3.3).factor
     assert weight[600:].min() > 2 * weight[:600].max()
 
 
@@ -264,7 +266,7 @@ def test_sites_that_say_nothing_do_no_harm(model, site):
 
 
 @pytest.mark.parametrize(
-    "site, cause", [("ward", "frame.column."), ([1, 2], "2 sites"), (X["ward"], "missing")]
+    "site, cause", [("ward", "frame.column."), ([1, 2], "2 domains"), (X["ward"], "missing")]
 )
 def test_bad_sites(site, cause):
     with pytest.raises(ValueError, match=f"source_domain: .*{cause}"):

@@ -58,7 +58,7 @@ def test_results_equal_the_serial_run(client, backend):
 
 
 def test_a_target_arrives_once_at_each_worker(client, tmp_path):
-    class Witness(skda.RLSClassifier):
+    class DomainClassifier(skda.RLSClassifier):
         def fit(self, X, y, X_target=None):
             # Held on to, so that a second copy could not land at the same address.
             vars(skda).setdefault("_witnessed", []).append(X_target)
@@ -66,7 +66,7 @@ def test_a_target_arrives_once_at_each_worker(client, tmp_path):
             return super().fit(X, y, X_target)
 
     with dask_cluster(client):
-        scores(Witness(), {"sigma": [0.1, 1, 10, 100]})
+        scores(DomainClassifier(), {"sigma": [0.1, 1, 10, 100]})
     addresses = defaultdict(list)
     for path in tmp_path.iterdir():
         addresses[int(path.name.split("-")[0])].append(path)

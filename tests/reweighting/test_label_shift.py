@@ -17,9 +17,13 @@ from sklearn.svm import LinearSVC
 import skda
 from skda import LabelShiftClassifier
 from skda._core.calibration import calibrate
-from skda._core.held_out import folds
-from skda._core.shares import likeliest_shares, offsets_for_shares, resample
-from skda._core.shares_under_shift import shares_under_shift
+from skda._core.cross_validation import folds
+from skda._core.label_shift import (
+    likeliest_shares,
+    offsets_for_shares,
+    resample,
+    shares_under_shift,
+)
 from skda.datasets import make_shift
 
 

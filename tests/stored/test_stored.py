@@ -1,5 +1,6 @@
 """What users wrote and saved with an earlier release keeps working."""
 
+import io
 import json
 import os
 import pickle
@@ -14,8 +15,10 @@ from numpy.testing import assert_allclose
 from packaging.version import Version
 from sklearn.base import clone, is_classifier
 from sklearn.utils import estimator_html_repr
+from skorch.history import History
 
 import skda
+from skda._core import saving
 from skda._core.routing import fit_any
 from tests.pictures import save_tiny_model
 from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, behaviour, inputs, public_signatures
@@ -66,7 +69,7 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch):
     assert repr(model) == repr(clone(model)) and type(model).__name__ in estimator_html_repr(model)
     assert len(output(skda.as_source(model), X)) == len(y)
     if hasattr(model, "report_"):
-        assert ("Class shares" if is_classifier(model) else "RMSE") in str(model.report_)
+        assert ("Class proportions" if is_classifier(model) else "RMSE") in str(model.report_)
     if hasattr(model, "to_torch") and hasattr(model, "adapt"):
         assert model.to_torch().head.out_features == len(model.classes_)
         assert np.isfinite(model.adapt(X_target).predict_proba(X_target)).all()
@@ -89,14 +92,45 @@ def test_the_format_is_stamped_and_a_later_one_is_refused(monkeypatch):
             pickle.loads(model)
 
 
-def test_no_constant_of_the_code_sways_a_fitted_model(monkeypatch):
-    X, y, X_target = inputs("dense", None)
-    models = skda.SPLClassifier(), skda.AutoAdaptClassifier(preset="fast", target_shares=[1, 2, 1])
-    before = [model.fit(X, y, X_target=X_target).predict_proba(X_target) for model in models]
+def test_no_constant_of_the_code_sways_a_saved_model(record, tmp_path, monkeypatch):
+    def scaled(value):
+        return (
+            tuple(map(scaled, value))
+            if type(value) is tuple
+            else 1.3 * value
+            if type(value) is float
+            else value
+        )
+
     for module in [module for name, module in sys.modules.items() if name.startswith("skda.")]:
-        for name in [k for k, v in vars(module).items() if k.isupper() and isinstance(v, float)]:
-            monkeypatch.setattr(module, name, 1.3 * getattr(module, name))
-    assert_allclose([model.predict_proba(X_target) for model in models], before)
+        for name in [name for name in vars(module) if name.isupper()]:
+            monkeypatch.setattr(module, name, scaled(getattr(module, name)))
+    X_target = inputs(record["input"], tmp_path)[2]
+    assert_allclose(output(pickle.loads(record["model"]), X_target), record["expected"], atol=1e-4)
+
+
+def test_every_saved_class_is_stored_and_none_is_named_by_its_path():
+    paths, names = set(), set()
+
+    class Spy(pickle.Unpickler):
+        def find_class(self, module, name):
+            paths.add((module, name))
+            found = super().find_class(module, name)
+            return (lambda *key: names.add(key[1]) or found(*key)) if name == "restore" else found
+
+    folder = FOLDER / f"format{saving.FORMAT}"
+    for path in folder.glob("*.pkl"):
+        Spy(io.BytesIO(pickle.loads(path.read_bytes())["model"])).load()
+    Spy(io.BytesIO((folder / "parts.pickle").read_bytes())).load()
+    named = {path for path in paths if path[0].startswith("skda")}
+    assert named == {("skda._core.saving", "restore")}
+
+    def leaves(cls):
+        heirs = [heir for heir in cls.__subclasses__() if heir.__module__.startswith("skda.")]
+        return set().union(*map(leaves, heirs)) if heirs else {cls}
+
+    live = [cls.__name__ for cls in leaves(saving.Saved) if "_migrations" not in cls.__module__]
+    assert len(set(live)) == len(live) and set(live) - names == set()
 
 
 def test_every_estimator_has_a_stored_model():
@@ -104,8 +138,30 @@ def test_every_estimator_has_a_stored_model():
     assert estimators <= {path.stem.split("-")[0] for path in MODELS}
 
 
+def breaks(pinned, current, changelog):
+    """The names that differ from what is pinned, unless the changelog's breaks name them."""
+    section = changelog.partition("### Breaking changes")[2].partition("\n#")[0]
+    differ = {name for name in pinned | current if pinned.get(name) != current.get(name)}
+    return {name for name in differ if name not in pinned or f"`{name}`" not in section}
+
+
 def test_public_names_and_signatures_are_as_pinned():
-    assert public_signatures() == json.loads(SIGNATURES.read_text())
+    changelog = (FOLDER.parents[1] / "CHANGELOG.md").read_text("utf-8")
+    assert breaks(json.loads(SIGNATURES.read_text()), public_signatures(), changelog) == set()
+
+
+def test_a_break_passes_only_if_the_changelog_names_it():
+    pinned, changelog = (
+        {"skda.a": {}, "skda.b": {}},
+        "### Breaking changes\n`skda.a`\n### Other\n`skda.b`",
+    )
+    assert breaks(pinned, {}, changelog) == {"skda.b"}
+
+
+def test_a_checkpoint_of_format_2_keeps_its_fingerprint():
+    history = History([{"fingerprint": "abc", "batches": []}])
+    saving.migrate(history)
+    assert history[-1]["batches"] == [{"event_fingerprint": "abc"}]
 
 
 def test_a_moved_class_is_found_before_skda_is_imported():

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import linalg
 
 from skda import GFK
-from skda._core.numeric.geodesic import subspace_disagreement
+from skda._core.numeric.subspaces import subspace_disagreement
 from tests import textbook
 
 

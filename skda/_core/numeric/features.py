@@ -1,4 +1,4 @@
-"""The mapped training rows of a shallow method, which need not fit in memory."""
+"""The mapped training rows of a shallow method, and the solver that suits their size."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
+from ..params import one_of
 from ..typing import Array, Matrix
-from .blocks import row_blocks, take_rows
+from .blocks import require_memory, row_blocks, sample_rows, stack_rows, take_rows
 from .linalg import Symmetric, symmetric_operator
-from .maps import Block, FeatureMap, to_array, weighted_sums
+from .maps import Block, FeatureMap, Scaling, to_array, weighted_sums
 
 #: Mapped rows are kept up to this size (800 MB), and computed again on each pass beyond it.
 _MAX_KEPT_ENTRIES = 10**8
@@ -93,3 +94,54 @@ class Features:
             return symmetric_operator(self.width, lambda W: gram @ W - total @ (total.T @ W))
         gram -= total * total.T
         return gram
+
+
+SOLVER = one_of("auto", "exact", "scalable")
+KERNEL = one_of("linear", "rbf")
+
+#: The largest row and column counts for which ``solver="auto"`` builds a square matrix. At
+#: these sizes that costs about as much as the scalable solver does with its defaults.
+MAX_EXACT_ROWS = 1800
+MAX_EXACT_WIDTH = 2048
+
+#: Square matrices alive at once in the hungriest method.
+_COPIES = 7
+
+
+def is_exact(solver: str, size: int, limit: int) -> bool:
+    """Whether to build ``size`` x ``size`` matrices. Refuses if they cannot fit."""
+    exact = solver == "exact" or (solver == "auto" and size <= limit)
+    if exact:
+        require_memory(size, _COPIES)
+    return exact
+
+
+def linear_features(parts: Sequence[Matrix], scaling: Scaling, solver: str) -> Features:
+    """The scaled rows themselves. Both solvers are exact here, and linear in the rows."""
+    width = parts[0].shape[1]
+    # Iterating gains nothing on narrow data, whatever was asked for.
+    direct = width <= 256 or is_exact(solver, width, MAX_EXACT_WIDTH)
+    return Features(FeatureMap(scaling), parts, implicit=not direct)
+
+
+def kernel_features(
+    parts: Sequence[Matrix],
+    scaling: Scaling,
+    gamma: float | None,
+    solver: str,
+    n_landmarks: int,
+    rng: np.random.Generator,
+) -> Features:
+    """Nystroem features. The exact solver makes every row a landmark."""
+    sizes = [part.shape[0] for part in parts]
+    if is_exact(solver, sum(sizes), MAX_EXACT_ROWS):
+        rows = stack_rows(parts)
+    else:
+        require_memory(min(n_landmarks, sum(sizes)), _COPIES, "Lower n_landmarks.")
+        # Equal shares, smallest part first, so that a small domain is not crowded out.
+        chosen: list[Matrix] = []
+        for i in np.argsort(sizes):
+            left = n_landmarks - sum(rows.shape[0] for rows in chosen)
+            chosen.append(parts[i][sample_rows(sizes[i], left // (len(parts) - len(chosen)), rng)])
+        rows = stack_rows(chosen)
+    return Features(FeatureMap.nystroem(scaling, rows, gamma), parts)

@@ -1,7 +1,6 @@
 """Symmetric problems, solved directly for arrays and by iteration for operators."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -13,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
 from ..typing import Array
+from ..validation import warn
 
 #: A positive semi-definite array or ``LinearOperator``.
 Symmetric: TypeAlias = Any
@@ -104,9 +104,8 @@ def _conjugate_gradients(S: LinearOperator, ridge: Array, B: Array) -> Array:
         previous, size = size, np.sum(residual**2 / ridge, axis=0)
         momentum = np.divide(size, previous, np.zeros_like(size), where=live)
         direction = residual / ridge + momentum * direction
-    warnings.warn(
+    warn(
         'The iterative solver did not converge. Regularise more, or use solver="exact".',
         ConvergenceWarning,
-        stacklevel=2,
     )
     return W

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
+from ..saving import Saved
 from ..typing import Array, Matrix
 from .blocks import column_moments, dense, map_rows, result_dtype, stored_width, unit_rows
 
@@ -22,7 +23,7 @@ def wants_unit_rows(normalize: bool | str, width: int) -> bool:
 
 
 @dataclass
-class CenteredSparse:
+class CenteredSparse(Saved):
     """The matrix ``X - outer(factors, center)``, with ``X`` kept sparse."""
 
     X: Matrix
@@ -70,7 +71,7 @@ def squared_norms(A: Block) -> Array:
 
 
 @dataclass
-class Scaling:
+class Scaling(Saved):
     """Subtract ``center``; then divide by ``scale``, or with ``unit`` by the row's length."""
 
     center: Array
@@ -109,7 +110,7 @@ def kernel_matrix(A: Block, B: Block, gamma: float | None) -> Array:
 
 
 @dataclass
-class FeatureMap:
+class FeatureMap(Saved):
     """Scale rows, compare them with ``landmarks`` if there are any, and apply ``weights``."""
 
     scaling: Scaling

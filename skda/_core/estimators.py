@@ -1,0 +1,136 @@
+"""Using any estimator in one way: its steps, its source view and its probabilities."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import sklearn.pipeline
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import Normalizer
+
+from .routing import fit_transform, target_arguments
+from .scaling import Standardize
+from .tabular import TableEncoder
+from .typing import Array, Data, Matrix
+from .validation import check_rows
+
+_Object = TypeVar("_Object")
+
+
+def changed(original: _Object, **attributes: Any) -> _Object:
+    """A shallow copy with other values for some attributes."""
+    view = copy.copy(original)
+    vars(view).update(attributes)
+    return view
+
+
+def is_fitted(estimator: Any) -> bool:
+    return any(name.endswith("_") and not name.startswith("__") for name in vars(estimator))
+
+
+def clone_for_screened_rows(estimator: Any) -> Any:
+    """A clone that does not seek outliers or warn of its input, as the caller has done that."""
+    estimator = clone(estimator)
+    for part in estimator, *estimator.get_params().values():
+        # A frozen part is still the user's own object.
+        if isinstance(part, BaseEstimator) and hasattr(part, "_screens") and not is_fitted(part):
+            part._screens = False
+    return estimator
+
+
+def source_view(value: Any) -> Any:
+    """Ask an estimator for its view. One that cannot say, such as a search, has its parts asked."""
+    if type(value) in (list, tuple):
+        items = [source_view(item) for item in value]
+        same = all(new is old for new, old in zip(items, value, strict=True))
+        return value if same else type(value)(items)
+    if hasattr(type(value), "as_source"):
+        # A search also holds its unfitted template, which has no view to give.
+        return value.as_source() if is_fitted(value) else value
+    return with_source_parts(value) if isinstance(value, BaseEstimator) else value
+
+
+def with_source_parts(estimator: _Object) -> _Object:
+    """The estimator, holding the source view of each estimator that it holds."""
+    views = {k: new for k, old in vars(estimator).items() if (new := source_view(old)) is not old}
+    return changed(estimator, **views) if views else estimator
+
+
+def soft_predictions(model: Any, X: Data, inverse_temperature: float = 1.0) -> Array:
+    """Probabilities if there are any; else the softmax of the decision values; else one-hot."""
+    if hasattr(model, "predict_proba"):
+        return np.asarray(model.predict_proba(X))
+    if hasattr(model, "decision_function"):
+        values = inverse_temperature * np.asarray(model.decision_function(X), dtype=float)
+        return softmax(np.c_[0 * values, values] if values.ndim == 1 else values, axis=1)
+    return 1.0 * (np.asarray(model.predict(X))[:, None] == model.classes_)
+
+
+def class_probabilities(
+    model: Any, X: Data, classes: Array, inverse_temperature: float = 1.0
+) -> Array:
+    """``soft_predictions`` in float64, with columns in the order of ``classes``."""
+    own = np.asarray(model.classes_).tolist()
+    columns = [own.index(label) for label in classes.tolist()]
+    return soft_predictions(model, X, inverse_temperature)[:, columns].astype(np.float64)
+
+
+def steps_of(model: Any) -> list[Any]:
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, sklearn.pipeline.Pipeline):
+        return [] if model is None or isinstance(model, str) else [model]
+    return [inner for _, step in model.steps for inner in steps_of(step)]
+
+
+def stock_prefix(model: Any) -> list[Any]:
+    """The leading transformers of a pipeline that do not look at the target."""
+    steps = [step for step in steps_of(model)[:-1] if hasattr(step, "transform")]
+    return steps[: next((i for i, step in enumerate(steps) if target_arguments(step)), None)]
+
+
+def as_numbers(X: Data) -> Matrix | None:
+    """``X`` as finite numeric vectors, or None if it is something else."""
+    try:
+        X = check_rows(X, "X", allow_nd=True)
+    except (TypeError, ValueError):
+        return None
+    return X if X.ndim == 2 else np.reshape(X, (len(X), -1))
+
+
+def fitted_encoders(model: Any, X: Data, y: Data, X_target: Data) -> list[Any]:
+    """Fitted copies of as many of the leading steps as it takes to make numbers of the rows."""
+    fitted = []
+    for step in stock_prefix(model):
+        if as_numbers(X) is not None and as_numbers(X_target) is not None:
+            break
+        fitted.append(clone(step))
+        X, X_target = fit_transform(fitted[-1], X, y, {}), fitted[-1].transform(X_target)
+    return fitted
+
+
+def numeric_rows(steps: Sequence[Any], X: Data, *targets: Data) -> list[Matrix]:
+    """The source and any target rows as numbers, after as few of these fitted steps as that takes.
+
+    The fewer, the less the yardstick of a search depends on the candidate. What the steps leave
+    as a table, such as the categories and gaps that boosting takes as they are, is encoded.
+    """
+    encoders = iter(step for step in steps if hasattr(step, "transform"))
+    parts = [X, *targets]
+    while True:
+        numbers = [as_numbers(part) for part in parts]
+        if all(rows is not None for rows in numbers):
+            return numbers
+        if (step := next(encoders, None)) is None:
+            table = TableEncoder().fit(parts[0])
+            return [table.transform(part, "X_target" if i else "X") for i, part in enumerate(parts)]
+        parts = [step.transform(part) for part in parts]
+
+
+def logistic(C: float = 1.0, *, standardize: bool = True, unit: bool = False) -> Pipeline:
+    """On standardised columns, unless they are so already; with ``unit``, on rows of length 1."""
+    steps = [Standardize()] * standardize + [Normalizer()] * unit
+    return make_pipeline(*steps, LogisticRegression(C=C, max_iter=1000))

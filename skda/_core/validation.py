@@ -1,0 +1,229 @@
+"""From what users pass to rows. Every error names its argument."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing, assert_all_finite, check_array
+
+from .numeric.blocks import stack_rows
+from .typing import Array, Data, Matrix
+
+PIPELINE_HINT = (
+    "sklearn's Pipeline and ColumnTransformer transform X but not X_target; "
+    "skda.make_pipeline transforms both."
+)
+_LIBRARIES = ("skda", "sklearn", "joblib")
+_SEVERAL = "Stack them into one, with numpy.concatenate or pandas.concat, or fit a model for each."
+
+
+class UnusableInput(ValueError, TypeError):
+    """numpy raises either type for rows that are no numbers, and callers may catch either."""
+
+
+@contextmanager
+def naming(argument: str) -> Iterator[None]:
+    """Put the argument's name in front of errors from code that does not know it."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        kind: type[Exception] = TypeError if isinstance(error, TypeError) else ValueError
+        kind = UnusableInput if isinstance(error, UnusableInput) else kind
+        raise kind(f"Invalid {argument}: {error}") from error
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however deep in skda or scikit-learn the call is."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def from_tensor(data: Data) -> Data:
+    """A torch tensor as a numpy array, recognised without importing torch."""
+    if not hasattr(data, "detach"):
+        return data
+    data = data.detach().cpu()
+    # numpy has no bfloat16.
+    return (data.float() if data.is_floating_point() and data.itemsize < 4 else data).numpy()
+
+
+def column_names(X: Data) -> list[Any] | None:
+    """The names of the columns of any kind of frame; None for anything else."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        return list(X.columns)  # narwhals refuses repeated names.
+    return nw.from_native(X).columns if nw.dependencies.is_into_dataframe(X) else None
+
+
+def indexable(X: Data) -> Data:
+    """``X`` in a form that ``take`` accepts."""
+    refuse_streams(X)
+    X = from_tensor(X)
+    return X.tocsr() if sparse.issparse(X) else X
+
+
+def n_rows(X: Data) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take(X: Data, index: Array) -> Data:
+    """The rows at these positions, of any container that an estimator may accept."""
+    if nw.dependencies.is_pyarrow_table(X):
+        return X.take(index)
+    if hasattr(type(X), "subset"):
+        return X.subset(index)
+    # Despite its underscore, _safe_indexing is part of sklearn's documented API.
+    return _safe_indexing(X, index)
+
+
+def stack(parts: Sequence[Data]) -> Data:
+    """The rows of several containers of one kind, in one."""
+    if nw.dependencies.is_pandas_dataframe(parts[0]):
+        import pandas as pd
+
+        return pd.concat(parts, ignore_index=True)
+    if column_names(parts[0]) is not None:
+        # A column may be integers in one frame and floats in another.
+        floats = nw.selectors.numeric().cast(nw.Float64)
+        frames = [nw.from_native(part, eager_only=True).with_columns(floats) for part in parts]
+        return nw.concat(frames).to_native()
+    return stack_rows(parts)
+
+
+def refuse_streams(X: Data) -> None:
+    """Rows are read many times and in any order, which these do not allow."""
+    if column_names(X) is None and hasattr(X, "dataset") and hasattr(X, "batch_size"):
+        raise TypeError(
+            "it is a DataLoader, and skda draws its own batches. Pass an array or a tensor; the "
+            "deep estimators also take loader.dataset."
+        )
+    if isinstance(X, Iterator) or nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError(
+            f"it is a {type(X).__name__}. Collect its rows into an array or a frame, and pass that."
+        )
+
+
+def why_no_table(X: Data) -> str | None:
+    """The cause in the user's terms, for the mistakes about which numpy's words say little."""
+    if isinstance(X, str | os.PathLike):
+        return "it is a path. Read the file first, with pandas or skda.datasets.load_features."
+    if len(getattr(_first_part(X), "shape", ())) == 2:
+        return f"it is a {type(X).__name__} of several tables. {_SEVERAL}"
+    if hasattr(X, "__getitem__") and not (isinstance(X, Sequence) or hasattr(X, "shape")):
+        return f"it is a {type(X).__name__}. Pass an array, a frame or a sparse matrix."
+    return None
+
+
+def _why_not_numbers(X: Data) -> str | None:
+    if (names := column_names(X)) is None or len(set(names)) < len(names):
+        return why_no_table(X)
+    schema = nw.from_native(X).schema.items()
+    other = [
+        f"{k!r} ({type(v).__name__})" for k, v in schema if not (v.is_numeric() or v == nw.Boolean)
+    ]
+    if not other:
+        return None
+    return (
+        f"columns of strings, dates or other objects are not numbers: {', '.join(other[:5])}. "
+        "Encode or drop them, or use AutoAdaptClassifier, which takes them as they are."
+    )
+
+
+def _first_part(X: Data) -> Data:
+    if isinstance(X, Mapping | list | tuple):
+        return next(iter(X.values() if isinstance(X, Mapping) else X), None)
+    return None
+
+
+def check_rows(X: Data, name: str, *, allow_nd: bool = False) -> Matrix:
+    """A finite, non-empty numeric array or CSR matrix. Arrays keep their dtype, uncopied."""
+    with naming(name):
+        refuse_streams(X)
+        try:
+            rows = check_array(
+                from_tensor(X), accept_sparse="csr", allow_nd=allow_nd, ensure_all_finite=False
+            )
+            if rows.dtype.kind not in "biuf":
+                raise ValueError(f"features must be numbers; got dtype {rows.dtype}.")
+        except (TypeError, ValueError) as error:
+            if cause := _why_not_numbers(X):
+                raise UnusableInput(cause) from error
+            raise
+        assert_all_finite(rows, input_name=name)
+    return sparse.csr_matrix(rows) if sparse.issparse(rows) else rows
+
+
+def check_like_source(X: Data, other: Data, name: str) -> None:
+    """Refuse a target that is no one table, or a frame whose columns are not the source's."""
+    with naming(name):
+        refuse_streams(other)
+        part_shape = getattr(_first_part(other), "shape", ())
+        if len(part_shape) > 1 and len(part_shape) == len(getattr(X, "shape", ())):
+            raise ValueError(f"it is a {type(other).__name__} of several domains. {_SEVERAL}")
+    ours, theirs = column_names(X), column_names(other)
+    if ours is None or theirs is None:
+        return
+    if ours == theirs:
+        return
+    missing = [c for c in ours if c not in theirs]
+    extra = [c for c in theirs if c not in ours]
+    cause = (
+        f"only in X: {missing[:5]}; only in {name}: {extra[:5]}"
+        if missing or extra
+        else f"the order differs, so pass {name}[X.columns]"
+    )
+    raise ValueError(f"The column names (feature names) of {name} differ from X's: {cause}.")
+
+
+def check_same_width(X: Any, other: Any, name: str) -> None:
+    if X.shape[1:] != other.shape[1:]:
+        ours, theirs = (" x ".join(map(str, part.shape[1:])) for part in (X, other))
+        raise ValueError(f"{name} has {theirs} features, but X has {ours}. {PIPELINE_HINT}")
+
+
+def check_pair(X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
+    """Source and target rows for a function that needs both."""
+    check_like_source(X, X_target, "X_target")
+    X, X_target = check_rows(X, "X"), check_rows(X_target, "X_target")
+    check_same_width(X, X_target, "X_target")
+    return X, X_target
+
+
+def holds_vectors(X: Data) -> bool:
+    """Whether ``X`` is a numeric matrix, and not a frame, text, pictures or a ``Dataset``."""
+    return (isinstance(X, np.ndarray) or sparse.issparse(X)) and (
+        X.ndim == 2 and X.dtype.kind in "biuf"
+    )
+
+
+def holds_paths(X: Data) -> bool:
+    if getattr(X, "ndim", 1) != 1 or not hasattr(X, "__len__"):
+        return False
+    return isinstance(next(iter(X), None), str | os.PathLike)
+
+
+def check_paths(X: Data, name: str) -> Array:
+    """``X`` as a vector of the absolute paths of existing files."""
+    paths = np.asarray(X, dtype=object)
+    paths = paths[:, 0] if paths.shape[1:] == (1,) else paths
+    if (
+        paths.ndim != 1
+        or not len(paths)
+        or not all(isinstance(p, str | os.PathLike) for p in paths)
+    ):
+        raise ValueError(
+            f"{name} must be a non-empty list of paths of pictures, such as load_image_folder "
+            "returns. For a folder without classes, call it with labeled=False."
+        )
+    if missing := [path for path in paths if not os.path.isfile(path)]:
+        raise FileNotFoundError(
+            f"{name} names {len(missing)} missing file(s), such as {missing[0]}."
+        )
+    return np.array([os.path.abspath(path) for path in paths], dtype=object)

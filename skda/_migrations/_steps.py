@@ -1,0 +1,82 @@
+"""One function for each step between formats.
+
+Each is called on every object of a pickle, the inner ones first. Before format 4 only estimators
+had a stamp, so other objects go through all the steps, which leave later state alone.
+"""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from .._core.estimators import is_fitted
+from .._core.scaling import Standardize
+from .._core.tabular import Categories
+from ._ensemble import add_mixture, add_report_fields, rebuild_ensemble
+
+
+def _rename(state: dict[str, Any], **names: str) -> None:
+    state.update({new: state.pop(old) for old, new in names.items() if old in state})
+
+
+def _to_format_2(value: Any, kinds: set[str]) -> None:
+    state = vars(value)
+    if "Standardizer" in kinds and "scaler" not in state:
+        value.scaler = Standardize.by(state.pop("mean"), state.pop("scale"))
+    if "SPLClassifier" in kinds and is_fitted(value):
+        state.update(_sharpness_=10.0, _costs_=1.0)
+    if "AutoAdaptClassifier" in kinds and is_fitted(value):
+        add_mixture(value)
+    if "AdaptationReport" in kinds and "_interval" not in state:
+        add_report_fields(value)
+
+
+def _to_format_3(value: Any, kinds: set[str]) -> None:
+    state = vars(value)
+    if "PictureReader" in kinds:
+        state.setdefault("whites", (65535,))
+    if "Encoder" in kinds and not hasattr(value, "projection"):
+        value.projection = None
+    if "TargetScorer" in kinds:
+        state.setdefault("labeled", None)
+    if "TwoMapsMixin" in kinds and is_fitted(value):
+        state.setdefault("_witness_", None)
+    if "BaseDeep" in kinds and is_fitted(value):
+        state.setdefault("_integers_", False)
+    if "BaseDeepClassifier" in kinds and is_fitted(value):
+        from ..deep._shift import ShiftEstimate
+
+        even = np.full(len(value.classes_), 1 / len(value.classes_))
+        state.update(_outlook_=ShiftEstimate(), _source_shares_=even, _costs_=None)
+    if "History" in kinds and "fingerprint" in value[-1]:  # A checkpoint's.
+        value[-1]["batches"] = [{"event_fingerprint": value[-1].pop("fingerprint")}]
+
+
+def _to_format_4(value: Any, kinds: set[str]) -> None:
+    state = vars(value)
+    if "BaseAdapter" in kinds:
+        _rename(state, _source_was_wild_="_had_outliers_", _witness_="_domain_classifier_")
+        _rename(state, _outlook_="_shift_", _sharpness_="_inverse_temperature_")
+    if "Categories" in kinds:
+        state.update(vars(Categories.of(list(state.pop("positions")), value.seen)))
+    if "TargetScorer" in kinds:
+        from ..model_selection._committee import Committee
+
+        value.committee = Committee()
+    if "BaseAutoAdapt" in kinds and is_fitted(value):
+        rebuild_ensemble(value)
+
+
+_STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4}
+
+
+def migrate(value: Any, saved: int) -> None:
+    """Bring an object of format ``saved`` up to date, in place."""
+    ours = [cls for cls in type(value).__mro__ if cls.__module__.startswith("skda.")]
+    for cls in ours if hasattr(value, "get_params") else ():
+        for name, parameter in inspect.signature(cls.__init__).parameters.items():  # type: ignore[misc]
+            if parameter.default is not parameter.empty:
+                vars(value).setdefault(name, parameter.default)
+    for target, step in _STEPS.items():
+        if saved < target:
+            step(value, {cls.__name__ for cls in [type(value), *ours]})

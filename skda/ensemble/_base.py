@@ -1,0 +1,210 @@
+"""What both ensembles do: fit, predict, ask for labels and learn from them.
+
+Five things take part. The *domains* are the user's rows, and the *task* is what is predicted. An
+*encoder* makes numbers of the rows, and each *member* is an estimator on a view of those. The
+*target's state* is what is known of the target: a sample of predictions, and any labels.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._core.domains import Domain, Domains
+from .._core.estimators import changed
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import row_blocks, sample_rows
+from .._core.outliers import missed_scaling
+from .._core.params import FRACTION, Rule, integer, make_rng
+from .._core.tabular import check_table
+from .._core.task import task_of
+from .._core.typing import Array, Data, Matrix
+from .._core.validation import holds_vectors, take, warn
+from ..base import BaseAdapter
+from ._data import TrainingData
+from ._drift import describe_columns, ignored_columns, is_unfamiliar
+from ._members import Ensemble
+from ._target import TargetState, row_hashes, stratified_sample
+
+#: Labels are suggested from a random sample of this many rows.
+_MAX_POOL = 5000
+
+COVERAGE = Rule("a number between 0 and 1", lambda v: FRACTION.accepts(v) and v > 0)
+
+
+@dataclass
+class Fitted:
+    """What the task's part of ``fit`` returns."""
+
+    ensemble: Ensemble
+    state: TargetState
+    #: Samples of the encoded domains.
+    source: Domain
+    target: Domain
+    #: For each encoded column: how much it says about ``y``, and how far the model rests on it.
+    relevance: Array
+    reliance: Array
+    #: The report's fields that only this task has, and that labels do not change.
+    findings: dict[str, Any]
+
+
+class BaseAutoAdapt(BaseAdapter):
+    """An ensemble that takes any table. Subclasses supply the members and the report's class."""
+
+    __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
+
+    _report_type: ClassVar[type]
+    _target_: Any
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _fit_members(self, data: TrainingData, costs: Array | None) -> Fitted:
+        raise NotImplementedError
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+        X_target_labeled: Data = None,
+        y_target_labeled: Data = None,
+    ) -> Self:
+        """Fit on the labelled source and the unlabelled target.
+
+        Parameters
+        ----------
+        X : frame, array-like or sparse matrix of shape (n_source, n_features)
+        y : array-like of shape (n_source,)
+        X_target : frame, array-like or sparse matrix of shape (n_target, n_features)
+        sample_weight : array-like of shape (n_source,), default=None
+        source_domain : array-like of shape (n_source,), default=None
+            The domain of each source row, such as its site. Each large one then plays the target
+            once, to show whether to scale each by itself, and to weigh them by likeness to it.
+        X_target_labeled, y_target_labeled : array-like, default=None
+            Any labelled target rows, as for ``update``. Labels from before this call are forgotten.
+        """
+        given = self.validate_domains(
+            X,
+            y,
+            X_target,
+            sample_weight=sample_weight,
+            source_domain=source_domain,
+            X_target_labeled=X_target_labeled,
+            y_target_labeled=y_target_labeled,
+        )
+        data = TrainingData.encode(given, task_of(self), make_rng(self.random_state))
+        fitted = self._fit_members(data, given.costs)
+        self._ensemble_, self._target_ = fitted.ensemble, fitted.state
+        self.report_ = self._report(given, data, fitted)
+        if given.labeled is not None:
+            self._learn(given.labeled.X, given.labeled.y, "X_target_labeled")
+        if self._screens and data.n_target and self.report_.warnings:
+            warn(" ".join([*self.report_.warnings, "See report_."]))
+        return self
+
+    def _report(self, given: Domains, data: TrainingData, fitted: Fitted) -> Any:
+        source, target = fitted.source, fitted.target
+        unfamiliar = is_unfamiliar(data.imputed(source).X, data.imputed(target).X, fitted.relevance)
+        rows = np.asarray(target.rows)[unfamiliar & bool(data.n_target)]
+        tables = given.X, (given.target or given.source).X
+        return self._report_type(
+            **fitted.findings,
+            **fitted.state.findings(),
+            n_target=data.n_target,
+            notes=ignored_columns(data.encoder) + data.notes,
+            unfamiliar_share=float(unfamiliar.mean()),
+            _unfamiliar=np.union1d(rows, data.outliers),
+            _columns=describe_columns(data.encoder, *tables, source.X, target.X, fitted.reliance),
+        )
+
+    def _check_rows(self, X: Data, name: str) -> Matrix:
+        return check_table(X, name)
+
+    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
+        """Outliers are sought once the table is numbers, and the report names shifted columns."""
+        if self._screens and holds_vectors(data.X) and holds_vectors(data.X_target):
+            for message in missed_scaling(data.X, data.X_target):
+                warn(message)
+        return data
+
+    def _outputs(self, encoded: Matrix) -> Array:
+        """Probabilities, or standardised values as one column, corrected by any labels."""
+        ensemble, state = self._ensemble_, self._target_
+        if state.correction is None or ensemble.is_source:
+            return ensemble.combine(ensemble.member_outputs(encoded))
+        return state.correction(state.meta_features(ensemble, encoded))
+
+    def _predict(self, X: Data, finish: Callable[[Array], Array]) -> Array:
+        """Apply ``finish`` to the outputs for each block of rows."""
+        X, ensemble = self.validate_rows(X), self._ensemble_
+        n, results = X.shape[0], []
+        width = 4 * max(ensemble.working_width(X), 16, len(getattr(self, "classes_", ())))
+        for block in row_blocks(n, width):
+            rows = X if block == slice(0, n) else take(X, np.arange(block.start, block.stop))
+            results.append(finish(self._outputs(ensemble.encoder.encode(rows))))
+        return np.concatenate(results)
+
+    def as_source(self) -> Self:
+        """A view that takes source rows: it does not align them, or move them to the target."""
+        return changed(self, _ensemble_=replace(self._ensemble_, is_source=True))
+
+    def _learn(self, X: Data, y: Array, name: str) -> None:
+        state = self._target_.updated(self._ensemble_, self._ensemble_.encoder.encode(X, name), y)
+        self._target_, self.report_ = state, replace(self.report_, **state.findings())
+
+    def update(self, X: Data, y: Data) -> Self:
+        """Learn from labelled target rows, in place, and bring ``report_`` up to date.
+
+        It needs no source data and refits no member. Labels add up over calls, and a row that
+        comes again counts once. If it fails, the model is as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Target rows, drawn at random or by ``suggest_labels``. Rows picked in another way
+            also teach the model, but make the report's interval unfair.
+        y : array-like of shape (n_rows,)
+            Their values; or their labels, all of which the source must have had.
+        """
+        X, task = self.validate_rows(X), task_of(self)
+        self._learn(X, task.encode(task.check(y, "y", X.shape[0], "X"), "update's y"), "X")
+        return self
+
+    def suggest_labels(self, X: Data, n: int = 20, *, random_state: Any = None) -> Array:
+        """Choose which target rows to label.
+
+        The draw is stratified by the predicted values, or classes and confidences. Every row that
+        has no label yet is equally likely, so the labels judge the model fairly.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            Target rows.
+        n : int, default=20
+        random_state : int, RandomState or None, default=None
+            By default the draw follows from the model's seed and its number of labels.
+
+        Returns
+        -------
+        positions : ndarray of shape (n,)
+            Distinct positions in ``X``, as ``iloc`` takes them.
+        """
+        X, state = self.validate_rows(X), self._target_
+        integer(1).check("n", n)
+        rng = make_rng(state.seed + state.n_labels if random_state is None else random_state)
+        pool = sample_rows(X.shape[0], max(_MAX_POOL, n) + state.n_labels, rng)
+        encoded = self._ensemble_.encoder.encode(take(X, pool))
+        fresh = state.unlabeled(row_hashes(encoded))
+        if n > len(fresh):
+            raise ValueError(f"n is {n}, but X has only {len(fresh)} rows without a label.")
+        return pool[fresh[stratified_sample(self._outputs(encoded[fresh]), n, rng)]]

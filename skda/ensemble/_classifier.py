@@ -1,0 +1,386 @@
+"""The classifier that needs no tuning."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import FitFailedWarning
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.clusters import relevance_for_classes
+from .._core.cross_validation import held_out_probabilities
+from .._core.domains import Domain
+from .._core.estimators import clone_for_screened_rows
+from .._core.label_shift import (
+    SHARES,
+    check_shares,
+    offsets_for_shares,
+    offsets_from_mean_prediction,
+    resample,
+    share_gap,
+    shares_of,
+    shares_of_clusters,
+    shares_under_shift,
+)
+from .._core.numeric.blocks import sample_rows, stack_rows
+from .._core.params import FLAG, NONE, SEED, Rule, draw_seed, integer, one_of
+from .._core.routing import fit_any
+from .._core.scaling import MIN_ROWS_TO_ALIGN
+from .._core.task import Classification
+from .._core.typing import Array, Data, Matrix
+from .._core.validation import warn
+from ..metrics import proxy_a_distance
+from ..subspace import SPLClassifier
+from . import _defaults as defaults
+from ._adapting import MemberFitter, baseline, own_estimators, suitable_methods
+from ._base import COVERAGE, BaseAutoAdapt, Fitted
+from ._data import TrainingData
+from ._learners import CLASSIFIERS, permutation_importance
+from ._members import Ensemble, Member, View
+from ._multi_source import reweighted
+from ._report import AdaptationReport
+from ._target import ClassificationState, rows_repeat
+from ._views import Imputed, Leaves, RobustlyScaled, Standardized, UnitRows
+from ._weighting import Evidence, divide_vote, gather_evidence
+
+_DEVICE = Rule(
+    '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))
+)
+#: Of the target's probabilities, which the model keeps to bring its report up to date.
+_MAX_KEPT_ENTRIES = 50_000
+_N_EMBEDDING_TREES = 20
+
+
+class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
+    """A classifier for any table or feature vectors, which adapts as far as the data support.
+
+    Pass frames as they are: with text, categories, dates and missing values. A linear model,
+    boosted trees and forests predict the target as it is, and with its columns aligned. Where
+    the classes form clusters, as in pixels, words, embeddings and many sensors, methods that
+    learn from the target take over. ``report_`` says what moved, and how far to trust the result.
+
+    Parameters
+    ----------
+    preset : {"best", "fast", None}, default="best"
+        The adapting members. "fast" has SPL, ARRLS and MEDA, and does not import torch. "best"
+        adds a small DTN. None fits only ``estimators``. Members that do not suit the data are
+        left out, and ``report_`` says so.
+    estimators : dict, list of (name, classifier), or list of classifiers, default=None
+        Further members, adapting or not. They get the rows encoded, filled and unscaled, as an
+        array or sparse matrix. Each counts a third as much as the built-in ones together.
+    target_shares : dict, Series or array-like of shape (n_classes,), default=None
+        The target's class proportions or counts, if known: by label, or as ``classes_`` has them.
+        With two classes, this is the most useful thing to know.
+    class_weight : dict or "balanced", default=None
+        What an error on a row of each class costs. The costs multiply the probabilities, so
+        leave it at None if you need those as risks.
+    device : str or torch.device, default="auto"
+        Where any networks train. "auto" is the GPU if there is one.
+    n_jobs : int, default=None
+        Adapting members fitted at once, through joblib.
+    random_state : int, RandomState or None, default=None
+        An int makes a CPU fit repeatable.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The source's labels.
+    report_ : skda.ensemble.AdaptationReport
+        What was found, in words and a table. If it has warnings, ``fit`` emits them too.
+
+    Examples
+    --------
+    >>> from skda import AutoAdaptClassifier
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(strength=0.7, random_state=0)
+    >>> model = AutoAdaptClassifier(preset="fast", random_state=0).fit(Xs, ys, X_target=Xt)
+    >>> model.score(Xt, yt) > 0.95, model.report_.warnings
+    (True, [])
+    """
+
+    _target_: ClassificationState
+    _report_type = AdaptationReport
+    _rules = {
+        "preset": one_of("best", "fast", None),
+        "estimators": Rule("a dict or a list", lambda v: isinstance(v, Mapping | list | tuple))
+        | NONE,
+        "target_shares": SHARES,
+        "device": _DEVICE,
+        "n_jobs": Rule("an integer other than 0", lambda v: integer(-(2**31)).accepts(v) and v != 0)
+        | NONE,
+        "random_state": SEED,
+        "verbose": FLAG | integer(0),
+    }
+
+    def __init__(
+        self,
+        *,
+        preset: str | None = "best",
+        estimators: Any = None,
+        target_shares: Any = None,
+        class_weight: Any = None,
+        device: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.preset = preset
+        self.estimators = estimators
+        self.target_shares = target_shares
+        self.class_weight = class_weight
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _fit_members(self, data: TrainingData, costs: Array | None) -> Fitted:
+        if self.preset is None and not self.estimators:
+            raise ValueError("With preset=None, estimators must hold at least one classifier.")
+        if str(self.device).startswith("cuda"):
+            from .._core.hardware import resolve_device
+
+            resolve_device(self.device)
+        known = (
+            None if self.target_shares is None else check_shares(self.target_shares, self.classes_)
+        )
+        self._costs_, n_classes = 1.0 if costs is None else costs, len(self.classes_)
+        source, target = data.sample_source(data.source.y), data.sample_target()
+        before = _unadapted(data.imputed(source), data.imputed(target).X, data.rng)
+        seed, evidence = draw_seed(data.rng) // 2, Evidence()
+        if self.preset is not None:
+            evidence = gather_evidence(
+                data, target.X, relevance_for_classes(data.imputed_source), known is not None, seed
+            )
+        ensemble = self._fit_ensemble(data, evidence, known, before.distance, seed)
+
+        outputs, shares = (
+            ensemble.member_outputs(target.X),
+            shares_of(data.source.y, n_classes, data.source.weight),
+        )
+        base = [member for member in ensemble.members if member.role == "base"]
+        if known is not None:
+            ensemble.scale *= 1 + (defaults.SHARPENING - 1) * evidence.adapting
+            logits = ensemble.decision(outputs) if data.n_target else None
+            ensemble.offset = offsets_for_shares(logits, known, shares)
+        elif base and len(data.target or ()) >= MIN_ROWS_TO_ALIGN:
+            P = outputs @ [m.weight * (m in base and not m.aligned) for m in ensemble.members]
+            offsets = offsets_from_mean_prediction(P, shares, defaults.MOST_LOG_ODDS)
+            ensemble.offset = (1 - evidence.adapting) * offsets
+
+        kept = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // n_classes), data.rng)
+        P, votes = ensemble.combine(outputs[kept]), outputs[kept].argmax(axis=1).T
+        agrees = (votes == P.argmax(axis=1))[[m.role == "adapting" for m in ensemble.members]]
+        groups = _group_means(ensemble.members)
+        state = ClassificationState(
+            groups=groups,
+            sample=ClassificationState.describe(ensemble, groups, target.X[kept], outputs[kept]),
+            rows_repeat=rows_repeat(target.X[kept]),
+            seed=seed,
+            P=P,
+            votes=votes.astype(np.min_scalar_type(n_classes)),
+            weights=ensemble.weights,
+            unadapted=before.predicted[kept],
+            n_target=data.n_target,
+            adapting=evidence.adapting,
+            agreement=float(agrees.mean()) if agrees.size else 1.0,
+            known_shares=known,
+            costs=self._costs_,
+        )
+        reliance = before.reliance
+        if evidence.scaler is not None:
+            rows = stack_rows([source.X, target.X])
+            own = permutation_importance(base, evidence.scaler, rows, data.encoder.owner, data.rng)
+            reliance = evidence.adapting * reliance + (1 - evidence.adapting) * own
+        findings = {
+            "classes": self.classes_,
+            "distance": before.distance,
+            "source_shares": shares,
+            "unadapted_shares": shares_of(before.predicted, n_classes),
+            "shares_given": known is not None,
+            "source_accuracy": before.source_accuracy,
+            "adapting": evidence.adapting,
+            "_members": {
+                "member": [m.name for m in ensemble.members],
+                "weight": ensemble.weights.tolist(),
+            },
+        }
+        relevance = relevance_for_classes(data.imputed(source))
+        return Fitted(ensemble, state, source, target, relevance, reliance, findings)
+
+    def _fit_ensemble(
+        self,
+        data: TrainingData,
+        evidence: Evidence,
+        known: Array | None,
+        distance: float,
+        seed: int,
+    ) -> Ensemble:
+        """The base learners, the adapting members and the user's own, each with its weight."""
+        ensemble, domains = Ensemble(data.task, data.encoder, []), evidence.domains
+        if (scaler := evidence.scaler) is not None:
+            source = reweighted(data.source, domains.factor)
+            ensemble.members += CLASSIFIERS.members(
+                source, scaler, evidence.learners, seed, domains.aligned, domains.scales_each_domain
+            )
+            forests = [
+                m.estimator for m in ensemble.members if m.method == "forest" and not m.aligned
+            ]
+            forest = (
+                forests[0]
+                if forests
+                else CLASSIFIERS.fit(
+                    "forest", replace(source, X=scaler.transform(source.X)), seed, 1 / 3
+                )
+            )
+            ensemble.embedding = (
+                RobustlyScaled(scaler),
+                Leaves(forest.estimators_[:_N_EMBEDDING_TREES]),
+            )
+            # A far domain deserves less confidence than the source, and is sharpened only in part.
+            factor = min(evidence.inverse_temperature ** np.array([1, 1 - distance / 2]))
+            ensemble.scale = evidence.adapting + (1 - evidence.adapting) * factor
+
+        two_overlap = len(self.classes_) == 2 and not evidence.classes_apart
+        methods: list[str] = []
+        own = own_estimators(self.estimators)
+        if self.preset is not None and evidence.adapting:
+            sizes = len(data.source), len(data.target or ()), data.source.X.shape[1]
+            methods, notes = suitable_methods(self.preset, *sizes, two_overlap)
+            data.notes += notes
+        if methods or own:
+            fitter = self._fitter(data, evidence, known, seed)
+            members, failures = fitter.fit(methods, own, self.n_jobs, self.verbose)
+            if not (members or ensemble.members):
+                raise ValueError(f"Every member failed. {failures[0]}")
+            for failure in failures:
+                warn(failure, FitFailedWarning)
+            ensemble.members += members
+            ensemble.embedding = ensemble.embedding or _principal_embedding(members)
+            data.notes += failures
+        evidence.adapting *= any(member.role == "adapting" for member in ensemble.members)
+
+        unadapted = float(np.interp(distance, defaults.DISTANCES, defaults.UNADAPTED))
+        if two_overlap and known is None:
+            unadapted = max(unadapted, defaults.UNADAPTED_FOR_TWO)
+        divide_vote(ensemble.members, evidence.adapting, unadapted)
+        return ensemble
+
+    def _fitter(
+        self, data: TrainingData, evidence: Evidence, shares: Array | None, seed: int
+    ) -> MemberFitter:
+        """Members that adapt learn from a source with the target's class proportions."""
+        source = reweighted(data.imputed_source, evidence.domains.factor)
+        target, rows = data.target and data.imputed(data.target).X, np.arange(len(source))
+        # The estimate needs the clusters that the adapting members do.
+        if shares is None and target is not None and (evidence.adapting or not evidence.learners):
+            if evidence.learners and len(self.classes_) > 2:
+                scale = Standardized.fit(source.X, target)
+                scaled = replace(source, X=scale(source.X, True)), scale(target, False)
+                shares = shares_of_clusters(clone_for_screened_rows(SPLClassifier()), *scaled)
+            else:
+                shares = shares_under_shift(source.X, source.y, target, data.rng, source.weight)
+        before = shares_of(source.y, len(self.classes_), data.source.weight)
+        if (
+            target is not None
+            and shares is not None
+            and share_gap(shares, before) > defaults.SAME_SHARES
+        ):
+            rows = resample(source.y, shares, data.rng, source.weight)
+        source = replace(source, y=self.classes_[source.y])
+        return MemberFitter(
+            Imputed(data.encoder),
+            source,
+            target,
+            rows,
+            evidence.domains.scales_each_domain,
+            seed,
+            self.device,
+        )
+
+    def predict_proba(self, X: Data) -> Array:
+        """Class probabilities of target rows."""
+        return self._predict(
+            X, lambda P: P * self._costs_ / (P * self._costs_).sum(axis=1, keepdims=True)
+        )
+
+    def predict(self, X: Data) -> Array:
+        """The class of each target row."""
+        best = self._predict(X, lambda P: (P * self._costs_).argmax(axis=1))
+        return self.classes_[best]
+
+    def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
+        """The classes that each target row may have.
+
+        With at least ``coverage / (1 - coverage)`` random labels, the sets are cross-conformal:
+        on average over rows and over draws of the labels, they hold the true class at about
+        this rate or more. With fewer they trust the model's probabilities, and promise nothing.
+
+        Returns
+        -------
+        sets : boolean ndarray of shape (n_rows, n_classes)
+            In the order of ``classes_``. The predicted class is always in.
+        """
+        check_is_fitted(self)
+        COVERAGE.check("coverage", coverage)
+        least = self._target_.least_probability(coverage)
+
+        def sets(risks: Array) -> Array:
+            chosen, rows = risks >= least, np.arange(len(risks))
+            for scores in risks, risks * self._costs_:
+                chosen[rows, scores.argmax(axis=1)] = True
+            return chosen
+
+        return self._predict(X, sets)
+
+
+class _Unadapted(NamedTuple):
+    """The domains and a logistic regression, before any adaptation."""
+
+    distance: float
+    source_accuracy: float
+    #: The codes that it predicts for the target's sample.
+    predicted: Array
+    #: Each column's part of its coefficients.
+    reliance: Array
+
+
+def _unadapted(source: Domain, target: Matrix, rng: np.random.Generator) -> _Unadapted:
+    """Both are samples already, with no missing values."""
+    seed, model = draw_seed(rng), baseline(target.shape[1])
+    distance = proxy_a_distance(source.X, target, random_state=seed) if target.shape[0] > 1 else 0.0
+    scale = Standardized.fit(source.X, target)
+    source = Domain(scale(source.X, is_source=True), source.y, source.weight)
+    P, held = held_out_probabilities(model, source, np.unique(source.y), None, 3, rng)
+    rows = source.take(held)
+    accuracy = (
+        Classification.measure(rows.y, P.argmax(axis=1), rows.weight) if len(held) else np.nan
+    )
+    fit_any(model, source.X, source.y, weight=source.weight)
+    sizes = np.linalg.norm(model[-1].coef_, axis=0)
+    predicted = model.predict(scale(target, is_source=False))
+    return _Unadapted(distance, accuracy, predicted, sizes / (sizes.sum() or 1.0))
+
+
+def _principal_embedding(members: list[Member]) -> View:
+    """Principal components give rows away, so they are kept only beside members that hold rows."""
+    kernels: list[Any] = [member for member in members if member.method == "ARRLS"]
+    best = max(kernels, key=lambda member: (member.view[1].root, member.aligned), default=None)
+    return () if best is None else (*best.view, UnitRows())
+
+
+def _group_means(members: list[Member]) -> Array:
+    """A column of weights for each group of members: by method, by alignment, and if linear."""
+    groups: dict[Any, Array] = defaultdict(lambda: np.zeros(len(members)))
+    for i, member in enumerate(members):
+        keys: list[Any] = [] if member.role == "base" else [member.method]
+        keys += [] if member.role == "own" else [(member.role, member.aligned)]
+        keys += ["linear"] * hasattr(member.estimator, "coef_")
+        for key in keys:
+            groups[key][i] = member.weight + 1e-12
+    return np.column_stack([group / group.sum() for group in groups.values()])

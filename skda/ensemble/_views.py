@@ -1,0 +1,230 @@
+"""The steps from encoded rows to what a member sees. Each is called as ``step(rows, is_source)``.
+
+A step that makes sparse rows dense, or wider, says how wide in ``width``.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from .._core.numeric.blocks import (
+    column_moments,
+    dense,
+    map_rows,
+    spaced_rows,
+    stored_width,
+    unit_rows,
+)
+from .._core.numeric.maps import FeatureMap, Scaling
+from .._core.numeric.subspaces import principal_axes
+from .._core.saving import Saved
+from .._core.scaling import (
+    MAX_MEASURED_ROWS,
+    Standardize,
+    alignment,
+    deviations,
+    nan_moments,
+    root_rows,
+)
+from .._core.tabular import TableEncoder
+from .._core.typing import Array, Matrix
+from . import _defaults as defaults
+
+_MAX_COLUMNS = 500
+#: Sparse domains are centred, and so made dense, up to this many entries (200 MB).
+_MAX_DENSE_ENTRIES = 5 * 10**7
+_MAX_PCA_ROWS = 5000
+
+
+class ArcsinhScaler(Saved):
+    """Robust scaling for the base learners: a quantity becomes ``arcsinh((x - median) / spread)``.
+
+    ``scale`` keeps missing values as NaN, so that they take no part in alignment. ``impute`` then
+    fills them.
+    """
+
+    def __init__(
+        self, encoder: TableEncoder, X: Matrix, X_target: Matrix, relevance: Array
+    ) -> None:
+        columns = np.sort(np.argsort(-relevance, kind="stable")[:_MAX_COLUMNS])
+        source, target = (
+            dense(A[spaced_rows(A.shape[0], MAX_MEASURED_ROWS)][:, columns]) for A in (X, X_target)
+        )
+        varies = np.fmax.reduce(source) > np.fmin.reduce(source)
+        usable = varies & (np.isnan(target).mean(axis=0) < defaults.MOSTLY_MISSING)
+        # With nothing usable, the learners still give the source's class proportions.
+        usable = usable if usable.any() else ~np.isnan(source).all(axis=0)
+        self.columns, source, target = columns[usable], source[:, usable], target[:, usable]
+
+        least, low, median, high, most = np.nanquantile(source, [0, 0.1, 0.5, 0.9, 1], axis=0)
+        has_three_values = np.any((source > least) & (source < most), axis=0)
+        self.is_quantity = encoder.measured[self.columns] & has_three_values
+        spread = np.where(high > low, (high - low) / 2, nan_moments(source)[2])
+        two_valued = np.where(most > least, most - least, 1)
+        self.spread = np.where(self.is_quantity & (spread > 0), spread, two_valued)
+        self.middle = np.where(self.is_quantity, median, least)
+        # A linear model may go on a little beyond the source, but not follow a clock for ever.
+        self.bounds = self._scale(least) - 1, self._scale(most) + 1
+        self.fill = self._scale(encoder.fill[self.columns])
+
+        gaps, target_gaps = np.isnan(source).mean(axis=0), np.isnan(target).mean(axis=0)
+        first_of_its_column = np.diff(encoder.owner[self.columns], prepend=-1) > 0
+        alike = np.abs(gaps - target_gaps) < defaults.LIKE_MISSINGNESS
+        #: Which columns get an indicator of missing values.
+        self.flagged = first_of_its_column & (gaps > 0.02) & alike
+        self.alignment = alignment(self._scale(target), self._scale(source), self.is_quantity)
+
+    def _scale(self, values: Array) -> Array:
+        Z = (values - self.middle) / self.spread
+        return np.where(self.is_quantity, np.arcsinh(Z), Z)
+
+    def scale(self, X: Matrix) -> Array:
+        return self._scale(dense(X[:, self.columns]))
+
+    def impute(self, Z: Array) -> Array:
+        missing = np.isnan(Z)
+        filled = np.where(missing, self.fill, Z.clip(*self.bounds))
+        return np.ascontiguousarray(np.hstack([filled, missing[:, self.flagged]]), np.float32)
+
+    def transform(self, X: Matrix) -> Array:
+        return self.impute(self.scale(X))
+
+    @property
+    def origins(self) -> Array:
+        """For each column that ``impute`` returns, the encoder's output that it comes from."""
+        return np.r_[self.columns, self.columns[self.flagged]]
+
+
+@dataclass(eq=False)
+class RobustlyScaled(Saved):
+    """The base learners' rows, with the target as it is or aligned to the source."""
+
+    scaler: ArcsinhScaler
+    aligned: bool = False
+
+    @property
+    def width(self) -> int:
+        return 2 * len(self.scaler.columns)
+
+    def __call__(self, X: Matrix, is_source: bool) -> Array:
+        Z, aligns = self.scaler.scale(X), self.aligned and not is_source
+        return self.scaler.impute(self.scaler.alignment.transform(Z) if aligns else Z)
+
+
+@dataclass(eq=False)
+class Imputed(Saved):
+    encoder: TableEncoder
+
+    def __call__(self, X: Matrix, is_source: bool) -> Matrix:
+        return self.encoder.filled(X)
+
+
+@dataclass(eq=False)
+class Standardized(Saved):
+    """Raw or square-rooted rows, with a scaler for each domain."""
+
+    root: bool
+    source: Standardize
+    target: Standardize
+
+    @classmethod
+    def fit(cls, X: Matrix, X_target: Matrix, root: bool = False, per_domain: bool = False) -> Self:
+        small = (X.shape[0] + X_target.shape[0]) * X.shape[1] <= _MAX_DENSE_ENTRIES
+        centers = small or not any(map(sparse.issparse, (X, X_target)))
+        limit = _MAX_DENSE_ENTRIES // (2 * max(stored_width(X), stored_width(X_target)))
+        parts = [part[spaced_rows(part.shape[0], limit)] for part in (X, X_target)]
+        parts = list(map(root_rows, parts)) if root else parts
+        moments = (
+            [column_moments([p]) for p in parts] if per_domain else [column_moments(parts)] * 2
+        )
+        scalers = (
+            Standardize.by(mean if centers else None, deviations(variance, other))
+            for (mean, variance), (_, other) in (moments, moments[::-1])
+        )
+        return cls(root, *scalers)
+
+    @property
+    def width(self) -> int:
+        return 0 if self.target.mean_ is None else len(self.target.mean_)
+
+    def __call__(self, X: Matrix, is_source: bool) -> Matrix:
+        def scaled(rows: Matrix) -> Matrix:
+            scaler = self.source if is_source else self.target
+            return scaler.apply(root_rows(rows) if self.root else rows, np.float32)
+
+        return scaled(X) if sparse.issparse(X) else map_rows(scaled, X, X.shape[1])
+
+
+@dataclass(eq=False)
+class Components(Saved):
+    """The leading principal components of unit-length rows. Narrow rows pass as they are."""
+
+    pca: FeatureMap | None
+
+    @classmethod
+    def fit(cls, parts: Sequence[Matrix]) -> Self:
+        if parts[0].shape[1] <= defaults.N_COMPONENTS:
+            return cls(None)
+        rows = [_unit(X[spaced_rows(X.shape[0], _MAX_PCA_ROWS)]) for X in parts]
+        centering = Scaling(column_moments(rows)[0])
+        axes = principal_axes(rows, centering, defaults.N_COMPONENTS, "scalable")[1]
+        return cls(FeatureMap(centering, weights=axes))
+
+    def __call__(self, X: Matrix, is_source: bool = False) -> Array:
+        if (pca := self.pca) is None:
+            return dense(X)
+        return map_rows(lambda rows: pca(_unit(rows)), X, stored_width(X))
+
+
+def _unit(X: Matrix) -> Matrix:
+    return normalize(X.astype(np.float64), copy=False)
+
+
+@dataclass(eq=False)
+class Centered(Saved):
+    """Some columns, less one mean for source rows and another for target rows."""
+
+    columns: Array
+    source_mean: Array
+    target_mean: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def __call__(self, X: Matrix, is_source: bool) -> Array:
+        return dense(X[:, self.columns]) - (self.source_mean if is_source else self.target_mean)
+
+
+# The last steps of embeddings.
+
+
+class UnitRows(Saved):
+    def __call__(self, Z: Array, is_source: bool) -> Array:
+        return unit_rows(Z).astype(np.float32)
+
+
+@dataclass(eq=False)
+class Leaves(Saved):
+    """Rows of unit length, whose inner product is the part of the trees that share a leaf."""
+
+    trees: list[Any]
+
+    def __call__(self, Z: Array, is_source: bool) -> Matrix:
+        n, starts = len(self.trees), np.cumsum([0, *(t.tree_.node_count for t in self.trees)])
+        leaves = np.column_stack([t.apply(Z, check_input=False) for t in self.trees]) + starts[:-1]
+        entries = np.full(leaves.size, n**-0.5, np.float32), leaves.ravel()
+        return sparse.csr_matrix((*entries, n * np.arange(len(Z) + 1)), (len(Z), starts[-1]))
+
+
+@dataclass(eq=False)
+class Projected(Saved):
+    center: Array
+    axes: Array
+
+    def __call__(self, Z: Array, is_source: bool) -> Array:
+        return (Z - self.center) @ self.axes
