@@ -2,12 +2,28 @@
 
 import os
 
+import pytest
 import scipy.linalg  # noqa: F401  Loads the second BLAS, so that the limit below reaches it.
 import torch
 from threadpoolctl import threadpool_limits
+
+from skda.ensemble import _defaults
 
 os.environ["MPLBACKEND"] = "agg"
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
     threadpool_limits(1)
+
+
+@pytest.fixture
+def few_trees(monkeypatch):
+    """The ensemble's learners with a tenth of their trees, as ``TINY`` shortens the networks."""
+    for name in "N_TREES", "BOOSTING_ROUNDS", "DEEP_BOOSTING_ROUNDS", "REGRESSION_ROUNDS":
+        monkeypatch.setattr(_defaults, name, getattr(_defaults, name) // 10)
+
+
+@pytest.fixture(autouse=True)
+def _quick_doctests(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("few_trees")

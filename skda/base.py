@@ -44,6 +44,10 @@ def as_source(fitted: _Estimator) -> _Estimator:
     view : estimator
         Shares all learned arrays with ``fitted``, so do not refit it.
 
+    See Also
+    --------
+    skda.model_selection.make_target_scorer : Scores a search for the target.
+
     Examples
     --------
     >>> from skda import DomainScaler, as_source
@@ -61,6 +65,10 @@ class BaseAdapter(Saved, BaseEstimator):
     It knows no task: put ``ClassifierMixin``, ``RegressorMixin`` or ``TransformerMixin`` before
     it. It requests ``X_target``, and any ``sample_weight`` and ``source_domain``, as metadata. Its
     tags declare that sparse input is taken.
+
+    See Also
+    --------
+    skda.deep.Objective : The loss of a deep method.
 
     Examples
     --------

@@ -13,6 +13,8 @@ from tests.pictures import save_pictures, save_tiny_model
 from tests.stored.surface import public_objects
 from tests.support import blobs
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     page.name: "\n".join(blocks)

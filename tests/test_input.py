@@ -1,5 +1,6 @@
 """What every estimator accepts, and how it refuses the rest."""
 
+import functools
 import pickle
 import warnings
 
@@ -22,7 +23,7 @@ from torch.utils.data import DataLoader
 
 import skda
 from tests.memory import peak_of
-from tests.support import ALL, BASELINES, as_classifier, blobs, each, fresh, output
+from tests.support import ALL, BASELINES, as_classifier, blobs, each, fresh, label, output
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 _estimator = each(ALL)
@@ -61,13 +62,20 @@ CONTAINERS = {
 }
 
 
+WHOLE_NUMBERS = [np.round(15 * X + 120) for X in (Xs, Xt)]
+
+
+@functools.cache
+def on_plain_arrays(name):
+    estimator = fresh(next(e for e in ALL if label(e) == name), max_steps=5, with_mean=True)
+    source, target = WHOLE_NUMBERS
+    return estimator, output(estimator.fit(source, ys, X_target=target), target)
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_containers_give_the_result_of_a_plain_array(estimator, container, tmp_path):
-    estimator = fresh(estimator, max_steps=5)
-    if isinstance(estimator, skda.DomainScaler):
-        estimator.set_params(with_mean=True)
-    source, target = (np.round(15 * X + 120) for X in (Xs, Xt))
-    expected = output(clone(estimator).fit(source, ys, X_target=target), target)
+    estimator, expected = on_plain_arrays(label(estimator))
+    estimator, (source, target) = clone(estimator), WHOLE_NUMBERS
     source, target = (
         CONTAINERS[container](X, tmp_path / f"{i}.npy") for i, X in enumerate([source, target])
     )

@@ -3,7 +3,12 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.io import loadmat
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 
@@ -79,3 +84,41 @@ def test_digits_share_a_size_and_a_range(real_data):
 def test_an_unknown_domain_lists_the_known_ones():
     with pytest.raises(ValueError, match="target must be 'amazon' or 'caltech'"):
         datasets.fetch_office_caltech("amazon", "Webcam")
+
+
+def test_the_ensemble_on_surf(surf):
+    tasks = [surf[4], surf[7]]  # Between webcam and dslr, the two small domains.
+    plain = accuracies(protocol(LogisticRegression(max_iter=500)), tasks)
+    auto = accuracies(skda.AutoAdaptClassifier(preset="fast", random_state=0), tasks)
+    assert (auto > plain).all() and auto.mean() > 86
+
+
+def test_the_ensemble_between_hospitals(real_data):
+    def hospital(name):
+        path = real_data / "tables" / "heart" / f"processed.{name}.data"
+        table = pd.read_csv(path, header=None, sep="[ ,]", engine="python", na_values=["?", -9])
+        return table, table.pop(13) > 0
+
+    (X, y), (X_target, y_target) = hospital("cleveland"), hospital("hungarian")
+    model = skda.AutoAdaptClassifier(random_state=0).fit(X, y, X_target=X_target)
+    low, high = model.report_.accuracy_interval
+    assert max(low, 0.8) < model.score(X_target, y_target) < high
+
+
+def test_the_regressor_between_spectrometers(real_data):
+    corn = loadmat(str(real_data / "tables" / "corn.mat"), simplify_cells=True)
+    X, X_target = corn["m5spec"]["data"][::2], corn["mp5spec"]["data"][1::2]
+    protein = corn["propvals"]["data"][:, 2]
+    model = skda.AutoAdaptRegressor(random_state=0).fit(X, protein[::2], X_target=X_target)
+    assert rmse(protein[1::2], model.predict(X_target)) < 0.16
+
+
+def test_the_regressor_from_white_wine_to_red(real_data):
+    white, red = (
+        np.loadtxt(real_data / "tables" / "wine" / f"winequality-{color}.csv", delimiter=",")[:1500]
+        for color in ("white", "red")
+    )
+    X, y, X_target, y_target = white[:, :-1], white[:, -1], red[:, :-1], red[:, -1]
+    model = skda.AutoAdaptRegressor(random_state=0).fit(X, y, X_target=X_target)
+    trees = HistGradientBoostingRegressor(random_state=0).fit(X, y)
+    assert rmse(y_target, model.predict(X_target)) < rmse(y_target, trees.predict(X_target))

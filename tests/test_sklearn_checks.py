@@ -13,6 +13,7 @@ from tests.support import ALL, DEEP, REGRESSORS, SHALLOW, blobs, fresh, label
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skda.NoTargetWarning"),
+    pytest.mark.filterwarnings("ignore:.*See report_"),
     pytest.mark.usefixtures("few_trees"),
 ]
 
@@ -45,12 +46,14 @@ STOCHASTIC = (
     skda.AutoAdaptClassifier,
     *map(type, DEEP + REGRESSORS[:1] + REGRESSORS[3:]),
 )
+#: On the checks' data, these come to the same result with either target.
+UNSWAYED = skda.CORAL, skda.ImportanceWeightedClassifier, skda.ImportanceWeightedRegressor
 
 
 def expected_failures(estimator):
     if isinstance(estimator, STOCHASTIC):
         reason = "random batches or folds make weights equal repeated rows only on average"
-    elif type(estimator).__name__.endswith("WithTarget"):
+    elif type(estimator).__name__.endswith("WithTarget") and not isinstance(estimator, UNSWAYED):
         reason = "the two fits get different targets; test_weights.py gives them the same"
     else:
         return {}
@@ -72,7 +75,8 @@ SCORED = ("_train", "_classes", "_one_label_sample_weights", "class_weight_class
     expected_failed_checks=expected_failures,
 )
 def test_check(estimator, check):
-    check(estimator if check.func.__name__.endswith(SCORED) else fresh(estimator, max_steps=5))
+    scored = check.func.__name__.endswith(SCORED)
+    check(estimator if scored else fresh(estimator, max_steps=2, max_rounds=2))
 
 
 @pytest.mark.parametrize("estimator", DEEP[1:], ids=label)

@@ -10,6 +10,8 @@ import skda
 from skda.datasets import make_shift
 from tests.support import ALL, each, label, output
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 _estimator = each([e for e in ALL if is_classifier(e)])
 EXACT = [
     skda.DomainScaler(),

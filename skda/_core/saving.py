@@ -11,7 +11,9 @@ _CLASSES: dict[str, type] = {}
 
 def restore(subpackage: str, name: str) -> Any:
     """An empty instance of a saved class. Pickles name this function, so it must not move."""
-    importlib.import_module(f"skda.{subpackage}")
+    module = importlib.import_module(f"skda.{subpackage}")
+    for public in () if name in _CLASSES else getattr(module, "__all__", ()):
+        getattr(module, public)  # Those that need torch load on first use.
     if name not in _CLASSES:
         raise ValueError(f"This model holds a {name} of a later release of skda. Upgrade skda.")
     return object.__new__(_CLASSES[name])

@@ -59,6 +59,10 @@ def fetch_usps(
     data : Bunch
         ``X``, float32 from 0 (paper) to 1 (ink), and the digits ``y``.
 
+    See Also
+    --------
+    skda.datasets.fetch_mnist : The other digits.
+
     References
     ----------
     Hull. A database for handwritten text recognition research. 1994.
@@ -82,6 +86,10 @@ def fetch_mnist(
 
     Arguments and result are those of ``fetch_usps``. ``size=16`` matches USPS, and needs the
     ``datasets`` extra.
+
+    See Also
+    --------
+    skda.datasets.fetch_usps : The other digits.
 
     References
     ----------

@@ -41,6 +41,10 @@ def load_features(
         Samples stored as columns are transposed, where the number of labels shows it.
     y : ndarray of shape (n_rows,), or None
         None if the file has no labels. Whole numbers come back as integers.
+
+    See Also
+    --------
+    skda.load_image_folder : Lists the pictures of a folder.
     """
     path = Path(path).expanduser()
     arrays = _read(path)

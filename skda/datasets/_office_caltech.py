@@ -42,6 +42,10 @@ def fetch_office_caltech(
     data : Bunch
         ``X``, ``y``, ``X_target``, ``y_target``, and ``class_names`` for the labels 1 to 10.
 
+    See Also
+    --------
+    skda.datasets.load_features : Reads your own file of features.
+
     References
     ----------
     Saenko et al. 2010 and Gong et al. 2012 (pictures, labels, SURF); Donahue et al. 2014 (DeCAF).

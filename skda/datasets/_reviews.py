@@ -37,6 +37,10 @@ def fetch_amazon_reviews(
         ``X`` and ``X_target`` as CSR matrices; ``y`` and ``y_target``, -1 or +1;
         ``class_names``.
 
+    See Also
+    --------
+    skda.datasets.load_features : Reads your own file of features.
+
     References
     ----------
     Blitzer et al. 2007 (reviews and labels); Chen et al. 2012 (features).

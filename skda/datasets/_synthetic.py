@@ -35,6 +35,10 @@ def load_shifted_digits(*, as_images: bool = False, return_X_y: bool = False) ->
     data : Bunch
         ``X``, ``y``, ``X_target`` and ``y_target``.
 
+    See Also
+    --------
+    skda.datasets.make_shift : Generates a shifted task.
+
     References
     ----------
     Alpaydin, Kaynak. Optical recognition of handwritten digits. UCI repository, 1998.
@@ -96,6 +100,10 @@ def make_shift(
     Returns
     -------
     X, y, X_target, y_target : ndarray
+
+    See Also
+    --------
+    skda.datasets.load_shifted_digits : A small embedded task.
 
     Examples
     --------

@@ -87,6 +87,11 @@ class DANNClassifier(BaseDeepClassifier, BasePenalized):
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and
         ``domain_loss``, which is 0.69 when the discriminator can only guess.
 
+    See Also
+    --------
+    skda.CDANClassifier : Conditions the adversary on the predictions.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     References
     ----------
     Ganin, Lempitsky. Unsupervised domain adaptation by backpropagation. 2015.
@@ -123,6 +128,11 @@ class CDANClassifier(BaseDeepClassifier, BasePenalized):
     history_ : skorch.history.History
         As in ``DANNClassifier``.
 
+    See Also
+    --------
+    skda.DANNClassifier : Trains against a domain classifier.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     References
     ----------
     Long, Cao, Wang, Jordan. Conditional adversarial domain adaptation. 2018.
@@ -158,6 +168,11 @@ class DANNRegressor(BaseDeepRegressor, BasePenalized):
     Attributes
     ----------
     {regressor_attributes}
+
+    See Also
+    --------
+    skda.SourceOnlyRegressor : The same network with no adaptation.
+    skda.AutoAdaptRegressor : An ensemble for numbers that needs no tuning.
 
     Examples
     --------

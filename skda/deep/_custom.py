@@ -48,6 +48,11 @@ class DeepAdaptClassifier(BaseDeepClassifier, BaseCustom):
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss`` and of the objective's other terms.
 
+    See Also
+    --------
+    skda.deep.Objective : The loss of a deep method.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     Examples
     --------
     >>> from skda.datasets import make_shift
@@ -76,6 +81,11 @@ class DeepAdaptRegressor(BaseDeepRegressor, BaseCustom):
     Attributes
     ----------
     {regressor_attributes}
+
+    See Also
+    --------
+    skda.deep.Objective : The loss of a deep method.
+    skda.SourceOnlyRegressor : The same network with no adaptation.
 
     Examples
     --------

@@ -73,6 +73,11 @@ class DSANClassifier(BaseShareAwareClassifier, BasePenalized):
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``lmmd``.
 
+    See Also
+    --------
+    skda.DTNClassifier : Matches means, and trains on pseudo-labels.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     References
     ----------
     Zhu, Zhuang, Wang, Ke, Chen, Bian, Xiong, He. Deep subdomain adaptation network for image

@@ -86,6 +86,11 @@ class DTNClassifier(BaseShareAwareClassifier):
         source row of a batch; ``n_admitted``, the pseudo-labels trained on; and ``n_changed``,
         those that the round changed (in the first round, all).
 
+    See Also
+    --------
+    skda.DSANClassifier : Matches the features within each class.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     References
     ----------
     Zhang, Yu, Chang, Wang. Deep transfer network: unsupervised domain adaptation. 2015.

@@ -45,6 +45,11 @@ class MCCClassifier(BaseDeepClassifier):
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``confusion``.
 
+    See Also
+    --------
+    skda.DTNClassifier : Matches means, and trains on pseudo-labels.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     References
     ----------
     Jin, Wang, Long, Wang. Minimum class confusion for versatile domain adaptation. 2020.

@@ -66,6 +66,11 @@ class MDDClassifier(BaseDeepClassifier):
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``disparity``.
 
+    See Also
+    --------
+    skda.DANNClassifier : Trains against a domain classifier.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     References
     ----------
     Zhang, Liu, Long, Jordan. Bridging theory and algorithm for domain adaptation. 2019.

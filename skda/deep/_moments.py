@@ -47,6 +47,11 @@ class DANClassifier(BaseDeepClassifier, BasePenalized):
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``mmd``.
 
+    See Also
+    --------
+    skda.DSANClassifier : Matches the features within each class.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     References
     ----------
     Long, Cao, Wang, Jordan. Learning transferable features with deep adaptation networks. 2015.
@@ -85,6 +90,11 @@ class DeepCORALClassifier(BaseDeepClassifier, BasePenalized):
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``coral``, the
         plain loss.
 
+    See Also
+    --------
+    skda.CORAL : Matches the domains' covariances.
+    skda.SourceOnlyClassifier : The same network with no adaptation.
+
     References
     ----------
     Sun, Saenko. Deep CORAL: correlation alignment for deep domain adaptation. 2016.
@@ -120,6 +130,11 @@ class DeepCORALRegressor(BaseDeepRegressor, BasePenalized):
     Attributes
     ----------
     {regressor_attributes}
+
+    See Also
+    --------
+    skda.SourceOnlyRegressor : The same network with no adaptation.
+    skda.AutoAdaptRegressor : An ensemble for numbers that needs no tuning.
 
     Examples
     --------

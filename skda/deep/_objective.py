@@ -111,6 +111,11 @@ class Objective(nn.Module):
     ----------
     layers : sequence of str
         Inner layers whose outputs it needs, as the extractor's ``named_modules()`` names them.
+
+    See Also
+    --------
+    skda.DeepAdaptClassifier : Trains with your own loss.
+    skda.DeepAdaptRegressor : Trains with your own loss, for numbers.
     """
 
     layers: Sequence[str] = ()

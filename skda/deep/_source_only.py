@@ -20,6 +20,11 @@ class SourceOnlyClassifier(BaseDeepClassifier):
     history_ : skorch.history.History
         One dict a round, with the mean ``train_loss`` and ``cross_entropy``.
 
+    See Also
+    --------
+    skda.DTNClassifier : Matches means, and trains on pseudo-labels.
+    skda.DSANClassifier : Matches the features within each class.
+
     Examples
     --------
     >>> from skda import SourceOnlyClassifier
@@ -42,6 +47,11 @@ class SourceOnlyRegressor(BaseDeepRegressor):
     Attributes
     ----------
     {regressor_attributes}
+
+    See Also
+    --------
+    skda.DANNRegressor : Trains against a domain classifier, for numbers.
+    skda.DeepCORALRegressor : Matches the covariances of a network's features, for numbers.
 
     Examples
     --------

@@ -94,6 +94,12 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
     report_ : skda.ensemble.AdaptationReport
         What was found, in words and a table. If it has warnings, ``fit`` emits them too.
 
+    See Also
+    --------
+    skda.AutoAdaptRegressor : An ensemble for numbers that needs no tuning.
+    skda.ensemble.AdaptationReport : The classifier's report.
+    skda.model_selection.compare : Ranks estimators for a target without its labels.
+
     Examples
     --------
     >>> from skda import AutoAdaptClassifier

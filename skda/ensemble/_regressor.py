@@ -47,6 +47,12 @@ class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
     report_ : skda.ensemble.RegressionReport
         What was found, in words and a table. If it has warnings, ``fit`` emits them too.
 
+    See Also
+    --------
+    skda.AutoAdaptClassifier : An ensemble that needs no tuning.
+    skda.ensemble.RegressionReport : The regressor's report.
+    skda.DIPLSRegressor : Domain-invariant PLS, for spectra.
+
     Examples
     --------
     >>> from skda import AutoAdaptRegressor

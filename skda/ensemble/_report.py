@@ -177,6 +177,11 @@ class AdaptationReport(BaseReport):
         The part of the target's rows that are out of distribution.
     n_labels : int
         The labelled target rows that the model has learned from.
+
+    See Also
+    --------
+    skda.AutoAdaptClassifier : An ensemble that needs no tuning.
+    skda.model_selection.estimate_accuracy : Estimates a model's accuracy on the target.
     """
 
     classes: Array
@@ -298,6 +303,10 @@ class RegressionReport(BaseReport):
         The rows of ``X_target``, and the labelled ones that the model has learned from.
     notes : list of str
         Columns and rows that were not used.
+
+    See Also
+    --------
+    skda.AutoAdaptRegressor : An ensemble for numbers that needs no tuning.
     """
 
     estimated_rmse: float

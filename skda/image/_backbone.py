@@ -35,6 +35,11 @@ class PretrainedBackbone(Saved, nn.Module):
     augment : bool, default=True
         Crop and mirror pictures at random in training.
 
+    See Also
+    --------
+    skda.ImageFeatures : Features of a frozen, pretrained network.
+    skda.DSANClassifier : Matches the features within each class.
+
     Examples
     --------
     >>> model = DSANClassifier(module=PretrainedBackbone("microsoft/resnet-50"))  # doctest: +SKIP

@@ -66,6 +66,11 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Ba
     encoder_ : torch.nn.Module
         The network. It is saved with the estimator, which so loads with no download.
 
+    See Also
+    --------
+    skda.PretrainedBackbone : Fine-tunes a pretrained network.
+    skda.load_image_folder : Lists the pictures of a folder.
+
     Examples
     --------
     >>> X, y = load_image_folder("photos")  # doctest: +SKIP

@@ -44,6 +44,11 @@ def load_image_folder(path: str | os.PathLike[str], *, labeled: bool = True) -> 
         Absolute paths, sorted.
     y : ndarray of str, of shape (n_pictures,)
         The class of each picture. Only if ``labeled``; otherwise ``X`` is returned alone.
+
+    See Also
+    --------
+    skda.ImageFeatures : Features of a frozen, pretrained network.
+    skda.PretrainedBackbone : Fine-tunes a pretrained network.
     """
     root = Path(path).expanduser().absolute()
     if not root.is_dir():

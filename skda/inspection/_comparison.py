@@ -27,6 +27,10 @@ class ComparisonDisplay:
     figure_ : matplotlib Figure
         These two exist after ``plot``, which alone needs matplotlib.
 
+    See Also
+    --------
+    skda.model_selection.compare_domains : Benchmarks estimators on labelled domains.
+
     Examples
     --------
     >>> from skda import ARRLSClassifier

@@ -75,6 +75,10 @@ class DomainDisplay:
     ax_ : list of matplotlib Axes
     figure_ : matplotlib Figure
 
+    See Also
+    --------
+    skda.metrics.proxy_a_distance : How well a classifier tells the domains apart.
+
     Examples
     --------
     >>> from skda import TCA

@@ -31,6 +31,10 @@ class HistoryDisplay:
     ax_ : list of matplotlib Axes
     figure_ : matplotlib Figure
 
+    See Also
+    --------
+    skda.inspection.DomainDisplay : Plots the domains before and after adaptation.
+
     Examples
     --------
     >>> from skda import DTNClassifier

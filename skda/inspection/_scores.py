@@ -29,6 +29,10 @@ class ParameterScoreDisplay:
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
 
+    See Also
+    --------
+    skda.inspection.SearchDisplay : Plots a search's scores.
+
     Examples
     --------
     >>> from skda import ARRLSClassifier

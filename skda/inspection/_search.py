@@ -45,6 +45,11 @@ class SearchDisplay:
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
 
+    See Also
+    --------
+    skda.inspection.ParameterScoreDisplay : Plots the score against one parameter.
+    skda.model_selection.keep_default : Keeps the default unless another is clearly better.
+
     Examples
     --------
     >>> from sklearn.model_selection import GridSearchCV

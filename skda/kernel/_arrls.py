@@ -45,6 +45,10 @@ class RLSClassifier(BaseLeastSquares):
     classes_ : ndarray of shape (n_classes,)
         The source's labels.
 
+    See Also
+    --------
+    skda.ARRLSClassifier : Kernel ridge classification that adapts.
+
     Examples
     --------
     >>> from skda import RLSClassifier
@@ -215,6 +219,11 @@ class ARRLSClassifier(BaseAdaptationRegularized):
         The source's labels.
     n_rounds_ : int
         The relabelling rounds run.
+
+    See Also
+    --------
+    skda.RLSClassifier : Kernel ridge classification with no adaptation.
+    skda.MEDAClassifier : ARRLS on geodesic features, with adaptive weights.
 
     References
     ----------

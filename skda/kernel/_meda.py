@@ -65,6 +65,11 @@ n_landmarks, class_weight, random_state
     n_rounds_ : int
         The relabelling rounds run.
 
+    See Also
+    --------
+    skda.ARRLSClassifier : Kernel ridge classification that adapts.
+    skda.GFK : Interpolates between the domains' subspaces.
+
     References
     ----------
     Wang, Feng, Chen, Yu, Huang, Yu. Visual domain adaptation with manifold embedded

@@ -44,6 +44,11 @@ def proxy_a_distance(
         Use a random sample of at most this many rows of each domain.
     random_state : int, RandomState or None, default=0
 
+    See Also
+    --------
+    skda.metrics.local_a_distance : The A-distance within each class.
+    skda.metrics.mmd_test : Tests whether the domains differ.
+
     Examples
     --------
     >>> from skda.datasets import make_shift
@@ -77,6 +82,11 @@ def local_a_distance(
         Labels that a model predicts for the target.
     X, X_target, classifier, max_rows, random_state
         As in ``proxy_a_distance``.
+
+    See Also
+    --------
+    skda.metrics.proxy_a_distance : How well a classifier tells the domains apart.
+    skda.metrics.local_mmd : The MMD within each class.
 
     Examples
     --------

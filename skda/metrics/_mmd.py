@@ -72,6 +72,11 @@ def mmd(
         then quadratic in the rows, but no n x n matrix is held.
     random_state : int, RandomState or None, default=0
 
+    See Also
+    --------
+    skda.metrics.mmd_test : Tests whether the domains differ.
+    skda.metrics.local_mmd : The MMD within each class.
+
     Examples
     --------
     >>> round(mmd([[0.0], [0.0]], [[3.0], [3.0]], kernel="linear"), 6)
@@ -105,6 +110,11 @@ def mmd_test(
     -------
     statistic, pvalue : float
         A named tuple. A small p-value says that the domains differ, not that it matters.
+
+    See Also
+    --------
+    skda.metrics.mmd : A kernel distance between the domains.
+    skda.metrics.proxy_a_distance : How well a classifier tells the domains apart.
 
     Examples
     --------
@@ -148,6 +158,11 @@ def local_mmd(
         Labels that a model predicts for the target.
     X, X_target, kernel, gamma, max_rows, random_state
         As in ``mmd``.
+
+    See Also
+    --------
+    skda.metrics.mmd : A kernel distance between the domains.
+    skda.metrics.local_a_distance : The A-distance within each class.
 
     Examples
     --------

@@ -101,6 +101,10 @@ def dask_cluster(client: Any) -> Iterator[None]:
     client : dask.distributed.Client
         Its workers need skda installed.
 
+    See Also
+    --------
+    skda.model_selection.compare_domains : Benchmarks estimators on labelled domains.
+
     Examples
     --------
     >>> with dask_cluster(Client()):  # doctest: +SKIP

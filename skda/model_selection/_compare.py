@@ -97,6 +97,11 @@ def compare(
         are those of a fit on the whole source. ``error`` is empty unless the estimator failed.
         Regressors have ``source_rmse`` and ``target_rmse`` in place of the accuracies.
 
+    See Also
+    --------
+    skda.model_selection.compare_domains : Benchmarks estimators on labelled domains.
+    skda.model_selection.make_target_scorer : Scores a search for the target.
+
     Examples
     --------
     >>> from skda import ARRLSClassifier

@@ -161,6 +161,11 @@ def compare_domains(
         accuracy, or for regressors the negative RMSE, and ``seconds`` is the fit's time. Where a
         fit failed, both are NaN and ``error`` says why; otherwise that is empty.
 
+    See Also
+    --------
+    skda.model_selection.compare : Ranks estimators for a target without its labels.
+    skda.inspection.ComparisonDisplay : Shows a comparison.
+
     Examples
     --------
     >>> from skda import ARRLSClassifier

@@ -60,6 +60,11 @@ def estimate_accuracy(
     result : Bunch
         ``estimate``, ``low`` and ``high``.
 
+    See Also
+    --------
+    skda.model_selection.make_target_scorer : Scores a search for the target.
+    skda.ensemble.AdaptationReport : The classifier's report.
+
     Examples
     --------
     >>> from sklearn.linear_model import LogisticRegression

@@ -71,6 +71,10 @@ def keep_default(
     metric : str, default="score"
         Picks among the scorers of a search that has several.
 
+    See Also
+    --------
+    skda.model_selection.make_target_scorer : Scores a search for the target.
+
     Examples
     --------
     >>> from sklearn.model_selection import GridSearchCV

@@ -181,6 +181,12 @@ def make_target_scorer(
         A picklable ``scorer(fitted, X, y)``, where ``X, y`` are source rows. A search that is
         given ``sample_weight`` passes it on.
 
+    See Also
+    --------
+    skda.model_selection.keep_default : Keeps the default unless another is clearly better.
+    skda.model_selection.compare : Ranks estimators for a target without its labels.
+    skda.model_selection.estimate_accuracy : Estimates a model's accuracy on the target.
+
     Examples
     --------
     >>> from sklearn.model_selection import GridSearchCV

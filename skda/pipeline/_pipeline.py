@@ -72,6 +72,11 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
     verbose : bool, default=False
         Print the time that each step takes.
 
+    See Also
+    --------
+    skda.make_pipeline : Names the steps for you.
+    skda.as_source : A view of a model that takes source rows.
+
     Examples
     --------
     >>> from sklearn.neighbors import KNeighborsClassifier
@@ -307,6 +312,10 @@ def make_pipeline(
     *steps: Any, memory: Any = None, transform_input: list[str] | None = None, verbose: bool = False
 ) -> Pipeline:
     """Build a ``Pipeline`` whose steps are named after their classes, in lower case.
+
+    See Also
+    --------
+    skda.Pipeline : A pipeline that transforms the target too.
 
     Examples
     --------

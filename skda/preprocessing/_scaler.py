@@ -51,6 +51,11 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     source_scale_, target_scale_ : ndarray of shape (n_features,)
         The divisors. A column that is constant in one domain takes the other domain's.
 
+    See Also
+    --------
+    skda.CORAL : Matches the domains' covariances.
+    skda.as_source : A view of a model that takes source rows.
+
     Examples
     --------
     >>> from skda import DomainScaler

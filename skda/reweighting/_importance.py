@@ -106,6 +106,10 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
     effective_rows_ : float
         How many unweighted rows the weighted source is worth. If few, lower ``power``.
 
+    See Also
+    --------
+    skda.LabelShiftClassifier : Corrects any classifier for label shift.
+
     References
     ----------
     Shimodaira. Improving predictive inference under covariate shift by weighting the
@@ -166,6 +170,10 @@ class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
     ----------
     estimator_, sample_weight_, effective_rows_
         As in ``ImportanceWeightedClassifier``.
+
+    See Also
+    --------
+    skda.AutoAdaptRegressor : An ensemble for numbers that needs no tuning.
 
     Examples
     --------

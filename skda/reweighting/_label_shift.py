@@ -65,6 +65,11 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
     source_shares_, target_shares_ : ndarray of shape (n_classes,)
         The source's shares, and the target's as given or estimated.
 
+    See Also
+    --------
+    skda.ImportanceWeightedClassifier : Corrects a covariate shift.
+    skda.AutoAdaptClassifier : An ensemble that needs no tuning.
+
     References
     ----------
     Saerens, Latinne, Decaestecker. Adjusting the outputs of a classifier to new a priori

@@ -46,6 +46,12 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
+    See Also
+    --------
+    skda.DomainScaler : Standardises each domain by itself.
+    skda.OptimalTransport : Moves target rows onto the source.
+    skda.DeepCORALClassifier : Matches the covariances of a network's features.
+
     References
     ----------
     Sun, Feng, Saenko. Return of frustratingly easy domain adaptation. 2016.

@@ -40,6 +40,10 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, BaseAdapter):
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
+    See Also
+    --------
+    skda.AutoAdaptRegressor : An ensemble for numbers that needs no tuning.
+
     References
     ----------
     Nikzad-Langerodi, Zellinger, Lughofer, Saminger-Platz. Domain-invariant partial-least-squares

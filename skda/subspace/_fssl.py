@@ -57,6 +57,10 @@ class FSSL(BaseProjection):
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the projection's L2,1 norm.
 
+    See Also
+    --------
+    skda.TCA : Finds a subspace in which the domains' means match.
+
     References
     ----------
     Gu, Li, Han. Joint feature selection and subspace learning. 2011.

@@ -36,6 +36,11 @@ class GFK(BaseProjection):
     n_components_ : int
         The dimension used, which is never more than either domain's rank.
 
+    See Also
+    --------
+    skda.MEDAClassifier : ARRLS on geodesic features, with adaptive weights.
+    skda.TCA : Finds a subspace in which the domains' means match.
+
     References
     ----------
     Gong, Shi, Sha, Grauman. Geodesic flow kernel for unsupervised domain adaptation. 2012.

@@ -93,6 +93,11 @@ class JDA(BaseIteratedComponents):
     n_rounds_ : int
         The number of projections computed.
 
+    See Also
+    --------
+    skda.TCA : Finds a subspace in which the domains' means match.
+    skda.ARRLSClassifier : Kernel ridge classification that adapts.
+
     References
     ----------
     Long, Wang, Ding, Sun, Yu. Transfer feature learning with joint distribution adaptation. 2013.

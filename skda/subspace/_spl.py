@@ -136,6 +136,11 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
     n_components_ : int
         The number of principal components kept.
 
+    See Also
+    --------
+    skda.MEDAClassifier : ARRLS on geodesic features, with adaptive weights.
+    skda.AutoAdaptClassifier : An ensemble that needs no tuning.
+
     References
     ----------
     Wang, Breckon. Unsupervised domain adaptation via structured prediction based selective

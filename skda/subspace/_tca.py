@@ -145,6 +145,11 @@ class TCA(BaseTransferComponents):
     n_components_ : int
         The output width.
 
+    See Also
+    --------
+    skda.JDA : Matches the means within each class too.
+    skda.TJM : Also reweighs the source rows.
+
     References
     ----------
     Pan, Tsang, Kwok, Yang. Domain adaptation via transfer component analysis. 2011.

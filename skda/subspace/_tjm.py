@@ -50,6 +50,10 @@ class TJM(BaseIteratedComponents):
     n_components_ : int
         The output width.
 
+    See Also
+    --------
+    skda.TCA : Finds a subspace in which the domains' means match.
+
     References
     ----------
     Long, Wang, Ding, Sun, Yu. Transfer joint matching for unsupervised domain adaptation. 2014.

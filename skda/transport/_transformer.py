@@ -36,6 +36,10 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
+    See Also
+    --------
+    skda.CORAL : Matches the domains' covariances.
+
     References
     ----------
     Courty, Flamary, Tuia, Rakotomamonjy. Optimal transport for domain adaptation. 2017.

@@ -70,4 +70,5 @@ def test_each_baseline_brings_the_domains_together(method):
             return np.sum((np.cov(source.T) - np.cov(target.T)) ** 2)
         return mmd(source, target)
 
-    assert gap(lam=1) < 0.7 * gap(lam=0)
+    # CDAN matches the product of features and predictions, and only just halves the features' gap.
+    assert gap(lam=1) < (0.6 if method is CDANClassifier else 0.5) * gap(lam=0)

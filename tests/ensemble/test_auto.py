@@ -15,6 +15,8 @@ from skda.datasets import load_shifted_digits, make_shift
 from skda.ensemble._adapting import suitable_methods
 from skda.ensemble._views import Standardized
 
+pytestmark = pytest.mark.filterwarnings("error:.*See report_")
+
 Xs, ys, Xt, yt = make_shift(n_features=8, strength=0.7, random_state=0)
 
 
@@ -24,7 +26,10 @@ def fast(**params):
 
 def test_the_default_beats_no_adaptation_and_reports_on_it():
     Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
-    model = AutoAdaptClassifier(random_state=0).fit(Xs, ys, X_target=Xt)
+    # So far from the source, the interval without labels is wide, and the report says so.
+    with pytest.warns(UserWarning, match="accuracy may be as low as"):
+        model = AutoAdaptClassifier(random_state=0).fit(Xs, ys, X_target=Xt)
+    assert len(model.report_.warnings) == 1
     report, accuracy = model.report_, model.score(Xt, yt)
     assert accuracy > LogisticRegression(max_iter=500).fit(Xs, ys).score(Xt, yt) + 0.05
     assert "DTN (root, joint)" in report.members.index

@@ -19,6 +19,8 @@ from skda.ensemble._correction import LogitCorrection
 from skda.ensemble._target import stratified_sample
 from tests.stored.surface import FOLDER, inputs
 
+pytestmark = pytest.mark.filterwarnings("error:.*See report_")
+
 NAMES = np.array(["ill", "well"])
 
 

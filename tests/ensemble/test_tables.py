@@ -27,6 +27,8 @@ from skda.ensemble._learners import CLASSIFIERS
 from skda.ensemble._multi_source import leave_one_domain_out
 from skda.ensemble._views import ArcsinhScaler
 
+pytestmark = pytest.mark.filterwarnings("error:.*See report_")
+
 HOSTILE = "<b>$x$</b>"
 
 
@@ -147,7 +149,7 @@ def test_free_text_is_read_as_words():
 
 
 @pytest.mark.parametrize("kind", ["constant", "timestamp"])
-def test_a_stray_column_does_no_harm(kind):
+def test_a_feature_that_identifies_the_domain_does_no_harm(kind):
     rows, labels = load_breast_cancer(return_X_y=True)
     noise = np.random.default_rng(0).normal(50, 20, 284)
     ours, theirs = (
@@ -187,11 +189,14 @@ def test_the_report_says_what_moved():
     assert axes.patches[0].get_width() == columns["shift"].iloc[0]
 
 
-def test_rows_of_a_new_class_are_unfamiliar():
+@pytest.mark.parametrize("distance, precision, recall", [(2, 0.9, 0.7), (1, 0.8, 0.6)])
+def test_rows_of_a_new_class_are_unfamiliar(distance, precision, recall):
+    """At the distance of the others it overlaps them, so fewer of its rows can be told."""
     Xs, ys, Xt, yt = make_shift(n_classes=4, n_features=8, n_source=600, strength=0, random_state=0)
+    Xt[yt == 3] *= distance
     with pytest.warns(UserWarning, match="unlike any source row"):
         rows = fit(Xs[ys < 3], ys[ys < 3], Xt).report_.unfamiliar_rows
-    assert np.mean(yt[rows] == 3) > 0.8 and len(rows) > 0.6 * np.sum(yt == 3)
+    assert np.mean(yt[rows] == 3) > precision and len(rows) > recall * np.sum(yt == 3)
 
 
 def test_the_plain_learners_keep_no_rows():

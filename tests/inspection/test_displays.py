@@ -13,6 +13,8 @@ from skda.inspection import DomainDisplay, HistoryDisplay, ParameterScoreDisplay
 from skda.model_selection import make_target_scorer
 from tests.support import ALL, TINY, blobs, each
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 _estimator = each(ALL)
 Xs, ys, Xt, yt = blobs()
 

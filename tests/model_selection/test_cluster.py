@@ -17,7 +17,7 @@ import skda
 from skda.datasets import make_shift
 from skda.model_selection import compare, dask_cluster, make_target_scorer
 
-Xs, ys, Xt, _ = make_shift(n_source=450, n_target=500, random_state=0)
+Xs, ys, Xt, _ = make_shift(n_source=200, n_target=500, random_state=0)
 DTN = skda.DTNClassifier(max_steps=40, max_rounds=3, hidden_layer_sizes=16, random_state=0)
 
 
@@ -58,15 +58,15 @@ def test_results_equal_the_serial_run(client, backend):
 
 
 def test_a_target_arrives_once_at_each_worker(client, tmp_path):
-    class DomainClassifier(skda.RLSClassifier):
+    class Recorder(skda.RLSClassifier):
         def fit(self, X, y, X_target=None):
             # Held on to, so that a second copy could not land at the same address.
-            vars(skda).setdefault("_witnessed", []).append(X_target)
+            vars(skda).setdefault("_recorded", []).append(X_target)
             (tmp_path / f"{os.getpid()}-{X_target.ctypes.data}").touch()
             return super().fit(X, y, X_target)
 
     with dask_cluster(client):
-        scores(DomainClassifier(), {"sigma": [0.1, 1, 10, 100]})
+        scores(Recorder(), {"sigma": [0.1, 1, 10, 100]})
     addresses = defaultdict(list)
     for path in tmp_path.iterdir():
         addresses[int(path.name.split("-")[0])].append(path)

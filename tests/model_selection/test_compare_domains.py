@@ -17,6 +17,8 @@ from skda.datasets import make_shift
 from skda.inspection import ComparisonDisplay
 from skda.model_selection import compare_domains, dask_cluster
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 Xs, ys, Xt, yt = make_shift(n_source=90, n_target=90, random_state=0)
 DOMAINS = {"a": (Xs[:50], ys[:50]), "b": (Xs[50:], ys[50:]), "$c$": (Xt, yt)}
 MODELS = {"arrls": skda.ARRLSClassifier(), "forest": skda.make_pipeline(RandomForestClassifier(3))}

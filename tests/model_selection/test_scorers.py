@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import skda
 from skda.datasets import make_shift
-from skda.model_selection import make_target_scorer
+from skda.model_selection import _committee, make_target_scorer
 from tests.support import ALL, TINY, as_classifier, blobs, each
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -133,3 +134,15 @@ def test_a_huge_target_is_not_carried():
 def test_bad_arguments(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make_target_scorer(*arguments)
+
+
+def test_a_scorer_and_its_copies_ask_the_committee_once_and_leave_nothing(monkeypatch):
+    X, y, X_target, _ = blobs()
+    asked, predict = [], _committee._predict
+    monkeypatch.setattr(_committee, "_predict", lambda *a: asked.append(1) or predict(*a))
+    scorer, model = make_target_scorer(X_target), skda.RLSClassifier().fit(X, y)
+    copy, folder = pickle.loads(pickle.dumps(scorer)), Path(scorer.committee.folder)
+    score = scorer(model, X, y)
+    assert copy(model, X, y) == score and len(asked) == 1
+    del scorer
+    assert not folder.exists() and copy(model, X, y) == score

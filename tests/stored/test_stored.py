@@ -64,7 +64,7 @@ def test_modules_results_and_reports_open_by_themselves(path):
     assert all(f"estimated target {name}" in str(parts[name]) for name in ("accuracy", "RMSE"))
 
 
-def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch):
+def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, few_trees):
     model, (X, y, X_target) = pickle.loads(record["model"]), inputs(record["input"], tmp_path)
     assert repr(model) == repr(clone(model)) and type(model).__name__ in estimator_html_repr(model)
     assert len(output(skda.as_source(model), X)) == len(y)
@@ -123,7 +123,8 @@ def test_every_saved_class_is_stored_and_none_is_named_by_its_path():
         Spy(io.BytesIO(pickle.loads(path.read_bytes())["model"])).load()
     Spy(io.BytesIO((folder / "parts.pickle").read_bytes())).load()
     named = {path for path in paths if path[0].startswith("skda")}
-    assert named == {("skda._core.saving", "restore")}
+    # A named tuple has no other way to be pickled.
+    assert named == {("skda._core.saving", "restore"), ("skda.metrics._mmd", "MMDTestResult")}
 
     def leaves(cls):
         heirs = [heir for heir in cls.__subclasses__() if heir.__module__.startswith("skda.")]
