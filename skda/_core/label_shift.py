@@ -21,12 +21,19 @@ from .calibration import logarithm
 from .cross_validation import folds
 from .domains import Domain
 from .numeric.blocks import column_moments, draw_by_weight, sample_rows, stored_width
-from .params import NONE, Rule
+from .params import NONE, Rule, one_of
 from .scaling import root_rows
 from .typing import Array, Matrix
 from .validation import naming, warn
 
-SHARES = Rule("a dict or a list of shares", lambda v: hasattr(v, "__len__")) | NONE
+SHARES = (
+    Rule(
+        "a dict or a list of proportions",
+        lambda v: hasattr(v, "__len__") and not isinstance(v, str),
+    )
+    | one_of("source")
+    | NONE
+)
 
 _MAX_STEPS = 500
 #: Of each class, on average. Fewer rows need not have the shares of their population.
@@ -37,10 +44,14 @@ _MAX_GROWTH = 2.0
 _LEAST_WEIGHT = 0.05
 
 
+def is_by_label(shares: Any) -> bool:
+    return isinstance(shares, Mapping) or hasattr(shares, "to_dict")
+
+
 def check_shares(shares: Any, classes: Array) -> Array:
     """``target_shares`` in the order of ``classes``, scaled to sum to one."""
     with naming("target_shares"):
-        if isinstance(shares, Mapping) or hasattr(shares, "to_dict"):
+        if is_by_label(shares):
             given, labels = dict(shares), classes.tolist()
             missing = [label for label in labels if label not in given]
             unknown = [label for label in given if label not in labels]

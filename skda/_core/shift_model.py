@@ -1,0 +1,287 @@
+"""One model of how a target differs from the source: in its class proportions, and in its features.
+
+Rows become the class scores of a ridge regression, left-one-out on the source. The part of the
+gap between the domains' means that no proportions can explain says how far the features may have
+drifted. A mixture is then fitted to the target's scores twice: with proportions near the source's,
+and with any. The evidence of the target's mean and of its clusters weighs the two.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from .domains import Domain, Domains
+from .label_shift import check_shares, is_by_label, share_gap, shares_of
+from .numeric.blocks import column_moments, map_rows, stored_width
+from .numeric.maps import (
+    Block,
+    Scaling,
+    inner_products,
+    squared_norms,
+    to_array,
+    wants_unit_rows,
+    weighted_sums,
+)
+from .saving import Saved
+from .scaling import Standardize, root_rows
+from .shift_mixture import MixtureFit, ShiftMixture
+from .typing import Array, Matrix
+
+MAX_SOURCE_ROWS, MAX_TARGET_ROWS = 1500, 1000
+_MIN_ROWS_OF_A_CLASS, _MAX_STARTS = 20, 32
+#: Wider non-negative rows are taken for counts, whose length says nothing about the class.
+_MIN_WIDTH_OF_COUNTS = 200
+
+#: On rows of unit length: as if three more rows had said that no direction matters.
+_RIDGE = 3.0
+#: Dirichlet priors, in rows a class: the proportions are the same within about a fifth, or are any.
+_SAME, _CHANGED = 20.0, 0.5
+#: The offset along the classes is taken to be twice as long as what is seen of it elsewhere, and
+#: to spread over about ten directions, however many columns there are.
+_HIDDEN, _DIRECTIONS = 4.0, 10
+#: Fits from different starts differ by noise too, so they are averaged with a flatter posterior.
+_TEMPERATURE = 3.0
+#: Odds of 20,000 to 1 are a plain contradiction.
+_PLAIN_LOG_ODDS = 10.0
+
+
+def fixed_sample(n: int, limit: int) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(n)[:limit])
+
+
+@dataclass(frozen=True)
+class RowScaler(Saved):
+    """Standardised columns, then rows of about unit length. Sparse rows stay sparse."""
+
+    root: bool
+    columns: Standardize
+    rows: Scaling
+
+    @classmethod
+    def fit(cls, parts: list[Matrix]) -> Self:
+        width = parts[0].shape[1]
+        root = width > _MIN_WIDTH_OF_COUNTS and min(X.min() for X in parts) >= 0
+        mean, variance = column_moments([root_rows(X) for X in parts] if root else parts)
+        # The median variance is added, lest nearly constant columns be blown up.
+        floor = np.median(variance[variance > 0]) if variance.any() else 0.0
+        scale = np.sqrt(np.where(variance > 0, variance + floor, np.inf))
+        rows = Scaling(mean / scale, width**0.5, wants_unit_rows("auto", width))
+        return cls(bool(root), Standardize.by(None, scale), rows)
+
+    def __call__(self, X: Matrix) -> Block:
+        return self.rows(self.columns.transform(root_rows(X) if self.root else X))
+
+
+def _ridge(X: Block, Y: Array, w: Array) -> tuple[Array, Array]:
+    """The coefficients for centred ``Y``, and each row's scores with that row left out."""
+    (n, width), root, part = X.shape, np.sqrt(w)[:, None], w / w.sum()
+    if width <= n:
+        A = to_array(X)
+        A = root * (A - part @ A)
+        H = np.linalg.inv(A.T @ A + _RIDGE * np.eye(width)) @ A.T
+        W, free = H @ (root * Y), 1 - np.sum(A * H.T, axis=1)
+        residual = Y - A @ W / root
+    else:
+        G = inner_products(X, X)
+        G -= part @ G
+        G -= (G @ part)[:, None]
+        inverse = np.linalg.inv(root * G * root.T + _RIDGE * np.eye(n))
+        dual = inverse @ (root * Y)
+        W, free = weighted_sums(X, root * dual), _RIDGE * inverse.diagonal()
+        residual = _RIDGE * dual / root
+    return W, Y - residual / (free - part).clip(1e-6)[:, None]
+
+
+@dataclass(frozen=True)
+class SourceClasses(Saved):
+    """All that the model needs of the source. It holds means, and no rows."""
+
+    shares: Array
+    scaler: RowScaler
+    #: The mean scaled row, and as columns each class's gap from it.
+    origin: Array
+    centers: Array
+    #: From scaled rows, less the origin, to scores; and the classes' means and covariance there.
+    coef: Array
+    means: Array
+    within: Array
+    #: The part of the scores' variance that the classes explain.
+    separation: float
+    #: The scaled rows' total variance; and each class mean's squared error, if that were 1.
+    variance: float
+    errors: Array
+
+    @classmethod
+    def fit(cls, source: Domain, X_target: Matrix | None = None) -> Self:
+        """A target only helps to scale the columns."""
+        shares = shares_of(source.y, source.y.max() + 1, source.weight)
+        shares, C = softmax(np.log(shares.clip(1e-6))), len(shares)
+        each = [np.flatnonzero(source.y == c) for c in range(C)]
+        sizes = [max(_MIN_ROWS_OF_A_CLASS, MAX_SOURCE_ROWS * len(i) // len(source)) for i in each]
+        rows = source.take(
+            np.concatenate([i[fixed_sample(len(i), n)] for i, n in zip(each, sizes, strict=True)])
+        )
+        y, n, w = rows.y, len(rows), np.ones(len(rows)) if rows.weight is None else rows.weight
+        w = n * w * shares[y] / np.bincount(y, w)[y]
+        scaler = RowScaler.fit([rows.X] if X_target is None else [rows.X, _sampled(X_target)])
+        X, Y = scaler(rows.X), np.eye(C)[y]
+        W, scores = _ridge(X, Y - shares, w)
+
+        # One score is redundant. The rest are whitened, a little by the spread of the classes too.
+        average, scores = Y * (w / n / shares[y])[:, None], scores[:, 1:] - w @ scores[:, 1:] / n
+        means, flat = average.T @ scores, np.eye(C - 1) - 1 / C
+        within, between = (
+            ((scores - means[y]).T * w / n) @ (scores - means[y]),
+            (means.T * shares) @ means,
+        )
+        within += (0.2 * np.trace(np.linalg.solve(flat, within)) / (C - 1) + 1e-9) * flat
+        T = within + 0.3 * between
+        T *= np.trace(np.linalg.solve(T, within + between)) / (C - 1)
+        A, centers = np.linalg.inv(np.linalg.cholesky(T)).T, weighted_sums(X, average)
+        origin = centers @ shares
+        return cls(
+            shares,
+            scaler,
+            origin,
+            centers - origin[:, None],
+            W[:, 1:] @ A,
+            means @ A,
+            A.T @ within @ A,
+            separation=float(np.trace(A.T @ between @ A) / (C - 1)),
+            variance=float(abs(w @ squared_norms(X) / n - origin @ origin) + 1e-12),
+            errors=np.sum(average**2, axis=0),
+        )
+
+    def scores(self, X: Matrix) -> Array:
+        width = max(stored_width(X), len(self.shares))
+        return (
+            map_rows(lambda rows: self.scaler(rows) @ self.coef, X, width) - self.origin @ self.coef
+        )
+
+    def mixture(self, X_target: Matrix) -> ShiftMixture:
+        X_target = _sampled(X_target)
+        n, shares, total = X_target.shape[0], self.shares, self.variance
+        gap = weighted_sums(self.scaler(X_target), np.full((n, 1), 1 / n))[:, 0] - self.origin
+        # The squared gap that neither proportions nor chance explain, over the spread within the
+        # classes and between them.
+        mix, apart = (
+            np.linalg.lstsq(self.centers, gap, 1e-6)[0],
+            shares @ np.sum(self.centers**2, axis=0),
+        )
+        implied = (mix + (1 - mix.sum()) * shares).clip(0)
+        chance = (total - apart) * (1 / n + (implied / implied.sum()) ** 2 @ self.errors)
+        apart -= (total - apart) * (shares * (1 - shares)) @ self.errors
+        rest = max(0.0, np.sum((gap - self.centers @ mix) ** 2) - chance)
+        seen = rest / np.array([total - apart, apart]).clip(1e-4 * total)
+        # With few columns to spare, little of an offset could have been seen.
+        spare = max(np.count_nonzero(self.scaler.columns.factor_) - len(shares) + 2, 1)
+        drift = _HIDDEN * seen @ [1, self.separation / _DIRECTIONS] + 0.1 / spare**2 + 1e-4
+        noise = 1 / n + shares**2 @ self.errors
+        return ShiftMixture(self.means, self.within, self.scores(X_target), float(drift), noise)
+
+
+def _sampled(X_target: Matrix) -> Matrix:
+    return X_target[fixed_sample(X_target.shape[0], MAX_TARGET_ROWS)]
+
+
+@dataclass(frozen=True)
+class Shift(Saved):
+    """The posterior for one target."""
+
+    source: SourceClasses
+    #: The posterior mean of the target's class proportions, or those that were given.
+    shares: Array
+    #: The probability that they are about the source's.
+    unchanged: float
+    #: The part of the rows that a rival explanation would put in another class, on average.
+    uncertainty: float
+    #: The expected squared offset of the scores, in units of their variance.
+    drift: float
+    #: Each explanation's probability, and its logits as a function of the scores.
+    weights: Array
+    slopes: Array
+    intercepts: Array
+
+    @classmethod
+    def fit(
+        cls, source: SourceClasses, X_target: Matrix, target_shares: Any, classes: Array
+    ) -> Self:
+        """``target_shares`` is an estimator's parameter of that name."""
+        mixture, shares = source.mixture(X_target), source.shares
+        same = mixture.fit(shares, _SAME, mixture.start(shares))
+        fits, weights, rivals, unchanged = [same], np.ones(1), shares[None], 1.0
+        if target_shares is None:
+            changed = _changed_fits(mixture, shares, same)
+            evidences = np.array([fit.evidence for fit in changed])
+            fits, unchanged = [same, *changed], expit(same.evidence - evidences.max())
+            weights = np.r_[unchanged, (1 - unchanged) * softmax(evidences / _TEMPERATURE)]
+            rivals = np.array([shares, *(fit.P.mean(axis=0) for fit in changed)])
+        elif not isinstance(target_shares, str):
+            given = check_shares(target_shares, classes)
+            fits = [_given_fit(mixture, shares, same, given, classes, is_by_label(target_shares))]
+            rivals, unchanged = given[None], expit(same.evidence - fits[0].evidence)
+        estimate = weights @ rivals
+        return cls(
+            source,
+            estimate,
+            float(unchanged),
+            float(weights @ [share_gap(rival, estimate) for rival in rivals]),
+            mixture.drift,
+            weights,
+            np.array([fit.slopes for fit in fits]),
+            np.array([fit.intercepts for fit in fits]),
+        )
+
+    def predict_proba(self, X: Matrix) -> Array:
+        logits = self.source.scores(X) @ self.slopes + self.intercepts[:, None]
+        return np.tensordot(self.weights, softmax(logits, axis=2), 1)
+
+
+def _best(fits: Iterable[MixtureFit]) -> MixtureFit:
+    return max(fits, key=lambda fit: fit.evidence)
+
+
+def _changed_fits(mixture: ShiftMixture, shares: Array, same: MixtureFit) -> list[MixtureFit]:
+    """With any proportions, from three starts: as before, no drift, and one class dominant."""
+    still = mixture.start(shares, align=False)
+    dominant = np.eye(len(shares))[np.argsort(-still.sum(axis=0))[:_MAX_STARTS]]
+    tried = (
+        mixture.fit(shares, _CHANGED, mixture.start(0.3 * shares + 0.7 * c), 4) for c in dominant
+    )
+    return [mixture.fit(shares, _CHANGED, P) for P in (same.P, still, _best(tried).P)]
+
+
+def _given_fit(
+    mixture: ShiftMixture,
+    shares: Array,
+    same: MixtureFit,
+    given: Array,
+    classes: Array,
+    by_label: bool,
+) -> MixtureFit:
+    """With given proportions. A bare array is refused if another order of it is far likelier."""
+    changed = _changed_fits(mixture, shares, same)
+
+    def near(values: Array) -> MixtureFit:
+        values = 0.98 * values + 0.02 * shares
+        starts = mixture.start(values), mixture.start(values, align=False), same.P, _best(changed).P
+        return _best(mixture.fit(values, _SAME, P) for P in starts)
+
+    fit, seen = near(given), _best(changed).P.mean(axis=0)
+    reordered = np.sort(given)[np.argsort(np.argsort(seen))]
+    if not by_label and near(reordered).evidence - fit.evidence > _PLAIN_LOG_ODDS:
+        raise ValueError(
+            f"X_target contradicts target_shares, which is read in the order of classes_, "
+            f"{classes.tolist()[:10]}: it looks more like {seen.round(2).tolist()[:10]}. Correct "
+            "the order, or pass a dict from label to proportion, which is taken as given."
+        )
+    return fit
+
+
+def estimate_shift(data: Domains, target_shares: Any, classes: Array) -> Shift:
+    """For a fit on vectors that has a target."""
+    source = SourceClasses.fit(data.source, data.X_target)
+    return Shift.fit(source, data.X_target, target_shares, classes)
