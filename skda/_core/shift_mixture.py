@@ -13,8 +13,6 @@ from scipy.special import gammaln, logsumexp, softmax
 
 from .typing import Array
 
-#: No class is Gaussian, and more rows would only show that. So a cluster counts as this many.
-_ROWS_OF_A_CLUSTER = 7
 #: The prior variances of ``e_c`` and of ``a``.
 _MOVE, _CONTRACTION = 0.03, 0.1
 #: What a prior on a variance is worth, in observations.
@@ -47,6 +45,13 @@ class ShiftMixture:
     drift: float
     #: The sampling variance of the gap between the domains' means, for rows of variance 1.
     noise: float
+    #: How many rows the shape of ``Z`` is worth.
+    n_rows: float
+
+    @property
+    def contraction(self) -> float:
+        """The prior mean of ``a``."""
+        return 1 / (1 + self.drift**0.5)
 
     def start(self, shares: Array, align: bool = True) -> Array:
         """The source's probabilities, for rows with the mean and spread that ``shares`` imply."""
@@ -57,7 +62,7 @@ class ShiftMixture:
         slopes = np.linalg.solve(self.within, M.T)
         return softmax(Z @ slopes - np.sum(M * slopes.T, axis=1) / 2 + np.log(shares), axis=1)
 
-    def _given_mean(self, shares: Array, concentration: float) -> tuple[Array, float]:
+    def given_mean(self, shares: Array, concentration: float) -> tuple[Array, float]:
         """The Dirichlet about ``shares`` once the target's mean is seen, and the log evidence.
 
         The mean is linear in the proportions, so this is a Gaussian update, matched by moments.
@@ -72,20 +77,31 @@ class ShiftMixture:
         mean = (mean / mean.sum()).clip(shares * size / after)
         return after * mean / mean.sum(), (np.linalg.slogdet(inverse)[1] - gap @ inverse @ gap) / 2
 
-    def fit(self, shares: Array, concentration: float, P: Array, steps: int = _STEPS) -> MixtureFit:
-        """Variational EM from the probabilities ``P``, under a prior of so many rows a class."""
+    def fit(
+        self,
+        shares: Array,
+        concentration: float,
+        P: Array,
+        steps: int = _STEPS,
+        pull: Array | float = 0.0,
+    ) -> MixtureFit:
+        """Variational EM from the probabilities ``P``, under a prior of so many rows a class.
+
+        ``pull`` is added to the rows' logits.
+        """
         (prior, evidence), Z, (C, K) = (
-            self._given_mean(shares, concentration),
+            self.given_mean(shares, concentration),
             self.Z,
             self.means.shape,
         )
-        N, var_d, var_e = min(len(Z), _ROWS_OF_A_CLUSTER * C), self.drift, 0.1
-        part, a0, nu, nu_e = N / len(Z), 1 / (1 + self.drift**0.5), _BELIEF * K, _BELIEF * 4
+        N, var_d, var_e = self.n_rows, self.drift, 0.1
+        part, a0, nu, nu_e = N / len(Z), self.contraction, _BELIEF * K, _BELIEF * 4
         scatter, counts, sums = part * Z.T @ Z, part * P.sum(axis=0) + 1e-9, part * P.T @ Z
         S = (scatter - (sums.T / counts) @ sums + C * self.within) / (N + C)
         for _ in range(steps):
             # On the axes of S, the posterior of d and of each e_c is a product over the axes.
             s, V = np.linalg.eigh(S)
+            s = s.clip(1e-6)  # Rows may be tied.
             seen, M = sums @ V / counts[:, None], self.means @ V
             precision = 1 / (var_e + s / counts[:, None])
             post_d, gain = 1 / (1 / var_d + precision.sum(axis=0)), var_e * precision
@@ -99,7 +115,7 @@ class ShiftMixture:
 
             log_shares, inverse = np.log((prior + counts) / (prior.sum() + N)), (V / s) @ V.T
             slopes, intercepts = V @ (centers / s).T, log_shares - (centers**2 + post) @ (0.5 / s)
-            logits, scale = Z @ slopes + intercepts, K / np.sum(inverse * self.within)
+            logits, scale = Z @ slopes + intercepts + pull, K / np.sum(inverse * self.within)
             P = softmax(logits, axis=1)
 
             # Twice the divergences from the priors, and the likelihood's terms that P lacks.

@@ -6,20 +6,22 @@ drifted. A mixture is then fitted to the target's scores twice: with proportions
 and with any. The evidence of the target's mean and of its clusters weighs the two.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, softmax
 
 from .domains import Domain, Domains
-from .label_shift import check_shares, is_by_label, share_gap, shares_of
+from .label_shift import check_shares, is_by_label, share_gap, shares_of, weights_for_shares
 from .numeric.blocks import column_moments, map_rows, stored_width
 from .numeric.maps import (
     Block,
     Scaling,
     inner_products,
+    kernel_matrix,
     squared_norms,
     to_array,
     wants_unit_rows,
@@ -35,6 +37,8 @@ _MIN_ROWS_OF_A_CLASS, _MAX_STARTS = 20, 32
 #: Wider non-negative rows are taken for counts, whose length says nothing about the class.
 _MIN_WIDTH_OF_COUNTS = 200
 
+#: Turns fitted one-hot values into probabilities.
+INVERSE_TEMPERATURE = 10.0
 #: On rows of unit length: as if three more rows had said that no direction matters.
 _RIDGE = 3.0
 #: Dirichlet priors, in rows a class: the proportions are the same within about a fifth, or are any.
@@ -44,12 +48,31 @@ _SAME, _CHANGED = 20.0, 0.5
 _HIDDEN, _DIRECTIONS = 4.0, 10
 #: Fits from different starts differ by noise too, so they are averaged with a flatter posterior.
 _TEMPERATURE = 3.0
-#: Odds of 20,000 to 1 are a plain contradiction.
-_PLAIN_LOG_ODDS = 10.0
+#: No class is Gaussian, and more rows would only show that. So a cluster counts as this many.
+_ROWS_OF_A_CLUSTER = 7
+#: Under the largest drift, free proportions fit this much better by misfit alone, in nats a row.
+_MISFIT = 0.5
+#: The unadapted model saw the same rows and knows of no drift, so its logits count for this part.
+_UNADAPTED = 0.3
+#: Odds of a hundred to one are a plain contradiction.
+_PLAIN_LOG_ODDS = np.log(100)
 
 
 def fixed_sample(n: int, limit: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(n)[:limit])
+
+
+def _stratified_sample(source: Domain) -> Any:
+    """Enough rows of each class, with weights of mean 1 that keep the source's proportions."""
+    shares = shares_of(source.y, source.y.max() + 1, source.weight).clip(1e-12)
+    each = [np.flatnonzero(source.y == c) for c in range(len(shares))]
+    least = max(2, min(_MIN_ROWS_OF_A_CLASS, 2 * MAX_SOURCE_ROWS // len(shares)))
+    sizes = [max(least, MAX_SOURCE_ROWS * len(i) // len(source)) for i in each]
+    rows = source.take(
+        np.concatenate([i[fixed_sample(len(i), n)] for i, n in zip(each, sizes, strict=True)])
+    )
+    w = np.ones(len(rows)) if rows.weight is None else rows.weight
+    return replace(rows, weight=len(rows) * w * shares[rows.y] / np.bincount(rows.y, w)[rows.y])
 
 
 @dataclass(frozen=True)
@@ -92,7 +115,7 @@ def _ridge(X: Block, Y: Array, w: Array) -> tuple[Array, Array]:
         dual = inverse @ (root * Y)
         W, free = weighted_sums(X, root * dual), _RIDGE * inverse.diagonal()
         residual = _RIDGE * dual / root
-    return W, Y - residual / (free - part).clip(1e-6)[:, None]
+    return W, Y - residual / free[:, None]
 
 
 @dataclass(frozen=True)
@@ -117,15 +140,9 @@ class SourceClasses(Saved):
     @classmethod
     def fit(cls, source: Domain, X_target: Matrix | None = None) -> Self:
         """A target only helps to scale the columns."""
-        shares = shares_of(source.y, source.y.max() + 1, source.weight)
-        shares, C = softmax(np.log(shares.clip(1e-6))), len(shares)
-        each = [np.flatnonzero(source.y == c) for c in range(C)]
-        sizes = [max(_MIN_ROWS_OF_A_CLASS, MAX_SOURCE_ROWS * len(i) // len(source)) for i in each]
-        rows = source.take(
-            np.concatenate([i[fixed_sample(len(i), n)] for i, n in zip(each, sizes, strict=True)])
-        )
-        y, n, w = rows.y, len(rows), np.ones(len(rows)) if rows.weight is None else rows.weight
-        w = n * w * shares[y] / np.bincount(y, w)[y]
+        rows = _stratified_sample(source)
+        y, n, w, C = rows.y, len(rows), rows.weight, rows.y.max() + 1
+        shares = shares_of(y, C, w)
         scaler = RowScaler.fit([rows.X] if X_target is None else [rows.X, _sampled(X_target)])
         X, Y = scaler(rows.X), np.eye(C)[y]
         W, scores = _ridge(X, Y - shares, w)
@@ -180,7 +197,14 @@ class SourceClasses(Saved):
         spare = max(np.count_nonzero(self.scaler.columns.factor_) - len(shares) + 2, 1)
         drift = _HIDDEN * seen @ [1, self.separation / _DIRECTIONS] + 0.1 / spare**2 + 1e-4
         noise = 1 / n + shares**2 @ self.errors
-        return ShiftMixture(self.means, self.within, self.scores(X_target), float(drift), noise)
+        # A few classes that lie far apart are as plain to see as ten.
+        n_clusters = max(
+            len(shares), min(_DIRECTIONS, self.separation / (1 - self.separation + 1e-9))
+        )
+        n_rows = min(n, _ROWS_OF_A_CLUSTER * n_clusters) if self.separation > 1e-9 else 1e-9
+        return ShiftMixture(
+            self.means, self.within, self.scores(X_target), float(drift), noise, n_rows
+        )
 
 
 def _sampled(X_target: Matrix) -> Matrix:
@@ -192,7 +216,8 @@ class Shift(Saved):
     """The posterior for one target."""
 
     source: SourceClasses
-    #: The posterior mean of the target's class proportions, or those that were given.
+    #: The target's class proportions: as given; the source's, if they are likelier than not to be
+    #: unchanged; or else their posterior mean.
     shares: Array
     #: The probability that they are about the source's.
     unchanged: float
@@ -207,22 +232,43 @@ class Shift(Saved):
 
     @classmethod
     def fit(
-        cls, source: SourceClasses, X_target: Matrix, target_shares: Any, classes: Array
+        cls,
+        source: SourceClasses,
+        X_target: Matrix,
+        target_shares: Any,
+        classes: Array,
+        unadapted: Callable[[Matrix], Array] | None = None,
     ) -> Self:
-        """``target_shares`` is an estimator's parameter of that name."""
+        """``target_shares`` is an estimator's parameter of that name.
+
+        ``unadapted`` gives a model's probabilities for rows. The estimate stays nearer to them.
+        """
         mixture, shares = source.mixture(X_target), source.shares
         same = mixture.fit(shares, _SAME, mixture.start(shares))
         fits, weights, rivals, unchanged = [same], np.ones(1), shares[None], 1.0
-        if target_shares is None:
-            changed = _changed_fits(mixture, shares, same)
-            evidences = np.array([fit.evidence for fit in changed])
-            fits, unchanged = [same, *changed], expit(same.evidence - evidences.max())
-            weights = np.r_[unchanged, (1 - unchanged) * softmax(evidences / _TEMPERATURE)]
-            rivals = np.array([shares, *(fit.P.mean(axis=0) for fit in changed)])
-        elif not isinstance(target_shares, str):
-            given = check_shares(target_shares, classes)
-            fits = [_given_fit(mixture, shares, same, given, classes, is_by_label(target_shares))]
-            rivals, unchanged = given[None], expit(same.evidence - fits[0].evidence)
+        if not isinstance(target_shares, str):
+            P = (
+                mixture.start(shares, align=False)
+                if unadapted is None
+                else unadapted(_sampled(X_target))
+            )
+            changed = _changed_fits(mixture, shares, same, P)
+            # Drift mimics label shift; less so in a target that has lost spread, and so classes.
+            mimicry = (1 - mixture.contraction) * min(1, mixture.Z.var(axis=0).mean())
+            null = same.evidence + _MISFIT * mixture.n_rows * mimicry * (1 - 1 / len(shares))
+            unchanged = expit(null - _best(changed).evidence)
+            if target_shares is not None:
+                rivals = check_shares(target_shares, classes)[None]
+                fits = [_given_fit(mixture, shares, [same, *changed], rivals[0])]
+                unchanged = expit(same.evidence - fits[0].evidence)
+                if not is_by_label(target_shares):
+                    _check_order(mixture, shares, [same, *changed], rivals[0], classes)
+            elif unchanged < 0.5:
+                pull = _UNADAPTED * np.log(P.clip(1e-6) / shares)
+                changed = [mixture.fit(shares, _CHANGED, fit.P, pull=pull) for fit in changed]
+                parts = softmax([fit.evidence / _TEMPERATURE for fit in changed])
+                fits, weights = [same, *changed], np.r_[unchanged, (1 - unchanged) * parts]
+                rivals = np.array([shares, *(fit.P.mean(axis=0) for fit in changed)])
         estimate = weights @ rivals
         return cls(
             source,
@@ -235,53 +281,105 @@ class Shift(Saved):
             np.array([fit.intercepts for fit in fits]),
         )
 
+    @property
+    def changed(self) -> bool:
+        return not np.allclose(self.shares, self.source.shares)
+
     def predict_proba(self, X: Matrix) -> Array:
         logits = self.source.scores(X) @ self.slopes + self.intercepts[:, None]
         return np.tensordot(self.weights, softmax(logits, axis=2), 1)
+
+    def averaged(self, P: Array, X: Matrix, costs: Array | float) -> Array:
+        """A method's probabilities for ``X``, averaged with this model's under label shift.
+
+        Each errs in its own way there: the method by what it assumes of the proportions.
+        """
+        own, part = self.predict_proba(X) * costs, (1 - self.unchanged) / 2
+        return (1 - part) * P + part * own / own.sum(axis=1, keepdims=True)
 
 
 def _best(fits: Iterable[MixtureFit]) -> MixtureFit:
     return max(fits, key=lambda fit: fit.evidence)
 
 
-def _changed_fits(mixture: ShiftMixture, shares: Array, same: MixtureFit) -> list[MixtureFit]:
-    """With any proportions, from three starts: as before, no drift, and one class dominant."""
+def _changed_fits(
+    mixture: ShiftMixture, shares: Array, same: MixtureFit, P: Array
+) -> list[MixtureFit]:
+    """With any proportions, from four starts: as before, no drift, one class dominant, and ``P``."""
     still = mixture.start(shares, align=False)
     dominant = np.eye(len(shares))[np.argsort(-still.sum(axis=0))[:_MAX_STARTS]]
     tried = (
         mixture.fit(shares, _CHANGED, mixture.start(0.3 * shares + 0.7 * c), 4) for c in dominant
     )
-    return [mixture.fit(shares, _CHANGED, P) for P in (same.P, still, _best(tried).P)]
+    return [mixture.fit(shares, _CHANGED, start) for start in (same.P, still, _best(tried).P, P)]
 
 
 def _given_fit(
-    mixture: ShiftMixture,
-    shares: Array,
-    same: MixtureFit,
-    given: Array,
-    classes: Array,
-    by_label: bool,
+    mixture: ShiftMixture, shares: Array, fits: list[MixtureFit], given: Array
 ) -> MixtureFit:
-    """With given proportions. A bare array is refused if another order of it is far likelier."""
-    changed = _changed_fits(mixture, shares, same)
+    near = 0.98 * given + 0.02 * shares
+    starts = mixture.start(near), mixture.start(near, align=False), fits[0].P, _best(fits).P
+    return _best(mixture.fit(near, _SAME, P) for P in starts)
 
-    def near(values: Array) -> MixtureFit:
-        values = 0.98 * values + 0.02 * shares
-        starts = mixture.start(values), mixture.start(values, align=False), same.P, _best(changed).P
-        return _best(mixture.fit(values, _SAME, P) for P in starts)
 
-    fit, seen = near(given), _best(changed).P.mean(axis=0)
-    reordered = np.sort(given)[np.argsort(np.argsort(seen))]
-    if not by_label and near(reordered).evidence - fit.evidence > _PLAIN_LOG_ODDS:
-        raise ValueError(
-            f"X_target contradicts target_shares, which is read in the order of classes_, "
-            f"{classes.tolist()[:10]}: it looks more like {seen.round(2).tolist()[:10]}. Correct "
-            "the order, or pass a dict from label to proportion, which is taken as given."
-        )
-    return fit
+def _check_order(
+    mixture: ShiftMixture, shares: Array, fits: list[MixtureFit], given: Array, classes: Array
+) -> None:
+    """Refuse proportions if the target's mean and its clusters both call for another order.
+
+    Under a large drift the clusters may get the wrong names, but then the mean says nothing.
+    """
+    seen = _best(fits).P.mean(axis=0)
+    orders = given, np.sort(given)[np.argsort(np.argsort(seen))]
+    by_mean = [mixture.given_mean(0.98 * values + 0.02 * shares, _SAME)[1] for values in orders]
+    if by_mean[1] - by_mean[0] > _PLAIN_LOG_ODDS:
+        ours, other = (_given_fit(mixture, shares, fits, values).evidence for values in orders)
+        if other - ours > _PLAIN_LOG_ODDS:
+            raise ValueError(
+                "X_target contradicts target_shares, which is read in the order of classes_, "
+                f"{classes.tolist()[:10]}: it looks more like {seen.round(2).tolist()[:10]}. Correct "
+                "the order, or pass a dict from label to proportion, which is taken as given."
+            )
+
+
+def _kernel_ridge(source: Domain, X_target: Matrix) -> Array:
+    """The probabilities of RLS. It does not scale the columns, and so errs in other ways."""
+    rows, width = _stratified_sample(source), X_target.shape[1]
+    scaling = Scaling.fit([rows.X, X_target], wants_unit_rows("auto", width))
+    A, Y = scaling(rows.X), np.eye(rows.y.max() + 1)[rows.y]
+    prior = np.average(Y, axis=0, weights=rows.weight)
+    dual = np.linalg.solve(kernel_matrix(A, A, 0.5) + np.diag(0.1 / rows.weight), Y - prior)
+    return softmax(
+        INVERSE_TEMPERATURE * (kernel_matrix(scaling(X_target), A, 0.5) @ dual + prior), axis=1
+    )
 
 
 def estimate_shift(data: Domains, target_shares: Any, classes: Array) -> Shift:
     """For a fit on vectors that has a target."""
     source = SourceClasses.fit(data.source, data.X_target)
-    return Shift.fit(source, data.X_target, target_shares, classes)
+    return Shift.fit(
+        source, data.X_target, target_shares, classes, partial(_kernel_ridge, data.source)
+    )
+
+
+def label_shift_of(data: Domains, target_shares: Any, classes: Array) -> tuple[Array, Shift | None]:
+    """The target's class proportions, and the shift if they are not the source's."""
+    shares = shares_of(data.y, len(classes), data.source.weight)
+    if isinstance(target_shares, str):
+        return shares, None
+    if data.target is None:
+        return shares if target_shares is None else check_shares(target_shares, classes), None
+    shift = estimate_shift(data, target_shares, classes)
+    return (shift.shares, shift) if shift.changed else (shares, None)
+
+
+def with_shares(data: Domains, shares: Array) -> Domains:
+    """The source weighted to these class proportions, so that matching the domains is right."""
+    source = data.source
+    factor = weights_for_shares(shares, shares_of(data.y, len(shares), source.weight))[data.y]
+    if np.allclose(factor, 1):
+        return data
+    return replace(
+        data,
+        source=replace(source, weight=factor * (1 if source.weight is None else source.weight)),
+    )

@@ -4,10 +4,16 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
+from .._core.calibration import logarithm
+from .._core.estimators import changed
+from .._core.label_shift import SHARES
 from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import map_rows, result_dtype, stored_width
 from .._core.numeric.classes import mmd_factor
 from .._core.params import NON_NEGATIVE, integer
+from .._core.shift_model import INVERSE_TEMPERATURE, label_shift_of, with_shares
 from .._core.typing import Array, Data, Matrix
 from ..base import Domains
 from ._base import BaseLeastSquares
@@ -116,6 +122,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         "gamma": NON_NEGATIVE,
         "n_neighbors": integer(1),
         "max_rounds": integer(1),
+        "target_shares": SHARES,
     }
 
     def __init__(
@@ -131,6 +138,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         normalize: bool | str = "auto",
         solver: str = "auto",
         n_landmarks: int = 1500,
+        target_shares: Any = None,
         class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
@@ -144,8 +152,24 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         self.normalize = normalize
         self.solver = solver
         self.n_landmarks = n_landmarks
+        self.target_shares = target_shares
         self.class_weight = class_weight
         self.random_state = random_state
+
+    def _outputs(self, X: Matrix) -> Array:
+        if (shift := self._shift_) is None:
+            return self._scores(X)
+
+        def averaged(rows: Matrix) -> Array:
+            P = softmax(self._inverse_temperature_ * self._scores(rows), axis=1)
+            scores = logarithm(shift.averaged(P, rows, self._costs_)) / self._inverse_temperature_
+            return scores - scores.mean(axis=1, keepdims=True) + 1 / P.shape[1]
+
+        return map_rows(averaged, X, 8 * max(stored_width(X), len(self.classes_)), result_dtype(X))
+
+    def as_source(self) -> Self:
+        """A view that takes source rows."""
+        return changed(self, _shift_=None)
 
     def _represent(self, data: Domains) -> Sequence[Matrix]:
         return data.parts
@@ -174,6 +198,14 @@ class BaseAdaptationRegularized(BaseLeastSquares):
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
         )
+        self.target_shares_, shift = label_shift_of(data, self.target_shares, self.classes_)
+        # Labelled target rows know better than the shift's own probabilities.
+        self._shift_ = shift if data.labeled is None else None
+        self._costs_ = 1.0 if data.costs is None else data.costs
+        self._inverse_temperature_, data = (
+            INVERSE_TEMPERATURE,
+            with_shares(data, self.target_shares_),
+        )
         parts, known = self._represent(data), data.labels[len(data.y) :]
         weights = data.weights(with_costs=True)
         features = self._features(parts, parts, weights)
@@ -186,7 +218,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
             n_neighbors=self.n_neighbors,
             exact_graph=self.solver == "exact",
             lam=self.lam,
-            mmd=lambda guessed: self._mmd_factor(parts, data, np.concatenate([known, guessed])),
+            mmd=lambda predicted: self._mmd_factor(parts, data, np.concatenate([known, predicted])),
             max_rounds=self.max_rounds,
         )
         self._set_solution(features, W, intercept)
@@ -197,7 +229,8 @@ class ARRLSClassifier(BaseAdaptationRegularized):
     """Adaptation-regularised least squares.
 
     Kernel ridge classification with two more penalties: on the gap between the domains' mean
-    outputs, overall and in each class, and on differences between neighbouring rows.
+    outputs, overall and in each class, and on differences between neighbouring rows. Under label
+    shift, the source is weighted to the target's class proportions.
 
     Parameters
     ----------
@@ -209,6 +242,9 @@ class ARRLSClassifier(BaseAdaptationRegularized):
         Neighbours of each row in the graph. With unit rows they are the cosine neighbours.
     max_rounds : int, default=10
         The most times to refresh the target's pseudo-labels.
+    target_shares : dict, Series, array-like or "source", default=None
+        The target's class proportions or counts: by label, or in the order of ``classes_``. With
+        None they are estimated. "source" assumes no label shift, as the paper does.
     sigma, kernel, bandwidth, normalize, solver, n_landmarks, class_weight, random_state
         As in ``RLSClassifier``. Unless ``solver="exact"``, neighbours are sought within cells
         of at most 4,000 nearby rows.
@@ -217,6 +253,8 @@ class ARRLSClassifier(BaseAdaptationRegularized):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The source's labels.
+    target_shares_ : ndarray of shape (n_classes,)
+        The target's class proportions, as given or estimated.
     n_rounds_ : int
         The relabelling rounds run.
 

@@ -66,12 +66,15 @@ class BaseLeastSquares(ClassifierMixin, BaseAdapter):
         scores += self._intercept_
         return scores
 
+    def _outputs(self, X: Matrix) -> Array:
+        return self._scores(X)
+
     def decision_function(self, X: Data) -> Array:
         """Fitted one-hot values of target rows; with two classes, the second minus the first."""
-        scores = self._scores(self.validate_rows(X))
+        scores = self._outputs(self.validate_rows(X))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Data) -> Array:
         """The class of each target row."""
-        best = np.argmax(self._scores(self.validate_rows(X)), axis=1)
+        best = np.argmax(self._outputs(self.validate_rows(X)), axis=1)
         return self.classes_[best]

@@ -62,6 +62,8 @@ n_landmarks, class_weight, random_state
     ----------
     classes_ : ndarray of shape (n_classes,)
         The source's labels.
+    target_shares_ : ndarray of shape (n_classes,)
+        The target's class proportions, as given or estimated.
     n_rounds_ : int
         The relabelling rounds run.
 

@@ -1,5 +1,6 @@
 """Correcting a classifier for other class shares."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,26 +13,27 @@ from .._core.estimators import as_numbers, class_probabilities, logistic, steps_
 from .._core.label_shift import (
     SHARES,
     check_shares,
+    is_by_label,
     likeliest_shares,
     offsets_for_shares,
     resample,
     shares_of,
-    shares_under_shift,
 )
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import sample_rows
 from .._core.params import integer, make_rng
 from .._core.routing import fit_any, target_arguments
+from .._core.shift_model import label_shift_of
 from .._core.typing import Array, Data
 from .._core.validation import take
-from ..base import Domains
+from ..base import Domain, Domains
 from ._base import BaseWrapper
 
 _MAX_TARGET_ROWS = 100_000
 
 
 class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
-    """Correct a probabilistic classifier for a target whose class shares differ.
+    """Correct a probabilistic classifier for a target whose class proportions differ.
 
     The classifier is calibrated on held-out source rows. The target's shares are then estimated
     by maximum likelihood, which assumes that each class looks the same in both domains, and the
@@ -45,10 +47,10 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         logistic regression on standardised features. One that takes ``X_target`` is fitted on a
         source resampled to the target's shares, so that it does not adapt the difference away;
         unknown shares are then first estimated as ``AutoAdaptClassifier`` does.
-    target_shares : dict, Series or array-like of shape (n_classes,), default=None
-        The target's class shares or counts, if known: by label, or in the order of ``classes_``.
+    target_shares : dict, Series, array-like or "source", default=None
+        The target's class proportions or counts: by label, or in the order of ``classes_``.
         The mean probabilities over ``X_target`` are made to equal them. They also work with no
-        ``X_target``.
+        ``X_target``. "source" only calibrates.
     cv : int, default=3
         The folds for calibration. Each costs one more fit.
     class_weight : dict or "balanced", default=None
@@ -123,10 +125,14 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         classes, target = self.classes_, data.X_target
         weight = data.source.weight
         self.source_shares_ = shares_of(data.y, len(classes), weight)
-        known = None if self.target_shares is None else check_shares(self.target_shares, classes)
+        known, unchanged = None, isinstance(self.target_shares, str)
+        if self.target_shares is not None:
+            known = self.source_shares_ if unchanged else check_shares(self.target_shares, classes)
+            if not is_by_label(self.target_shares):
+                self._first_estimate(data, self.target_shares)  # It refuses a wrong order.
         rows = np.arange(len(data.y))
         if target is not None and "X_target" in target_arguments(model):
-            shares = self._first_guess(data, rng) if known is None else known
+            shares = self._first_estimate(data) if known is None else known
             rows = resample(data.y, shares, rng, weight)
 
         P, held = held_out_probabilities(model, data.source, classes, target, self.cv, rng, rows)
@@ -135,7 +141,7 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         )
         train = data.source.take(rows)
         self.estimator_ = fit_any(model, train.X, classes[train.y], target, train.weight)
-        self._correct(target, known, rng)
+        self._correct(None if unchanged else target, known, rng)
         if data.costs is not None:
             self._offsets_ += np.log(data.costs)
         return self
@@ -146,11 +152,13 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         inner = "balanced" if inner == "balanced_subsample" else inner
         return inner if super()._class_weight() is None else self.class_weight
 
-    def _first_guess(self, data: Domains, rng: np.random.Generator) -> Array:
+    def _first_estimate(self, data: Domains, given: Any = None) -> Array:
         X, X_target = as_numbers(data.X), as_numbers(data.X_target)
         if X is None or X_target is None:
             return self.source_shares_
-        return shares_under_shift(X, data.y, X_target, rng, data.source.weight)
+        return label_shift_of(
+            Domains(replace(data.source, X=X), Domain(X_target)), given, self.classes_
+        )[0]
 
     def _correct(self, target: Data, known: Array | None, rng: np.random.Generator) -> None:
         """Set ``target_shares_``, and add what leads to them to the calibration's offsets."""

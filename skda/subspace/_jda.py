@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from .._core.label_shift import SHARES
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import unit_rows
 from .._core.numeric.classes import mmd_factor, one_hot
@@ -12,32 +13,41 @@ from .._core.numeric.features import Features
 from .._core.numeric.linalg import ridge_solver
 from .._core.numeric.maps import wants_unit_rows
 from .._core.params import integer
+from .._core.shift_model import label_shift_of, with_shares
 from .._core.typing import Array, Data
 from ._tca import BaseTransferComponents, gram_root, mean_gap, transfer_components
 
 
-def least_squares_labels(Z: Array, y: Array) -> Array:
+def least_squares_labels(Z: Array, y: Array, weights: Array | None = None) -> Array:
     """Labels for the rows of ``Z`` after the first ``len(y)``, from a ridge fit on those."""
-    mean = Z[: len(y)].mean(axis=0)
-    source, Y = Z[: len(y)] - mean, one_hot(y, y.max() + 1)
-    gram = source.T @ source
+    w = np.ones(len(y)) if weights is None else weights
+    mean = w @ Z[: len(y)] / w.sum()
+    source, Y = Z[: len(y)] - mean, one_hot(y, y.max() + 1, w)
+    gram = (source.T * w) @ source
     W = ridge_solver(gram, 0.1 * np.trace(gram) / len(gram) or 1.0)((Y.T @ source).T)
-    return np.argmax(Z[len(y) :] @ W + (np.bincount(y) / len(y) - mean @ W), axis=1)
+    return np.argmax(Z[len(y) :] @ W + (np.bincount(y, w) / w.sum() - mean @ W), axis=1)
 
 
 def jda(
-    features: Features, y: Array, lam: float, k: int, max_rounds: int, kernelized: bool, unit: bool
+    features: Features,
+    y: Array,
+    weights: Array | None,
+    lam: float,
+    k: int,
+    max_rounds: int,
+    kernelized: bool,
+    unit: bool,
 ) -> tuple[Array, int]:
     """The projection of ``Phi`` and the number of rounds it took. Round one is TCA."""
     scatter, root = features.scatter(), gram_root(features.gram()) if kernelized else None
-    W = transfer_components(scatter, mean_gap(features, len(y)), lam, k, root)
+    W = transfer_components(scatter, mean_gap(features, len(y), weights), lam, k, root)
     labels, n_rounds = np.full(features.n_rows - len(y), -1), 1
     while n_rounds < max_rounds:
         Z = features.dot(W)
-        previous, labels = labels, least_squares_labels(unit_rows(Z) if unit else Z, y)
+        previous, labels = labels, least_squares_labels(unit_rows(Z) if unit else Z, y, weights)
         if np.array_equal(labels, previous):
             break
-        gaps = features.sums(mmd_factor(y, labels, y.max() + 1))
+        gaps = features.sums(mmd_factor(y, labels, y.max() + 1, weights=weights))
         W = transfer_components(scatter, gaps, lam, k, root)
         n_rounds += 1
     return W, n_rounds
@@ -85,11 +95,16 @@ class JDA(BaseIteratedComponents):
         As in ``TCA``.
     max_rounds : int, default=10
         The most projections to compute. It stops earlier when no pseudo-label changes.
+    target_shares : dict, Series, array-like or "source", default=None
+        The target's class proportions or counts: by label, or in the order of ``classes_``. With
+        None they are estimated. "source" assumes no label shift, as the paper does.
 
     Attributes
     ----------
     n_components_ : int
         The output width.
+    target_shares_ : ndarray of shape (n_classes,)
+        The target's class proportions, as given or estimated.
     n_rounds_ : int
         The number of projections computed.
 
@@ -111,6 +126,33 @@ class JDA(BaseIteratedComponents):
     (898, 10)
     """
 
+    _rules = {"target_shares": SHARES}
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        lam: float = 1.0,
+        max_rounds: int = 10,
+        kernel: str = "linear",
+        bandwidth: float = 1.0,
+        normalize: bool | str = "auto",
+        solver: str = "auto",
+        n_landmarks: int = 1500,
+        target_shares: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.lam = lam
+        self.max_rounds = max_rounds
+        self.kernel = kernel
+        self.bandwidth = bandwidth
+        self.normalize = normalize
+        self.solver = solver
+        self.n_landmarks = n_landmarks
+        self.target_shares = target_shares
+        self.random_state = random_state
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
@@ -120,12 +162,14 @@ class JDA(BaseIteratedComponents):
     def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
         """Learn the projection from the labelled source ``X, y`` and ``X_target``."""
         data = self.validate_domains(X, y, X_target)
+        self.target_shares_, _ = label_shift_of(data, self.target_shares, self.classes_)
+        source = with_shares(data, self.target_shares_).source
         kernelized = self.kernel != "linear"
         features = self._features(data, kernelized)
         k = self.n_components_
         unit = wants_unit_rows(self.normalize, k)
         weights, self.n_rounds_ = jda(
-            features, data.y, self.lam, k, self.max_rounds, kernelized, unit
+            features, data.y, source.weight, self.lam, k, self.max_rounds, kernelized, unit
         )
         self._set_components(features, weights)
         return self

@@ -9,14 +9,17 @@ from scipy import linalg
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
+from .._core.estimators import changed
+from .._core.label_shift import SHARES
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import map_rows, row_blocks, unit_rows
+from .._core.numeric.blocks import map_rows, row_blocks, stored_width, unit_rows
 from .._core.numeric.classes import admit_confident, class_totals, one_hot
 from .._core.numeric.features import SOLVER
 from .._core.numeric.maps import FeatureMap, Scaling, to_array, wants_unit_rows
 from .._core.numeric.subspaces import principal_axes
 from .._core.params import AUTO, FLAG, integer
 from .._core.saving import Saved
+from .._core.shift_model import label_shift_of
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
 from ._base import resolve_components
@@ -125,6 +128,9 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
         The number of rounds over which the target is admitted.
     normalize, solver
         As in ``TCA`` with the linear kernel.
+    target_shares : dict, Series, array-like or "source", default=None
+        The target's class proportions or counts: by label, or in the order of ``classes_``. With
+        None they are estimated. "source" assumes no label shift, as the paper does.
     class_weight : dict or "balanced", default=None
         What an error on a row of each class costs. "balanced" makes each class count the same.
         The costs multiply the probabilities, since prototypes do not depend on a class's size.
@@ -133,6 +139,8 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The source's labels.
+    target_shares_ : ndarray of shape (n_classes,)
+        The target's class proportions, as given or estimated.
     n_components_ : int
         The number of principal components kept.
 
@@ -160,6 +168,7 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
         "max_rounds": integer(1),
         "normalize": FLAG | AUTO,
         "solver": SOLVER,
+        "target_shares": SHARES,
     }
 
     def __init__(
@@ -169,18 +178,22 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
         max_rounds: int = 10,
         normalize: bool | str = "auto",
         solver: str = "auto",
+        target_shares: Any = None,
         class_weight: Any = None,
     ) -> None:
         self.n_components = n_components
         self.max_rounds = max_rounds
         self.normalize = normalize
         self.solver = solver
+        self.target_shares = target_shares
         self.class_weight = class_weight
 
     @atomic_fit
     def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
         """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        # Prototypes do not depend on a class's size, so the source is not weighted to the target.
+        self.target_shares_, self._shift_ = label_shift_of(data, self.target_shares, self.classes_)
         weights = data.weights()
         n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
         k = resolve_components(self.n_components, _DEFAULT_COMPONENTS, min(n_rows - 1, width))
@@ -213,7 +226,15 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
             scores = self._costs_ * model.scores(model.embed(Z)) ** self._inverse_temperature_
             return scores / scores.sum(axis=1, keepdims=True)
 
-        return self._by_blocks(probabilities, X, model.unit)
+        def averaged(rows: Matrix) -> Array:
+            P = self._by_blocks(probabilities, rows, model.unit)
+            return P if self._shift_ is None else self._shift_.averaged(P, rows, self._costs_)
+
+        return map_rows(averaged, X, 8 * max(stored_width(X), len(self.classes_)))
+
+    def as_source(self) -> Self:
+        """A view that takes source rows."""
+        return changed(self, _shift_=None)
 
     def predict(self, X: Data) -> Array:
         """The class of each target row."""

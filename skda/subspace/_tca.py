@@ -57,12 +57,14 @@ def gram_root(gram: Array) -> Array:
     return linalg.cholesky(gram + jitter * np.eye(len(gram)), lower=True)
 
 
-def mean_gap(features: Features, n_source: int) -> Array:
+def mean_gap(features: Features, n_source: int, weights: Array | None = None) -> Array:
     """``Phi' e``: the difference of the domains' means, as one column."""
     if n_source == features.n_rows:
         return np.zeros((features.width, 1))
     unlabeled = np.full(features.n_rows, -1)
-    return features.sums(mmd_factor(unlabeled[:n_source], unlabeled[n_source:], 1)[:, :1])
+    return features.sums(
+        mmd_factor(unlabeled[:n_source], unlabeled[n_source:], 1, weights=weights)[:, :1]
+    )
 
 
 def tca(features: Features, n_source: int, lam: float, k: int, kernelized: bool) -> Array:
