@@ -167,7 +167,7 @@ class BaseAdapter(Saved, BaseEstimator):
                     f"{name} has {labels[0].size} column(s), but y has {data.y[0].size}."
                 )
             labels = labels.reshape(-1, *data.y.shape[1:])
-            data = replace(data, labeled=Domain(known, task.encode(labels, name)))
+            data = replace(data, labeled=Domain(known, self._encode_target_labels(task, labels)))
         if task is not None:
             costs = task.costs(self._class_weight(), data.y, source.weight)
             data = replace(data, costs=costs)
@@ -185,6 +185,9 @@ class BaseAdapter(Saved, BaseEstimator):
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_rows(X, name)
+
+    def _encode_target_labels(self, task: Task, y: Data) -> Data:
+        return task.encode(y, "y_target_labeled")
 
     def _class_weight(self) -> Data:
         return getattr(self, "class_weight", None)

@@ -1,29 +1,15 @@
-"""Class proportions: reading a user's, estimating the target's, and following them.
-
-A gap between the domains' means can come from other proportions or from a shift of the features, so
-the usual estimators, which assume the first, go wrong. Two further kinds of evidence separate
-them. Other proportions move every informative feature in proportion, while a shift moves features
-unevenly. And proportions show in the shape of the target's scores, wherever those lie.
-
-Both need many features that tell the classes apart. Where the classes overlap and the target is
-another population, the estimate overshoots.
-"""
+"""Class proportions: reading a user's, and making labels or probabilities follow them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import optimize, sparse, stats
-from scipy.special import log_softmax, logsumexp, softmax
-from sklearn.linear_model import Ridge
+from scipy import optimize
+from scipy.special import log_softmax, softmax
 
 from .calibration import logarithm
-from .cross_validation import folds
-from .domains import Domain
-from .numeric.blocks import column_moments, draw_by_weight, sample_rows, stored_width
 from .params import NONE, Rule, one_of
-from .scaling import root_rows
-from .typing import Array, Matrix
+from .typing import Array
 from .validation import naming, warn
 
 SHARES = (
@@ -136,146 +122,6 @@ def likeliest_shares(logits: Array, source_shares: Array) -> Array:
     return shares
 
 
-def offsets_from_mean_prediction(P: Array, source_shares: Array, limit: float) -> Array:
-    """Offsets that follow a change of the mean prediction, by ``limit`` in log-odds at most.
-
-    Where the classes overlap, the mean moves only about a third as far as the proportions do.
-    """
-    moved = 2 * logarithm(P.sum(axis=0) / P.sum() / source_shares)
-    return np.clip(moved - moved.mean(), -limit / 2, limit / 2)
-
-
-def shares_of_clusters(clusterer: Any, source: Domain, X_target: Matrix) -> Array:
-    """The sizes of the target's clusters, by an adapting classifier that ignores proportions."""
-    clusterer.fit(source.X, source.y, X_target=X_target, sample_weight=source.weight)
-    return shares_of(clusterer.predict(X_target), source.y.max() + 1)
-
-
 def share_gap(a: Array, b: Array) -> float:
     """The part of the rows that would have to change class, to make the shares equal."""
     return float(np.abs(a - b).sum() / 2)
-
-
-_MIN_ROWS_OF_A_CLASS = 10
-_MAX_ENTRIES = 10**7
-#: Non-negative rows this wide are taken for counts, whose length says nothing about the class.
-_MIN_WIDTH_OF_COUNTS = 200
-
-# What is believed before the data are seen. The first two are scales of heavy-tailed priors.
-#: The error of the share that the means suggest.
-_MEANS_ERROR = 0.07
-#: The shift of the scores, as a part of the distance between the classes.
-_SCORE_SHIFT = 0.05
-#: As likely as not, the share is within about this of the source's.
-_SAME_SHARE = 0.03
-#: The shape of the scores changes with the domain too, so it counts as this many rows at most.
-_SHAPE_ROWS = 300
-#: Up to this many times the sampling noise, what the shares leave unexplained is no shift.
-_NO_SHIFT = 1.3
-
-
-def _sampled_domains(
-    X: Matrix, y: Array, X_target: Matrix, rng: np.random.Generator
-) -> tuple[Matrix, Array, Matrix]:
-    i, j = (sample_rows(A.shape[0], _MAX_ENTRIES // stored_width(A), rng) for A in (X, X_target))
-    X, X_target = X[i].astype(np.float64), X_target[j].astype(np.float64)
-    if X.shape[1] >= _MIN_WIDTH_OF_COUNTS and min(X.min(), X_target.min()) >= 0:
-        X, X_target = root_rows(X), root_rows(X_target)
-    return X, y[i], X_target
-
-
-def _class_contrasts(X: Matrix, y: Array, mean: Array, variance: Array) -> Array:
-    """Each class's mean less the source's, shrunk by its sampling noise (James and Stein)."""
-    counts = np.bincount(y)
-    contrasts = np.stack([column_moments([X[y == c]])[0] - mean for c in range(len(counts))])
-    noise = np.outer(1 / counts - 1 / len(y), variance)
-    return contrasts * np.maximum(0, 1 - noise / np.where(contrasts != 0, contrasts**2, np.inf))
-
-
-def _explain_gap(gap: Array, contrasts: Array, noise: float) -> tuple[Array, float]:
-    """The change of shares that best explains the gap, and the rest in units of the noise.
-
-    The regression is robust (Cauchy), so that features which shifted by themselves count little.
-    """
-    design, change = (contrasts[1:] - contrasts[0]).T, np.zeros(len(contrasts) - 1)
-    for _ in range(30):
-        residual = gap - design @ change
-        scale = max(np.median(np.abs(residual)), stats.norm.ppf(0.75) * noise)
-        roots = (1 + (residual / scale) ** 2) ** -0.5
-        change = np.linalg.lstsq(design * roots[:, None], gap * roots)[0]
-    # With no features to spare, any gap can be explained, and nothing is learned from that.
-    spare = len(gap) - len(change)
-    excess = np.sqrt(residual @ residual / spare) / noise if spare > 2 else np.inf
-    return np.r_[-change.sum(), change], float(excess)
-
-
-def _scores(X: Matrix, y: Array, X_target: Matrix, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Held-out source scores and target scores, with the classes' means at -1/2 and 1/2."""
-    source, target = np.zeros(len(y)), []
-    for train, test in folds(y, 3, rng):
-        model = Ridge(1.0).fit(X[train], y[train])
-        source[test] = model.predict(X[test])
-        target.append(model.predict(X_target))
-    low, high = source[y == 0].mean(), source[y == 1].mean()
-    middle, unit = (low + high) / 2, high - low if high > low + 1e-6 else np.inf
-    return (source - middle) / unit, (np.mean(target, axis=0) - middle) / unit
-
-
-def _density(scores: Array, points: Array) -> Array:
-    """A kernel estimate by Scott's rule. The floors allow for scores that are tied or stray."""
-    grid, centers = np.linspace(-6, 6, 601), np.quantile(scores, (np.arange(500) + 0.5) / 500)
-    width = max(scores.std() * len(scores) ** -0.2, grid[1] - grid[0])
-    return (
-        np.interp(points, grid, stats.norm.pdf(grid[:, None], centers, width).mean(axis=1)) + 1e-4
-    )
-
-
-def _shape_evidence(source: Array, y: Array, target: Array, candidates: Array) -> Array:
-    """The log-likelihood of each share of class 1, over shifts and stretches of the scores."""
-    points = np.quantile(target, (np.arange(200) + 0.5) / 200)
-    shifts, stretches = np.linspace(-1.5, 1.5, 61)[:, None], np.geomspace(0.5, 2, 15)[:, None]
-    moved = (points - shifts[..., None]) / stretches
-    first, second = (_density(source[y == c], moved) / stretches for c in (0, 1))
-    fit = np.stack([np.log((1 - q) * first + q * second).mean(axis=-1) for q in candidates])
-    n_rows = min(_SHAPE_ROWS, len(source), len(target))
-    return logsumexp(n_rows * fit + stats.t.logpdf(shifts, 2, scale=_SCORE_SHIFT), axis=(1, 2))
-
-
-def shares_under_shift(
-    X: Matrix, y: Array, X_target: Matrix, rng: np.random.Generator, weight: Array | None = None
-) -> Array:
-    """The target's class shares; the source's where the data do not say otherwise.
-
-    With more than two classes the shape is not used: the adapting methods find clusters well
-    there. So the shares change only if they alone explain the gap between the means.
-    """
-    shares = shares_of(y, y.max() + 1, weight)
-    if weight is not None:
-        rows = draw_by_weight(len(y), weight, rng)
-        X, y = X[rows], y[rows]
-    X, y, X_target = _sampled_domains(X, y, X_target, rng)
-    (mean, variance), (target_mean, target_variance) = (column_moments([A]) for A in (X, X_target))
-    counts, live = np.bincount(y, minlength=len(shares)), variance + target_variance > 0
-    if min(counts.min(), X_target.shape[0] // len(counts)) < _MIN_ROWS_OF_A_CLASS or not live.any():
-        return shares
-    pooled = np.sqrt(np.where(live, (variance + target_variance) / 2, np.inf))
-    gap, contrasts = (target_mean - mean) / pooled, _class_contrasts(X, y, mean, variance) / pooled
-    noise = np.sqrt(1 / len(y) + 1 / X_target.shape[0])
-    change, excess = _explain_gap(gap[live], contrasts[:, live], noise)
-    if len(counts) > 2:
-        changed = np.maximum(shares + change * (excess <= _NO_SHIFT), shares / 10)
-        return changed / changed.sum()
-
-    # A feature whose spread has changed is less to be trusted, by the ratio of the deviations.
-    low, high = np.sort([variance, target_variance], axis=0)
-    factors = np.sqrt(low / np.where(live, high, 1)) / pooled
-    scale = sparse.diags(factors / (np.sqrt(factors**2 @ variance) or 1.0))
-    source, target = _scores(X @ scale, y, X_target @ scale, rng)
-    if not source.any():
-        return shares
-    candidates = np.linspace(0.01, 0.99, 99)
-    evidence = _shape_evidence(source, y, target, candidates)
-    evidence += stats.t.logpdf(candidates, 2, shares[1] + change[1], _MEANS_ERROR)
-    evidence += np.log1p(stats.norm.pdf(candidates, shares[1], _SAME_SHARE))
-    second = softmax(evidence) @ candidates
-    return np.array([1 - second, second])

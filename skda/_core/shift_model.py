@@ -2,8 +2,9 @@
 
 Rows become the class scores of a ridge regression, left-one-out on the source. The part of the
 gap between the domains' means that no proportions can explain says how far the features may have
-drifted. A mixture is then fitted to the target's scores twice: with proportions near the source's,
-and with any. The evidence of the target's mean and of its clusters weighs the two.
+drifted. A mixture is then fitted to the target's scores: with proportions near the source's or with
+any, and with a small drift or a large one. The evidence of the target's mean and of its clusters
+weighs the four.
 """
 
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from .domains import Domain, Domains
 from .label_shift import check_shares, is_by_label, share_gap, shares_of, weights_for_shares
@@ -43,13 +44,14 @@ INVERSE_TEMPERATURE = 10.0
 _RIDGE = 3.0
 #: Dirichlet priors, in rows a class: the proportions are the same within about a fifth, or are any.
 _SAME, _CHANGED = 20.0, 0.5
-#: The offset along the classes is taken to be twice as long as what is seen of it elsewhere, and
-#: to spread over about ten directions, however many columns there are.
+#: A drift that bears on the classes is taken to be twice as long along them as what is seen of it
+#: elsewhere, and to spread over about ten directions, however many columns there are.
 _HIDDEN, _DIRECTIONS = 4.0, 10
 #: Fits from different starts differ by noise too, so they are averaged with a flatter posterior.
 _TEMPERATURE = 3.0
 #: No class is Gaussian, and more rows would only show that. So a cluster counts as this many.
-_ROWS_OF_A_CLUSTER = 7
+#: A target is worth at least four clusters, and ten if its few classes lie far apart.
+_ROWS_OF_A_CLUSTER, _CLUSTERS = 7, (4, 10)
 #: Under the largest drift, free proportions fit this much better by misfit alone, in nats a row.
 _MISFIT = 0.5
 #: The unadapted model saw the same rows and knows of no drift, so its logits count for this part.
@@ -94,8 +96,11 @@ class RowScaler(Saved):
         rows = Scaling(mean / scale, width**0.5, wants_unit_rows("auto", width))
         return cls(bool(root), Standardize.by(None, scale), rows)
 
+    def scale_columns(self, X: Matrix) -> Matrix:
+        return self.columns.transform(root_rows(X) if self.root else X)
+
     def __call__(self, X: Matrix) -> Block:
-        return self.rows(self.columns.transform(root_rows(X) if self.root else X))
+        return self.rows(self.scale_columns(X))
 
 
 def _ridge(X: Block, Y: Array, w: Array) -> tuple[Array, Array]:
@@ -118,6 +123,16 @@ def _ridge(X: Block, Y: Array, w: Array) -> tuple[Array, Array]:
     return W, Y - residual / free[:, None]
 
 
+def _effective_dimension(X: Block) -> float:
+    """``tr(C)^2 / tr(C^2)`` for the covariance ``C``, from products of distinct rows."""
+    G = inner_products(X, X)
+    G -= G.mean(axis=0)
+    G -= G.mean(axis=1, keepdims=True)
+    return max(
+        1.0, G.diagonal().mean() ** 2 / (np.mean(G[np.triu_indices(len(G), 1)] ** 2) + 1e-300)
+    )
+
+
 @dataclass(frozen=True)
 class SourceClasses(Saved):
     """All that the model needs of the source. It holds means, and no rows."""
@@ -136,6 +151,8 @@ class SourceClasses(Saved):
     #: The scaled rows' total variance; and each class mean's squared error, if that were 1.
     variance: float
     errors: Array
+    #: The scaled rows' effective dimension: how many directions of equal variance they are worth.
+    dimension: float
 
     @classmethod
     def fit(cls, source: Domain, X_target: Matrix | None = None) -> Self:
@@ -170,6 +187,7 @@ class SourceClasses(Saved):
             separation=float(np.trace(A.T @ between @ A) / (C - 1)),
             variance=float(abs(w @ squared_norms(X) / n - origin @ origin) + 1e-12),
             errors=np.sum(average**2, axis=0),
+            dimension=_effective_dimension(X[fixed_sample(n, MAX_TARGET_ROWS // 2)]),
         )
 
     def scores(self, X: Matrix) -> Array:
@@ -178,7 +196,8 @@ class SourceClasses(Saved):
             map_rows(lambda rows: self.scaler(rows) @ self.coef, X, width) - self.origin @ self.coef
         )
 
-    def mixture(self, X_target: Matrix) -> ShiftMixture:
+    def mixtures(self, X_target: Matrix) -> list[ShiftMixture]:
+        """For a drift that is indifferent to the classes, and for one that bears on them."""
         X_target = _sampled(X_target)
         n, shares, total = X_target.shape[0], self.shares, self.variance
         gap = weighted_sums(self.scaler(X_target), np.full((n, 1), 1 / n))[:, 0] - self.origin
@@ -194,17 +213,24 @@ class SourceClasses(Saved):
         rest = max(0.0, np.sum((gap - self.centers @ mix) ** 2) - chance)
         seen = rest / np.array([total - apart, apart]).clip(1e-4 * total)
         # With few columns to spare, little of an offset could have been seen.
-        spare = max(np.count_nonzero(self.scaler.columns.factor_) - len(shares) + 2, 1)
-        drift = _HIDDEN * seen @ [1, self.separation / _DIRECTIONS] + 0.1 / spare**2 + 1e-4
-        noise = 1 / n + shares**2 @ self.errors
-        # A few classes that lie far apart are as plain to see as ten.
-        n_clusters = max(
-            len(shares), min(_DIRECTIONS, self.separation / (1 - self.separation + 1e-9))
+        spare = max(1, int(np.count_nonzero(self.scaler.columns.factor_)) - len(shares) + 2)
+        drifts = (
+            0.1 / spare**2
+            + 1e-4
+            + np.array(
+                [
+                    seen @ [1, self.separation / self.dimension],
+                    _HIDDEN * seen @ [1, self.separation / _DIRECTIONS],
+                ]
+            )
         )
-        n_rows = min(n, _ROWS_OF_A_CLUSTER * n_clusters) if self.separation > 1e-9 else 1e-9
-        return ShiftMixture(
-            self.means, self.within, self.scores(X_target), float(drift), noise, n_rows
-        )
+        odds = self.separation / (1 - self.separation + 1e-9)
+        n_rows = min(n, _ROWS_OF_A_CLUSTER * max(len(shares), float(np.clip(odds, *_CLUSTERS))))
+        Z, noise = self.scores(X_target), 1 / n + shares**2 @ self.errors
+        return [
+            ShiftMixture(self.means, self.within, Z, drift, noise, n_rows if odds > 1e-9 else 1e-9)
+            for drift in drifts.tolist()
+        ]
 
 
 def _sampled(X_target: Matrix) -> Matrix:
@@ -223,7 +249,7 @@ class Shift(Saved):
     unchanged: float
     #: The part of the rows that a rival explanation would put in another class, on average.
     uncertainty: float
-    #: The expected squared offset of the scores, in units of their variance.
+    #: The squared offset of the scores that the features' drift may cause, for a variance of 1.
     drift: float
     #: Each explanation's probability, and its logits as a function of the scores.
     weights: Array
@@ -243,42 +269,62 @@ class Shift(Saved):
 
         ``unadapted`` gives a model's probabilities for rows. The estimate stays nearer to them.
         """
-        mixture, shares = source.mixture(X_target), source.shares
-        same = mixture.fit(shares, _SAME, mixture.start(shares))
-        fits, weights, rivals, unchanged = [same], np.ones(1), shares[None], 1.0
+        shares, mixtures = source.shares, source.mixtures(X_target)
+        fits = same = [m.fit(shares, _SAME, m.start(shares)) for m in mixtures]
+        weights, estimate, unchanged, uncertainty = (
+            softmax([f.evidence for f in same]),
+            shares,
+            1.0,
+            0.0,
+        )
         if not isinstance(target_shares, str):
             P = (
-                mixture.start(shares, align=False)
+                mixtures[0].start(shares, align=False)
                 if unadapted is None
                 else unadapted(_sampled(X_target))
             )
-            changed = _changed_fits(mixture, shares, same, P)
-            # Drift mimics label shift; less so in a target that has lost spread, and so classes.
-            mimicry = (1 - mixture.contraction) * min(1, mixture.Z.var(axis=0).mean())
-            null = same.evidence + _MISFIT * mixture.n_rows * mimicry * (1 - 1 / len(shares))
-            unchanged = expit(null - _best(changed).evidence)
+            rivals = [
+                _Rivals.seek(m, shares, fit, P) for m, fit in zip(mixtures, same, strict=True)
+            ]
+            null, alternative = np.array(
+                [[r.null_evidence, _best(r.changed).evidence] for r in rivals]
+            ).T
+            weights, unchanged = softmax(null), expit(logsumexp(null) - logsumexp(alternative))
             if target_shares is not None:
-                rivals = check_shares(target_shares, classes)[None]
-                fits = [_given_fit(mixture, shares, [same, *changed], rivals[0])]
-                unchanged = expit(same.evidence - fits[0].evidence)
+                estimate = check_shares(target_shares, classes)
                 if not is_by_label(target_shares):
-                    _check_order(mixture, shares, [same, *changed], rivals[0], classes)
+                    _check_order(rivals, estimate, classes)
+                fits = [r.given(estimate) for r in rivals]
+                evidences = [fit.evidence for fit in fits]
+                weights, unchanged = (
+                    softmax(evidences),
+                    expit(logsumexp([f.evidence for f in same]) - logsumexp(evidences)),
+                )
             elif unchanged < 0.5:
-                pull = _UNADAPTED * np.log(P.clip(1e-6) / shares)
-                changed = [mixture.fit(shares, _CHANGED, fit.P, pull=pull) for fit in changed]
-                parts = softmax([fit.evidence / _TEMPERATURE for fit in changed])
-                fits, weights = [same, *changed], np.r_[unchanged, (1 - unchanged) * parts]
-                rivals = np.array([shares, *(fit.P.mean(axis=0) for fit in changed)])
-        estimate = weights @ rivals
+                pull, parts = _UNADAPTED * np.log(P.clip(1e-6) / shares), [unchanged * weights]
+                for r, part in zip(rivals, (1 - unchanged) * softmax(alternative), strict=True):
+                    changed = [r.mixture.fit(shares, _CHANGED, f.P, pull=pull) for f in r.changed]
+                    parts.append(part * softmax([f.evidence / _TEMPERATURE for f in changed]))
+                    fits = [*fits, *changed]
+                each = np.array(
+                    [shares] * len(same) + [f.P.mean(axis=0) for f in fits[len(same) :]]
+                )
+                weights = np.concatenate(parts)
+                estimate = weights @ each
+                uncertainty = weights @ [share_gap(other, estimate) for other in each]
+        slopes, intercepts = (
+            np.array([f.slopes for f in fits]),
+            np.array([f.intercepts for f in fits]),
+        )
         return cls(
             source,
             estimate,
             float(unchanged),
-            float(weights @ [share_gap(rival, estimate) for rival in rivals]),
-            mixture.drift,
+            float(uncertainty),
+            mixtures[-1].drift,
             weights,
-            np.array([fit.slopes for fit in fits]),
-            np.array([fit.intercepts for fit in fits]),
+            slopes,
+            intercepts,
         )
 
     @property
@@ -302,44 +348,63 @@ def _best(fits: Iterable[MixtureFit]) -> MixtureFit:
     return max(fits, key=lambda fit: fit.evidence)
 
 
-def _changed_fits(
-    mixture: ShiftMixture, shares: Array, same: MixtureFit, P: Array
-) -> list[MixtureFit]:
-    """With any proportions, from four starts: as before, no drift, one class dominant, and ``P``."""
-    still = mixture.start(shares, align=False)
-    dominant = np.eye(len(shares))[np.argsort(-still.sum(axis=0))[:_MAX_STARTS]]
-    tried = (
-        mixture.fit(shares, _CHANGED, mixture.start(0.3 * shares + 0.7 * c), 4) for c in dominant
-    )
-    return [mixture.fit(shares, _CHANGED, start) for start in (same.P, still, _best(tried).P, P)]
+@dataclass(frozen=True)
+class _Rivals:
+    """Under one prior on the drift: the fit with the source's proportions, and those with any."""
+
+    mixture: ShiftMixture
+    shares: Array
+    same: MixtureFit
+    changed: list[MixtureFit]
+
+    @classmethod
+    def seek(cls, mixture: ShiftMixture, shares: Array, same: MixtureFit, P: Array) -> Self:
+        """From four starts: as before, with no drift, with a dominant class, and ``P``."""
+        still = mixture.start(shares, align=False)
+        dominant = np.eye(len(shares))[np.argsort(-still.sum(axis=0))[:_MAX_STARTS]]
+        tried = (
+            mixture.fit(shares, _CHANGED, mixture.start(0.3 * shares + 0.7 * c), 4)
+            for c in dominant
+        )
+        starts = same.P, still, _best(tried).P, P
+        return cls(mixture, shares, same, [mixture.fit(shares, _CHANGED, Q) for Q in starts])
+
+    @property
+    def null_evidence(self) -> float:
+        """Drift mimics label shift; less so in a target that has lost spread, and so classes."""
+        mixture = self.mixture
+        mimicry = (1 - mixture.contraction) * min(1, mixture.Z.var(axis=0).mean())
+        return self.same.evidence + _MISFIT * mixture.n_rows * mimicry * (1 - 1 / len(self.shares))
+
+    def near(self, given: Array) -> Array:
+        return 0.98 * given + 0.02 * self.shares
+
+    def given(self, given: Array) -> MixtureFit:
+        mixture, near = self.mixture, self.near(given)
+        starts = (
+            mixture.start(near),
+            mixture.start(near, align=False),
+            self.same.P,
+            _best(self.changed).P,
+        )
+        return _best(mixture.fit(near, _SAME, P) for P in starts)
 
 
-def _given_fit(
-    mixture: ShiftMixture, shares: Array, fits: list[MixtureFit], given: Array
-) -> MixtureFit:
-    near = 0.98 * given + 0.02 * shares
-    starts = mixture.start(near), mixture.start(near, align=False), fits[0].P, _best(fits).P
-    return _best(mixture.fit(near, _SAME, P) for P in starts)
-
-
-def _check_order(
-    mixture: ShiftMixture, shares: Array, fits: list[MixtureFit], given: Array, classes: Array
-) -> None:
+def _check_order(rivals: list[_Rivals], given: Array, classes: Array) -> None:
     """Refuse proportions if the target's mean and its clusters both call for another order.
 
     Under a large drift the clusters may get the wrong names, but then the mean says nothing.
     """
-    seen = _best(fits).P.mean(axis=0)
-    orders = given, np.sort(given)[np.argsort(np.argsort(seen))]
-    by_mean = [mixture.given_mean(0.98 * values + 0.02 * shares, _SAME)[1] for values in orders]
-    if by_mean[1] - by_mean[0] > _PLAIN_LOG_ODDS:
-        ours, other = (_given_fit(mixture, shares, fits, values).evidence for values in orders)
-        if other - ours > _PLAIN_LOG_ODDS:
-            raise ValueError(
-                "X_target contradicts target_shares, which is read in the order of classes_, "
-                f"{classes.tolist()[:10]}: it looks more like {seen.round(2).tolist()[:10]}. Correct "
-                "the order, or pass a dict from label to proportion, which is taken as given."
-            )
+    r = rivals[-1]
+    seen = _best([r.same, *r.changed]).P.mean(axis=0)
+    other = np.sort(given)[np.argsort(np.argsort(seen))]
+    ours, theirs = (r.mixture.given_mean(r.near(values), _SAME)[1] for values in (given, other))
+    if theirs - ours > _PLAIN_LOG_ODDS < r.given(other).evidence - r.given(given).evidence:
+        raise ValueError(
+            "X_target contradicts target_shares, which is read in the order of classes_, "
+            f"{classes.tolist()[:10]}: it looks more like {seen.round(2).tolist()[:10]}. "
+            "Correct the order, or pass a dict by label, which is taken as given."
+        )
 
 
 def _kernel_ridge(source: Domain, X_target: Matrix) -> Array:

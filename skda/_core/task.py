@@ -34,6 +34,10 @@ def check_length(values: Array, what: str, n_rows: int, rows_name: str) -> None:
         )
 
 
+def label_kind(label: Any) -> str:
+    return "string" if isinstance(label, str) else "number"
+
+
 def check_labels(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
     """One class label for each of ``n_rows`` rows."""
     with naming(name):
@@ -90,6 +94,22 @@ class Classification(Saved):
         if unknown := [label for label in distinct.tolist() if label not in position]:
             raise ValueError(f"{name} has labels that the source's y does not have: {unknown[:5]}.")
         return np.array([position[label] for label in distinct.tolist()], dtype=int)[inverse]
+
+    def extended(self, y: Array, name: str) -> "Classification":
+        """With the labels of ``y`` that are new, after the others."""
+        known = self.classes.tolist()
+        new = [label for label in np.unique(y).tolist() if label not in known]
+        spellings = {str(label).strip().casefold(): label for label in known}
+        for label in new:
+            if label_kind(label) != label_kind(known[0]) or isinstance(known[0], bool):
+                raise ValueError(
+                    f"{name} has {label!r}, but the labels are of another type: {known[:5]}."
+                )
+            if (same := str(label).strip().casefold()) in spellings:
+                raise ValueError(
+                    f"{name} has {label!r}. Spell it as the class {spellings[same]!r}."
+                )
+        return Classification(np.concatenate([self.classes, new])) if new else self
 
     def decode(self, y: Array) -> Array:
         return self.classes[y]

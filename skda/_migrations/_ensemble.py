@@ -12,7 +12,7 @@ from .._core.numeric.maps import FeatureMap, Scaling
 from .._core.saving import Saved
 from .._core.scaling import Standardize
 from .._core.tabular import TableEncoder
-from .._core.task import task_of
+from .._core.task import Classification, task_of
 from .._core.typing import Array
 from ..ensemble import AdaptationReport
 from ..ensemble import _views as views
@@ -28,10 +28,30 @@ _REFIT = "This model was saved by an earlier release, without what this needs. R
 class UnknownTarget(Saved):
     """Format 1 kept nothing of its target."""
 
-    correction = None
+    correction = new_classes = None
 
     def __getattr__(self, name: str) -> Any:
         raise (AttributeError(name) if name.startswith("_") else NotFittedError(_REFIT))
+
+
+class NoLandmarks(Saved):
+    """Formats 2 and 3 kept none. One familiar landmark stands for all rows."""
+
+    points, familiarity = np.zeros((1, 0)), np.ones(1)
+
+    def locate(self, X: Any) -> Array:
+        return np.zeros((X.shape[0], 0))
+
+    def cells(self, positions: Array) -> Array:
+        return np.zeros(len(positions), dtype=int)
+
+    def vouched(self, positions: Array) -> Any:
+        return self
+
+    def score(self, *args: Any) -> Any:
+        raise NotFittedError(_REFIT)
+
+    new_classes = score
 
 
 class ReportWithoutColumns(AdaptationReport):
@@ -156,7 +176,8 @@ def _group_means(members: list[Member]) -> Array:
     return np.column_stack([group / group.sum() for group in groups.values()])
 
 
-def _state(old: Any, members: list[Member], classifies: bool) -> Any:
+def _state(model: Any, old: Any) -> Any:
+    members, classifies = model._ensemble_.members, hasattr(model, "classes_")
     # A classifier's directions were stored in units of their prior deviations.
     n_groups = old.sample.steps.shape[2] - 1
     priors = np.array([0.3] + [0.25] * n_groups, np.float32) if classifies else 1.0
@@ -167,7 +188,9 @@ def _state(old: Any, members: list[Member], classifies: bool) -> Any:
     fields = vars(old) | {"sample": features(old.sample)}
     if (labels := old.labels) is not None:
         fields["labels"], c = (
-            Labels(features(labels.clues), labels.y, labels.fingerprints),
+            Labels(
+                features(labels.clues), labels.y, labels.fingerprints, np.zeros((len(labels.y), 0))
+            ),
             old.correction,
         )
         fields["correction"] = (
@@ -176,7 +199,17 @@ def _state(old: Any, members: list[Member], classifies: bool) -> Any:
             else ValueCorrection(c.offset, c.steps, c.landmarks, c.local, c.reach)
         )
     if classifies:
-        return ClassificationState(**fields, groups=_group_means(members))
+        fields["costs"] = old.costs * np.ones(len(model.classes_))
+        return ClassificationState(
+            **fields,
+            groups=_group_means(members),
+            source_shares=model.report_.source_shares,
+            unadapted_shares=model.report_.unadapted_shares,
+            task=Classification(model.classes_),
+            landmarks=NoLandmarks(),  # type: ignore[arg-type]
+            cells=np.zeros(len(old.P), dtype=int),
+            rejects=False,
+        )
     fields["uncertainty"] = fields.pop("doubt")
     return RegressionState(**fields, groups=contrasts(members))
 
@@ -185,7 +218,7 @@ def rebuild_ensemble(model: Any) -> None:
     """From format 3."""
     mixture, ledger = vars(model).pop("_mixture_"), vars(model).pop("_ledger_")
     classifies = hasattr(model, "classes_")
+    if classifies:
+        model.target_shares_ = model.report_.target_shares
     model._ensemble_ = (_classifiers if classifies else _regressors)(model, mixture)
-    model._target_ = (
-        UnknownTarget() if ledger is None else _state(ledger, model._ensemble_.members, classifies)
-    )
+    model._target_ = UnknownTarget() if ledger is None else _state(model, ledger)

@@ -57,6 +57,8 @@ def _to_format_4(value: Any, kinds: set[str]) -> None:
     if "BaseAdapter" in kinds:
         _rename(state, _source_was_wild_="_had_outliers_", _witness_="_domain_classifier_")
         _rename(state, _outlook_="_shift_", _sharpness_="_inverse_temperature_")
+    if kinds & {"BaseAdaptationRegularized", "SPLClassifier"} and is_fitted(value):
+        value._shift_ = None
     if "Categories" in kinds:
         state.update(vars(Categories.of(list(state.pop("positions")), value.seen)))
     if "TargetScorer" in kinds:

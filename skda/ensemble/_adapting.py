@@ -62,14 +62,19 @@ def suitable_methods(
 def make_method(
     method: str, shape: tuple[int, int], per_domain: bool, seed: int, device: Any
 ) -> Any:
-    """For rows of this ``shape``, both domains together."""
+    """For rows of this ``shape``, both domains together. The ensemble sees to label shift."""
     if method == BASELINE:
         return baseline(shape[1])
     if method == "SPL":
-        return SPLClassifier()
+        return SPLClassifier(target_shares="source")
     if method != "DTN":
         kind = ARRLSClassifier if method == "ARRLS" else MEDAClassifier
-        return kind(solver="scalable", n_landmarks=defaults.N_LANDMARKS, random_state=seed)
+        return kind(
+            target_shares="source",
+            solver="scalable",
+            n_landmarks=defaults.N_LANDMARKS,
+            random_state=seed,
+        )
     from ..deep import DTNClassifier
 
     # It is small and short, which averaging makes up for. It does not match the mean predictions,

@@ -19,12 +19,12 @@ from .._core.numeric.blocks import row_blocks, sample_rows
 from .._core.outliers import missed_scaling
 from .._core.params import FRACTION, Rule, integer, make_rng
 from .._core.tabular import check_table
-from .._core.task import task_of
+from .._core.task import Task, task_of
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import holds_vectors, take, warn
 from ..base import BaseAdapter
 from ._data import TrainingData
-from ._drift import describe_columns, ignored_columns, is_unfamiliar
+from ._drift import describe_columns, ignored_columns
 from ._members import Ensemble
 from ._target import TargetState, row_hashes, stratified_sample
 
@@ -43,8 +43,9 @@ class Fitted:
     #: Samples of the encoded domains.
     source: Domain
     target: Domain
-    #: For each encoded column: how much it says about ``y``, and how far the model rests on it.
-    relevance: Array
+    #: Which rows of the target's sample are out of distribution.
+    unfamiliar: Array
+    #: How far the model rests on each encoded column.
     reliance: Array
     #: The report's fields that only this task has, and that labels do not change.
     findings: dict[str, Any]
@@ -113,8 +114,7 @@ class BaseAutoAdapt(BaseAdapter):
         return self
 
     def _report(self, given: Domains, data: TrainingData, fitted: Fitted) -> Any:
-        source, target = fitted.source, fitted.target
-        unfamiliar = is_unfamiliar(data.imputed(source).X, data.imputed(target).X, fitted.relevance)
+        source, target, unfamiliar = fitted.source, fitted.target, fitted.unfamiliar
         rows = np.asarray(target.rows)[unfamiliar & bool(data.n_target)]
         tables = given.X, (given.target or given.source).X
         return self._report_type(
@@ -129,6 +129,10 @@ class BaseAutoAdapt(BaseAdapter):
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_table(X, name)
+
+    def _encode_target_labels(self, task: Task, y: Array) -> Array:
+        """They may be of new classes, so the target's state encodes them."""
+        return y
 
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
         """Outliers are sought once the table is numbers, and the report names shifted columns."""
@@ -145,13 +149,16 @@ class BaseAutoAdapt(BaseAdapter):
         return state.correction(state.meta_features(ensemble, encoded))
 
     def _predict(self, X: Data, finish: Callable[[Array], Array]) -> Array:
-        """Apply ``finish`` to the outputs for each block of rows."""
+        return self._map(X, lambda encoded: finish(self._outputs(encoded)))
+
+    def _map(self, X: Data, function: Callable[[Matrix], Array]) -> Array:
+        """Apply ``function`` to each block of encoded rows."""
         X, ensemble = self.validate_rows(X), self._ensemble_
         n, results = X.shape[0], []
         width = 4 * max(ensemble.working_width(X), 16, len(getattr(self, "classes_", ())))
         for block in row_blocks(n, width):
             rows = X if block == slice(0, n) else take(X, np.arange(block.start, block.stop))
-            results.append(finish(self._outputs(ensemble.encoder.encode(rows))))
+            results.append(function(ensemble.encoder.encode(rows)))
         return np.concatenate(results)
 
     def as_source(self) -> Self:
@@ -174,10 +181,10 @@ class BaseAutoAdapt(BaseAdapter):
             Target rows, drawn at random or by ``suggest_labels``. Rows picked in another way
             also teach the model, but make the report's interval unfair.
         y : array-like of shape (n_rows,)
-            Their values; or their labels, all of which the source must have had.
+            Their values or labels. A label that the source did not have adds a class.
         """
-        X, task = self.validate_rows(X), task_of(self)
-        self._learn(X, task.encode(task.check(y, "y", X.shape[0], "X"), "update's y"), "X")
+        X = self.validate_rows(X)
+        self._learn(X, task_of(self).check(y, "y", X.shape[0], "X"), "X")
         return self
 
     def suggest_labels(self, X: Data, n: int = 20, *, random_state: Any = None) -> Array:

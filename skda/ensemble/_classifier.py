@@ -13,28 +13,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.clusters import relevance_for_classes
 from .._core.cross_validation import held_out_probabilities
-from .._core.domains import Domain
-from .._core.estimators import clone_for_screened_rows
+from .._core.domains import Domain, Domains
 from .._core.label_shift import (
     SHARES,
     check_shares,
-    offsets_for_shares,
-    offsets_from_mean_prediction,
     resample,
-    share_gap,
     shares_of,
-    shares_of_clusters,
-    shares_under_shift,
 )
 from .._core.numeric.blocks import sample_rows, stack_rows
 from .._core.params import FLAG, NONE, SEED, Rule, draw_seed, integer, one_of
 from .._core.routing import fit_any
 from .._core.scaling import MIN_ROWS_TO_ALIGN
-from .._core.task import Classification
+from .._core.shift_model import Shift, estimate_shift
+from .._core.task import Classification, label_kind
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import warn
 from ..metrics import proxy_a_distance
-from ..subspace import SPLClassifier
 from . import _defaults as defaults
 from ._adapting import MemberFitter, baseline, own_estimators, suitable_methods
 from ._base import COVERAGE, BaseAutoAdapt, Fitted
@@ -42,10 +36,11 @@ from ._data import TrainingData
 from ._learners import CLASSIFIERS, permutation_importance
 from ._members import Ensemble, Member, View
 from ._multi_source import reweighted
+from ._open_set import find_new_classes
 from ._report import AdaptationReport
 from ._target import ClassificationState, rows_repeat
 from ._views import Imputed, Leaves, RobustlyScaled, Standardized, UnitRows
-from ._weighting import Evidence, divide_vote, gather_evidence
+from ._weighting import Evidence, divide_vote, follow_shares, gather_evidence
 
 _DEVICE = Rule(
     '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))
@@ -72,9 +67,13 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
     estimators : dict, list of (name, classifier), or list of classifiers, default=None
         Further members, adapting or not. They get the rows encoded, filled and unscaled, as an
         array or sparse matrix. Each counts a third as much as the built-in ones together.
-    target_shares : dict, Series or array-like of shape (n_classes,), default=None
-        The target's class proportions or counts, if known: by label, or as ``classes_`` has them.
-        With two classes, this is the most useful thing to know.
+    target_shares : dict, Series, array-like or "source", default=None
+        The target's class proportions or counts: by label, or in the order of ``classes_``. With
+        two classes, this is the most useful thing to know. With None they are estimated, and
+        "source" assumes no label shift.
+    unknown_label : label, default=None
+        What ``predict`` gives for a row of no known class. It is not among ``classes_``. With
+        None, every row gets a known class.
     class_weight : dict or "balanced", default=None
         What an error on a row of each class costs. The costs multiply the probabilities, so
         leave it at None if you need those as risks.
@@ -90,7 +89,9 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The source's labels.
+        The source's labels, and any that ``update`` added.
+    target_shares_ : ndarray of shape (n_classes,)
+        The target's class proportions, as given or estimated.
     report_ : skda.ensemble.AdaptationReport
         What was found, in words and a table. If it has warnings, ``fit`` emits them too.
 
@@ -117,6 +118,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         "estimators": Rule("a dict or a list", lambda v: isinstance(v, Mapping | list | tuple))
         | NONE,
         "target_shares": SHARES,
+        "unknown_label": Rule("a label", np.isscalar) | NONE,
         "device": _DEVICE,
         "n_jobs": Rule("an integer other than 0", lambda v: integer(-(2**31)).accepts(v) and v != 0)
         | NONE,
@@ -130,6 +132,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         preset: str | None = "best",
         estimators: Any = None,
         target_shares: Any = None,
+        unknown_label: Any = None,
         class_weight: Any = None,
         device: Any = "auto",
         n_jobs: int | None = None,
@@ -139,85 +142,101 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         self.preset = preset
         self.estimators = estimators
         self.target_shares = target_shares
+        self.unknown_label = unknown_label
         self.class_weight = class_weight
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_members(self, data: TrainingData, costs: Array | None) -> Fitted:
+    def _check_setup(self) -> None:
         if self.preset is None and not self.estimators:
             raise ValueError("With preset=None, estimators must hold at least one classifier.")
         if str(self.device).startswith("cuda"):
             from .._core.hardware import resolve_device
 
             resolve_device(self.device)
-        known = (
-            None if self.target_shares is None else check_shares(self.target_shares, self.classes_)
-        )
-        self._costs_, n_classes = 1.0 if costs is None else costs, len(self.classes_)
+        labels = self.classes_.tolist()
+        if (unknown := self.unknown_label) is not None and (
+            unknown in labels or label_kind(unknown) != label_kind(labels[0])
+        ):
+            raise ValueError(
+                f"unknown_label must be a {label_kind(labels[0])} and no class, as y has "
+                f"{labels[:5]}; got {unknown!r}."
+            )
+
+    def _fit_members(self, data: TrainingData, costs: Array | None) -> Fitted:
+        self._check_setup()
         source, target = data.sample_source(data.source.y), data.sample_target()
         before = _unadapted(data.imputed(source), data.imputed(target).X, data.rng)
+        shift, known = self._estimate_shift(data, target)
+        self.target_shares_ = shift.shares if known is None else known
+        self._costs_ = np.ones(len(self.classes_)) if costs is None else costs
+
         seed, evidence = draw_seed(data.rng) // 2, Evidence()
         if self.preset is not None:
-            evidence = gather_evidence(
-                data, target.X, relevance_for_classes(data.imputed_source), known is not None, seed
-            )
+            relevance = relevance_for_classes(data.imputed_source)
+            evidence = gather_evidence(data, target.X, relevance, known is not None, seed)
         ensemble = self._fit_ensemble(data, evidence, known, before.distance, seed)
+        outputs = ensemble.member_outputs(target.X)
+        follow_shares(ensemble, outputs if data.n_target else None, shift, known, evidence.adapting)
 
-        outputs, shares = (
-            ensemble.member_outputs(target.X),
-            shares_of(data.source.y, n_classes, data.source.weight),
+        kept = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // len(self.classes_)), data.rng)
+        P, votes = ensemble.combine(outputs), outputs[kept].argmax(axis=1).T
+        imputed = data.imputed(target).X
+        landmarks, unfamiliar = find_new_classes(
+            shift, data.imputed(source), imputed, P, evidence.adapting > 0
         )
-        base = [member for member in ensemble.members if member.role == "base"]
-        if known is not None:
-            ensemble.scale *= 1 + (defaults.SHARPENING - 1) * evidence.adapting
-            logits = ensemble.decision(outputs) if data.n_target else None
-            ensemble.offset = offsets_for_shares(logits, known, shares)
-        elif base and len(data.target or ()) >= MIN_ROWS_TO_ALIGN:
-            P = outputs @ [m.weight * (m in base and not m.aligned) for m in ensemble.members]
-            offsets = offsets_from_mean_prediction(P, shares, defaults.MOST_LOG_ODDS)
-            ensemble.offset = (1 - evidence.adapting) * offsets
-
-        kept = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // n_classes), data.rng)
-        P, votes = ensemble.combine(outputs[kept]), outputs[kept].argmax(axis=1).T
-        agrees = (votes == P.argmax(axis=1))[[m.role == "adapting" for m in ensemble.members]]
+        agrees = (votes == P[kept].argmax(axis=1))[[m.role == "adapting" for m in ensemble.members]]
         groups = _group_means(ensemble.members)
         state = ClassificationState(
             groups=groups,
             sample=ClassificationState.describe(ensemble, groups, target.X[kept], outputs[kept]),
             rows_repeat=rows_repeat(target.X[kept]),
             seed=seed,
-            P=P,
-            votes=votes.astype(np.min_scalar_type(n_classes)),
+            P=P[kept],
+            votes=votes.astype(np.min_scalar_type(len(self.classes_))),
             weights=ensemble.weights,
             unadapted=before.predicted[kept],
             n_target=data.n_target,
             adapting=evidence.adapting,
             agreement=float(agrees.mean()) if agrees.size else 1.0,
             known_shares=known,
+            source_shares=shift.source.shares,
+            unadapted_shares=shares_of(before.predicted, len(self.classes_)),
+            task=data.task,
             costs=self._costs_,
+            landmarks=landmarks,
+            cells=landmarks.cells(landmarks.locate(imputed[kept])),
+            rejects=self.unknown_label is not None,
         )
         reliance = before.reliance
         if evidence.scaler is not None:
+            base = [member for member in ensemble.members if member.role == "base"]
             rows = stack_rows([source.X, target.X])
             own = permutation_importance(base, evidence.scaler, rows, data.encoder.owner, data.rng)
             reliance = evidence.adapting * reliance + (1 - evidence.adapting) * own
+        members = {
+            "member": [m.name for m in ensemble.members],
+            "weight": ensemble.weights.tolist(),
+        }
         findings = {
-            "classes": self.classes_,
             "distance": before.distance,
-            "source_shares": shares,
-            "unadapted_shares": shares_of(before.predicted, n_classes),
-            "shares_given": known is not None,
             "source_accuracy": before.source_accuracy,
             "adapting": evidence.adapting,
-            "_members": {
-                "member": [m.name for m in ensemble.members],
-                "weight": ensemble.weights.tolist(),
-            },
+            "_members": members,
         }
-        relevance = relevance_for_classes(data.imputed(source))
-        return Fitted(ensemble, state, source, target, relevance, reliance, findings)
+        return Fitted(ensemble, state, source, target, unfamiliar, reliance, findings)
+
+    def _estimate_shift(self, data: TrainingData, sample: Domain) -> tuple[Shift, Array | None]:
+        """The shift, and the target's class proportions if the user gave them."""
+        domains = Domains(data.imputed_source, data.imputed(sample))
+        given = self.target_shares is not None and not isinstance(self.target_shares, str)
+        if len(data.target or ()) >= MIN_ROWS_TO_ALIGN:
+            shift = estimate_shift(domains, self.target_shares, self.classes_)
+            return shift, shift.shares if given else None
+        known = check_shares(self.target_shares, self.classes_) if given else None
+        return estimate_shift(domains, "source", self.classes_), known
 
     def _fit_ensemble(
         self,
@@ -260,7 +279,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             methods, notes = suitable_methods(self.preset, *sizes, two_overlap)
             data.notes += notes
         if methods or own:
-            fitter = self._fitter(data, evidence, known, seed)
+            fitter = self._fitter(data, evidence, seed)
             members, failures = fitter.fit(methods, own, self.n_jobs, self.verbose)
             if not (members or ensemble.members):
                 raise ValueError(f"Every member failed. {failures[0]}")
@@ -277,27 +296,13 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         divide_vote(ensemble.members, evidence.adapting, unadapted)
         return ensemble
 
-    def _fitter(
-        self, data: TrainingData, evidence: Evidence, shares: Array | None, seed: int
-    ) -> MemberFitter:
+    def _fitter(self, data: TrainingData, evidence: Evidence, seed: int) -> MemberFitter:
         """Members that adapt learn from a source with the target's class proportions."""
         source = reweighted(data.imputed_source, evidence.domains.factor)
         target, rows = data.target and data.imputed(data.target).X, np.arange(len(source))
-        # The estimate needs the clusters that the adapting members do.
-        if shares is None and target is not None and (evidence.adapting or not evidence.learners):
-            if evidence.learners and len(self.classes_) > 2:
-                scale = Standardized.fit(source.X, target)
-                scaled = replace(source, X=scale(source.X, True)), scale(target, False)
-                shares = shares_of_clusters(clone_for_screened_rows(SPLClassifier()), *scaled)
-            else:
-                shares = shares_under_shift(source.X, source.y, target, data.rng, source.weight)
         before = shares_of(source.y, len(self.classes_), data.source.weight)
-        if (
-            target is not None
-            and shares is not None
-            and share_gap(shares, before) > defaults.SAME_SHARES
-        ):
-            rows = resample(source.y, shares, data.rng, source.weight)
+        if target is not None and not np.allclose(self.target_shares_, before):
+            rows = resample(source.y, self.target_shares_, data.rng, source.weight)
         source = replace(source, y=self.classes_[source.y])
         return MemberFitter(
             Imputed(data.encoder),
@@ -309,6 +314,33 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             self.device,
         )
 
+    def _learn(self, X: Data, y: Array, name: str) -> None:
+        super()._learn(X, y, name)
+        if (state := self._target_).new_classes is not None:
+            self.classes_, self.target_shares_ = self.report_.classes, self.report_.target_shares
+            self._costs_ = state.costs[np.argsort(state.task.classes)]
+
+    def _positions(self, encoded: Matrix) -> Array:
+        return self._target_.landmarks.locate(self._ensemble_.encoder.filled(encoded))
+
+    def _outputs(self, encoded: Matrix) -> Array:
+        P, state = super()._outputs(encoded), self._target_
+        if state.new_classes is None:
+            return P
+        if self._ensemble_.is_source:
+            P = np.pad(P, ((0, 0), (0, len(self.classes_) - P.shape[1])))
+        else:
+            P = state.new_classes.extend(P, self._positions(encoded))
+        return P[:, np.argsort(state.task.classes)]
+
+    def score_samples(self, X: Data) -> Array:
+        """How familiar each target row is. Under 1, it is taken to be of no known class.
+
+        It judges by the row's neighbourhood in ``X_target``, so a row that is far from all of
+        those rows is unfamiliar too.
+        """
+        return self._map(X, lambda encoded: self._target_.familiarity(self._positions(encoded)))
+
     def predict_proba(self, X: Data) -> Array:
         """Class probabilities of target rows."""
         return self._predict(
@@ -316,9 +348,13 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         )
 
     def predict(self, X: Data) -> Array:
-        """The class of each target row."""
+        """The class of each target row, or any ``unknown_label`` for an unfamiliar one."""
         best = self._predict(X, lambda P: (P * self._costs_).argmax(axis=1))
-        return self.classes_[best]
+        if self.unknown_label is None or self._ensemble_.is_source:
+            return self.classes_[best]
+        return np.append(self.classes_, self.unknown_label)[
+            np.where(self.score_samples(X) < 1, -1, best)
+        ]
 
     def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
         """The classes that each target row may have.

@@ -26,7 +26,7 @@ from . import _defaults as defaults
 _FREEDOM = 3
 _MAX_LANDMARKS = 100
 #: Up to this many distinct rows, each is left out by itself.
-_MAX_FOLDS = 20
+MAX_FOLDS = 20
 #: The scales that a regression is averaged over. Offsets and noise are multiples of the expected
 #: error, and the local term is one of the noise.
 _OFFSETS, _NOISES, _LOCALS = (0.15, 0.7, 3.0), np.geomspace(0.3, 100, 18), (0.0, 0.6, 1.5)
@@ -88,7 +88,7 @@ class LogitCorrection(Saved):
         landmarks = rows.embedding[spaced_rows(len(y), _MAX_LANDMARKS)]
         whiten = local_prior * _whitening(_linear_kernel(landmarks, landmarks))
         basis = _linear_kernel(rows.embedding, landmarks) @ whiten
-        fold = cases % _MAX_FOLDS
+        fold = cases % MAX_FOLDS
         n_fits, (_, n_classes, n_steps) = fold.max() + 2, rows.directions.shape
         # The last fit has every row.
         used = (np.arange(n_fits)[:, None] != fold)[..., None]

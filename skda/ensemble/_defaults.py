@@ -38,8 +38,6 @@ BOOSTING_ROUNDS, DEEP_BOOSTING_ROUNDS = 120, 80
 #: Alignment mends a drifting instrument and erases a sicker population, so with no evidence it
 #: gets a fifth of the base learners' vote. Known proportions put back what it erases.
 CLASSIFIER_ALIGNMENT_PENALTY = 3.3
-#: The most that the log-odds follow the mean prediction, since other shifts move that too.
-MOST_LOG_ODDS = 0.18
 
 # AutoAdaptClassifier: the adapting members
 
@@ -54,8 +52,6 @@ INFORMATIVE_COLUMNS = (2, 4)
 CLUSTER_DRIFT = (0.04, 0.12)
 #: On few columns the base learners are good enough to keep a part of the vote.
 MOST_FOR_CLUSTERS = 0.85
-#: A smaller change of the proportions is not worth resampling the source for.
-SAME_SHARES = 0.04
 #: The vote of logistic regression among them, at A-distances where the domains look alike and
 #: where they do not.
 DISTANCES, UNADAPTED = (0.2, 0.6), (0.4, 0.07)
@@ -70,6 +66,9 @@ WEIGHT_OF_ROOTS = 2.0
 #: Dividing by a row's sum would remove too much from fewer columns.
 MIN_WIDTH_FOR_ROOTS = 16
 N_COMPONENTS, N_LANDMARKS = 128, 800
+#: A cluster is taken for a new class under this part of the median row's familiarity. Lower
+#: values miss new classes, and higher ones flag classes that have only drifted.
+LEAST_FAMILIARITY = 0.65
 
 # AutoAdaptClassifier: labels and the report. Pairs are for base learners and adapting members.
 

@@ -95,14 +95,14 @@ def ignored_columns(encoder: TableEncoder) -> list[str]:
     ]
 
 
-def is_unfamiliar(source: Matrix, target: Matrix, relevance: Array) -> Array:
-    """Which target rows have no source row near them.
+def familiarity_by_distance(source: Matrix, target: Matrix, relevance: Array) -> Array:
+    """How near each target row is to the source. Under 1, it is out of distribution.
 
     Columns count by how much they say about the label, and a little if they do not. If most
     rows are unfamiliar the domain has drifted, and those count that alignment does not bring near.
     """
     if source.shape[0] < MIN_ROWS_TO_ALIGN:
-        return np.zeros(target.shape[0], dtype=bool)
+        return np.ones(target.shape[0])
     columns = np.argsort(-relevance, kind="stable")[:_MAX_COLUMNS]
     source = dense(source[spaced_rows(source.shape[0], _MAX_ROWS)][:, columns])
     scaler = Standardize.pooling([source])
@@ -112,11 +112,13 @@ def is_unfamiliar(source: Matrix, target: Matrix, relevance: Array) -> Array:
     search = NearestNeighbors(n_neighbors=_NEIGHBORS, algorithm="brute")
     distinct = np.unique(source, axis=0) * importance
     if len(distinct) <= _NEIGHBORS:
-        return np.zeros(len(target), dtype=bool)
+        return np.ones(len(target))
     limit = np.quantile(search.fit(distinct).kneighbors()[0].mean(axis=1), _ORDINARY)
 
-    def is_far(Z: Array) -> Array:
-        return search.kneighbors(Z * importance)[0].mean(axis=1) > limit + 1e-6
+    def nearness(Z: Array) -> Array:
+        return (limit + 1e-6) / search.kneighbors(Z * importance)[0].mean(axis=1).clip(1e-12)
 
-    far = is_far(target)
-    return far & is_far(alignment(target, source).transform(target)) if far.mean() > 0.5 else far
+    values = nearness(target)
+    if np.mean(values < 1) > 0.5:
+        return np.maximum(values, nearness(alignment(target, source).transform(target)))
+    return values

@@ -15,6 +15,7 @@ from ..metrics import proxy_a_distance
 from . import _defaults as defaults
 from ._base import COVERAGE, BaseAutoAdapt, Fitted
 from ._data import TrainingData
+from ._drift import familiarity_by_distance
 from ._learners import MAX_VALIDATION_ROWS, REGRESSORS, log_rmse, permutation_importance
 from ._members import Ensemble, Member
 from ._multi_source import leave_one_domain_out, reweighted
@@ -123,7 +124,10 @@ class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
                 "mean": means.tolist(),
             },
         }
-        return Fitted(ensemble, state, source, target, relevance, reliance, findings)
+        unfamiliar = (
+            familiarity_by_distance(data.imputed(source).X, data.imputed(target).X, relevance) < 1
+        )
+        return Fitted(ensemble, state, source, target, unfamiliar, reliance, findings)
 
     def predict(self, X: Data) -> Array:
         """The value of each target row."""

@@ -8,16 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import stats
+from scipy.special import softmax
 
 from .._core.calibration import centered_logits
 from .._core.label_shift import shares_of
 from .._core.numeric.blocks import dense, draw_by_weight, spaced_rows
-from .._core.performance import MiscalibrationPrior, Predictions, estimate_performance
+from .._core.performance import Estimate, MiscalibrationPrior, Predictions, estimate_performance
 from .._core.saving import Saved
+from .._core.task import Classification
 from .._core.typing import Array, Matrix
 from . import _defaults as defaults
-from ._correction import LogitCorrection, MetaFeatures, ValueCorrection
+from ._correction import MAX_FOLDS, LogitCorrection, MetaFeatures, ValueCorrection
 from ._members import Ensemble
+from ._open_set import Landmarks, NewClasses
 
 #: A label is taken for a sentinel if it is this many deviations from what the others say.
 _SENTINEL = 100
@@ -47,6 +50,8 @@ class Labels(Saved):
     features: MetaFeatures
     y: Array
     hashes: Array
+    #: Among the landmarks of a classifier.
+    positions: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,9 +73,6 @@ class TargetState(Saved):
         """The meta-features of encoded rows, for which the members gave ``outputs``."""
         raise NotImplementedError
 
-    def _fit_correction(self, labels: Labels) -> tuple[Any, Array]:
-        raise NotImplementedError
-
     def findings(self) -> dict[str, Any]:
         """The fields of the report that labels change."""
         raise NotImplementedError
@@ -83,7 +85,10 @@ class TargetState(Saved):
         return self.describe(ensemble, self.groups, X, ensemble.member_outputs(X))
 
     def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
-        """The state with these labels too."""
+        """The state with these labels too, which are as the user gave them."""
+        raise NotImplementedError
+
+    def _joined(self, ensemble: Ensemble, X: Matrix, y: Array, positions: Array) -> Labels:
         features, hashes = self.meta_features(ensemble, X), row_hashes(X)
         if (old := self.labels) is not None:
             features, y, hashes = (
@@ -91,13 +96,12 @@ class TargetState(Saved):
                 np.r_[old.y, y],
                 np.r_[old.hashes, hashes],
             )
+            positions = np.r_[old.positions, positions]
         # Sorted, so that the result does not depend on the calls that the labels came in.
         order = np.lexsort((y, hashes))
         if not self.rows_repeat:
             order = order[np.r_[True, (np.diff(hashes[order]) != 0) | (np.diff(y[order]) != 0)]]
-        labels = Labels(features[order], y[order], hashes[order])
-        correction, held_out = self._fit_correction(labels)
-        return replace(self, labels=labels, correction=correction, held_out=held_out)
+        return Labels(features[order], y[order], hashes[order], positions[order])
 
     def unlabeled(self, hashes: Array) -> Array:
         """The positions of those rows that have no label yet."""
@@ -129,7 +133,17 @@ class ClassificationState(TargetState):
     #: How often the adapting members agree with the ensemble.
     agreement: float
     known_shares: Array | None
-    costs: Array | float
+    source_shares: Array
+    unadapted_shares: Array
+    #: The source's classes and then any that labels added, with what an error on each costs.
+    task: Classification
+    costs: Array
+    landmarks: Landmarks
+    #: The nearest of them to each row of the sample.
+    cells: Array
+    #: Whether an unfamiliar row is predicted to be of no class.
+    rejects: bool
+    new_classes: NewClasses | None = None
 
     @staticmethod
     def describe(ensemble: Ensemble, groups: Array, X: Matrix, outputs: Array) -> MetaFeatures:
@@ -143,23 +157,86 @@ class ClassificationState(TargetState):
     def _between(self, pair: Any) -> Any:
         return (1 - self.adapting) * np.asarray(pair[0]) + self.adapting * np.asarray(pair[1])
 
-    def _fit_correction(self, labels: Labels) -> tuple[Any, Array]:
+    def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
+        task, n_known = self.task.extended(y, "y"), self.P.shape[1]
+        codes, positions = task.encode(y, "y"), self.landmarks.locate(ensemble.encoder.filled(X))
+        # A position gives its row away, so a landmark stands in for it unless its class is new.
+        is_known = codes < n_known
+        positions[is_known] = self.landmarks.points[self.landmarks.cells(positions)[is_known]]
+        labels = self._joined(ensemble, X, codes, positions)
         cases = np.unique(labels.hashes, return_inverse=True)[1]
-        cases = np.arange(len(cases)) if self.rows_repeat else cases
-        offsets = (
-            self._between(defaults.OFFSET_PRIORS)
-            if self.known_shares is None
-            else defaults.OFFSET_PRIORS[1]
+        cases, known = np.arange(len(cases)) if self.rows_repeat else cases, labels.y < n_known
+
+        state = replace(
+            self,
+            labels=labels,
+            task=task,
+            costs=np.r_[self.costs, np.ones(len(task.classes) - len(self.costs))],
         )
-        return LogitCorrection.fit(
-            labels.features, labels.y, cases, offsets, self._between(defaults.LOCAL_PRIORS)
+        held_out = softmax(labels.features.decision, axis=1)
+        if known.any():
+            offsets = (
+                self._between(defaults.OFFSET_PRIORS)
+                if self.known_shares is None
+                else defaults.OFFSET_PRIORS[1]
+            )
+            correction, held_out[known] = LogitCorrection.fit(
+                labels.features[known],
+                labels.y[known],
+                cases[known],
+                offsets,
+                self._between(defaults.LOCAL_PRIORS),
+            )
+            state = replace(
+                state,
+                correction=correction,
+                landmarks=self.landmarks.vouched(labels.positions[known]),
+            )
+        return (
+            replace(state, held_out=held_out)
+            if known.all()
+            else state._with_new_classes(labels, held_out, cases % MAX_FOLDS)
         )
+
+    def _with_new_classes(self, labels: Labels, P: Array, folds: Array) -> Self:
+        def fit(rows: Array) -> NewClasses:
+            return self.landmarks.new_classes(
+                labels.positions[rows], labels.y[rows], len(self.costs)
+            )
+
+        held_out = np.empty((len(P), len(self.costs)))
+        for k in np.unique(folds):
+            held_out[folds == k] = fit(folds != k).extend(
+                P[folds == k], labels.positions[folds == k]
+            )
+        return replace(self, new_classes=fit(folds >= 0), held_out=held_out)
+
+    def familiarity(self, positions: Array) -> Array:
+        """A row that is likelier than not of a class that labels added is familiar too."""
+        values = self.landmarks.score(positions)
+        if self.new_classes is None:
+            return values
+        return np.maximum(values, 2 * self.new_classes(positions).sum(axis=1))
 
     def _predictions(self, P: Array, y: Array | None = None) -> Predictions:
         return Predictions(P, (P * self.costs).argmax(axis=1), y)
 
     def _current(self) -> Array:
-        return self.P if self.correction is None else self.correction(self.sample)
+        P = self.P if self.correction is None else self.correction(self.sample)
+        if self.new_classes is None:
+            return P
+        return self.new_classes.extend(P, self.landmarks.points[self.cells])
+
+    def _allow_for_unfamiliar(self, estimate: Estimate) -> Array:
+        """Unfamiliar rows may be all of new classes, or none of them. Labels show which."""
+        is_new = self.landmarks.familiarity < 1
+        if self.new_classes is not None:
+            is_new &= self.new_classes(self.landmarks.points).sum(axis=1) < 0.5
+        share = np.mean(is_new[self.cells])
+        share /= 1 + self.n_labels * share
+        if self.rejects:
+            return (1 - share) * np.array(estimate) + share * np.array([0.5, 0, 1])
+        return np.array(estimate) * (1 - share * np.array([0.5, 1, 0]))
 
     def _miscalibration(self) -> MiscalibrationPrior:
         slope = (
@@ -178,17 +255,22 @@ class ClassificationState(TargetState):
         now = self._predictions(self._current())
         labeled = None if self.labels is None else self._predictions(self.held_out, self.labels.y)
         n_target = self.n_target or len(now.P)
-        estimate, *interval = estimate_performance(now, n_target, self._miscalibration(), labeled)
-        likeliest = now.P.argmax(axis=1)
-        agreements, shares = (
-            np.mean(self.votes == likeliest, axis=1),
-            shares_of(likeliest, now.P.shape[1]),
-        )
+        estimate = estimate_performance(now, n_target, self._miscalibration(), labeled)
+        accuracy, *interval = self._allow_for_unfamiliar(estimate).tolist()
+        likeliest, order = now.P.argmax(axis=1), np.argsort(self.task.classes)
+        agreements, n_classes = np.mean(self.votes == likeliest, axis=1), len(order)
+        given = self.known_shares if self.new_classes is None else None
         return {
-            "target_shares": shares if self.known_shares is None else self.known_shares,
+            "classes": self.task.classes[order],
+            "source_shares": np.pad(self.source_shares, (0, n_classes - self.P.shape[1]))[order],
+            "target_shares": shares_of(likeliest, n_classes)[order] if given is None else given,
+            "unadapted_shares": np.pad(self.unadapted_shares, (0, n_classes - self.P.shape[1]))[
+                order
+            ],
+            "shares_given": given is not None,
             "agreement": float(self.weights @ agreements),
             "changed": float(np.mean(likeliest != self.unadapted)),
-            "estimated_accuracy": estimate,
+            "estimated_accuracy": accuracy,
             "n_labels": self.n_labels,
             "_interval": tuple(interval),
             "_agreements": agreements.tolist(),
@@ -224,9 +306,7 @@ class RegressionState(TargetState):
         return MetaFeatures(values, np.dstack([values, outputs @ groups]), ensemble.embed(X))
 
     def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
-        return super().updated(ensemble, X, (y - self.level) / self.unit)
-
-    def _fit_correction(self, labels: Labels) -> tuple[Any, Array]:
+        labels = self._joined(ensemble, X, (y - self.level) / self.unit, np.empty((len(y), 0)))
         gaps = labels.y - labels.features.decision[:, 0]
         gaps = np.abs(gaps - np.median(gaps))
         if gaps.max() > _SENTINEL * max(1, np.median(gaps)):
@@ -236,7 +316,10 @@ class RegressionState(TargetState):
                 "unit is. Correct it, or leave its row out."
             )
         error = np.sqrt(self.source_rmse * self.expected_rmse)
-        return ValueCorrection.fit(labels.features, labels.y, self.sample, error, self.knows_mean)
+        correction, held_out = ValueCorrection.fit(
+            labels.features, labels.y, self.sample, error, self.knows_mean
+        )
+        return replace(self, labels=labels, correction=correction, held_out=held_out)
 
     def _log_rmse(self) -> tuple[float, float]:
         """The mean and the deviation of the logarithm of the error on the target."""

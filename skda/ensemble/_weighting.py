@@ -9,14 +9,15 @@ from .._core.calibration import calibrate, logarithm
 from .._core.clusters import evidence_from_errors, evidence_from_features, ramp
 from .._core.cross_validation import folds
 from .._core.domains import Domain, sample_domain
-from .._core.label_shift import shares_of
+from .._core.label_shift import offsets_for_shares, shares_of
 from .._core.scaling import MIN_ROWS_TO_ALIGN
+from .._core.shift_model import Shift
 from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._adapting import BASELINE
 from ._data import TrainingData
 from ._learners import CLASSIFIERS, MAX_VALIDATION_ROWS
-from ._members import Member, learner_outputs
+from ._members import Ensemble, Member, learner_outputs
 from ._multi_source import DomainChoices, leave_one_domain_out
 from ._views import ArcsinhScaler
 
@@ -122,3 +123,13 @@ def divide_vote(members: list[Member], adapting: float, unadapted: float) -> Non
         total = sum(member.weight for member in group)
         for member in group:
             member.weight *= part / total
+
+
+def follow_shares(
+    ensemble: Ensemble, outputs: Array | None, shift: Shift, known: Array | None, adapting: float
+) -> None:
+    """Move the logits towards the target's class proportions. ``outputs`` are for its sample."""
+    if known is not None:
+        ensemble.scale *= 1 + (defaults.SHARPENING - 1) * adapting
+        logits = None if outputs is None else ensemble.decision(outputs)
+        ensemble.offset = offsets_for_shares(logits, known, shift.source.shares)

@@ -55,7 +55,7 @@ class MEDAClassifier(BaseAdaptationRegularized):
     Parameters
     ----------
     lam, gamma, sigma, n_neighbors, max_rounds, kernel, bandwidth, normalize, solver, \
-n_landmarks, class_weight, random_state
+n_landmarks, target_shares, class_weight, random_state
         As in ``ARRLSClassifier``.
 
     Attributes
