@@ -57,6 +57,14 @@ def _to_format_4(value: Any, kinds: set[str]) -> None:
     if "BaseAdapter" in kinds:
         _rename(state, _source_was_wild_="_had_outliers_", _witness_="_domain_classifier_")
         _rename(state, _outlook_="_shift_", _sharpness_="_inverse_temperature_")
+    if "ShiftEstimate" in kinds:
+        state.update(source=None, offsets=0.0)
+    if "BaseDeepClassifier" in kinds and is_fitted(value):
+        shares = vars(value._shift_).pop("shares", None)
+        if "BaseAdaptingClassifier" in kinds:
+            value.target_shares_ = value._source_shares_ if shares is None else shares
+            held_back = {"DTNClassifier", "DSANClassifier"} & kinds
+            value.adaptation_ = value._shift_.trust if held_back else 1.0
     if "Categories" in kinds:
         state.update(vars(Categories.of(list(state.pop("positions")), value.seen)))
     if "TargetScorer" in kinds:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ._classifier import BaseDeepClassifier
+from ._adapting import BaseAdaptingClassifier
 from ._modules import initialize
 from ._objective import Batch, Objective, Outputs, Problem
 from ._penalized import BasePenalized, PenalizedObjective
@@ -68,7 +68,7 @@ class CDANObjective(DANNObjective):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DANNClassifier(BaseDeepClassifier, BasePenalized):
+class DANNClassifier(BaseAdaptingClassifier, BasePenalized):
     """Domain-adversarial network: features from which no classifier can tell the domain.
 
     A discriminator with 128 hidden units sits behind a gradient reversal. It is dropped after
@@ -78,11 +78,13 @@ class DANNClassifier(BaseDeepClassifier, BasePenalized):
     ----------
     lam, adapt_layers
         As in ``DANClassifier``. One discriminator sees all adapted layers side by side.
+    {target_shares}
     {parameters}
 
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and
         ``domain_loss``, which is 0.69 when the discriminator can only guess.
@@ -110,7 +112,7 @@ class DANNClassifier(BaseDeepClassifier, BasePenalized):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CDANClassifier(BaseDeepClassifier, BasePenalized):
+class CDANClassifier(BaseAdaptingClassifier, BasePenalized):
     """Conditional domain-adversarial network: DANN whose discriminator also sees the class.
 
     The discriminator's input is the outer product of features and class probabilities, or a
@@ -120,11 +122,13 @@ class CDANClassifier(BaseDeepClassifier, BasePenalized):
     ----------
     lam, adapt_layers
         As in ``DANNClassifier``.
+    {target_shares}
     {parameters}
 
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         As in ``DANNClassifier``.
 

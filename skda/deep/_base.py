@@ -2,7 +2,7 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
+from skorch.history import History
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
@@ -51,10 +52,11 @@ from ._callbacks import check_callbacks, validation_readers
 from ._export import Rescale
 from ._inputs import Standardizer, TokenReader, choose_reader, read_blocks
 from ._modules import ACTIVATIONS, Network
+from ._net import AdaptationNet
 from ._objective import Objective, SourceOnlyObjective
 from ._settings import chosen_settings, resolve_settings
 from ._sources import check_source, labels_of, looks_up_ids, takes_integers
-from ._training import new_network, train
+from ._training import Run, new_network, train
 
 _VALIDATION_FRACTION = 0.1
 _SIZES = Rule(
@@ -132,9 +134,6 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         """The domains as they are trained on, and the network's number of outputs."""
         raise NotImplementedError
 
-    def _finish(self, data: Domains) -> None:
-        """Adjust the trained network."""
-
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_source(X, name, self.module)
 
@@ -194,15 +193,11 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
                 X_target_labeled=X_target_labeled,
                 y_target_labeled=y_target_labeled,
             )
-            self._fit(data, device, rng, torch.Generator().manual_seed(seed))
+            self._fit(data, device, rng, seed)
         return self
 
     def _fit(
-        self,
-        data: Domains,
-        device: torch.device,
-        rng: np.random.Generator,
-        generator: torch.Generator,
+        self, data: Domains, device: torch.device, rng: np.random.Generator, seed: int
     ) -> None:
         self._row_shape_, n_rows = data.X.shape[1:], sum(part.shape[0] for part in data.parts)
         settings = resolve_settings(self, self._row_shape_, n_rows, self._has_ids)
@@ -225,20 +220,31 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
                 )
             held_out = self._rows(Domains(data.source.take(held), costs=data.costs), device)
             data = replace(data, source=data.source.take(kept))
-        rows = self._rows(data, device)
-        self.net_, self.history_ = train(
-            self,
-            new_network(self.module, rows.sample, n_outputs, settings, generator),
-            self._objective() if rows.n_unlabeled else SourceOnlyObjective(),
-            rows,
-            settings,
-            generator,
-            callbacks=self.callbacks or (),
-            fingerprint=fingerprint,
-            held_out=held_out,
-        )
+        self._train(data, Run(n_outputs, settings, seed, device, fingerprint, held_out))
         self.n_steps_ = self.history_[-1]["step"]
-        self._finish(data)
+
+    def _train(self, data: Domains, run: Run) -> None:
+        objective = SourceOnlyObjective() if data.target is None else self._objective()
+        self.net_, self.history_ = self._new_net(data, objective, run, self.callbacks or ())
+
+    def _new_net(
+        self, data: Domains, objective: Objective, run: Run, callbacks: Sequence[Any] = ()
+    ) -> tuple[AdaptationNet, History]:
+        """Every net of one run starts from the same weights."""
+        generator = torch.Generator().manual_seed(run.seed)
+        with seeded(run.seed, run.device):
+            rows = self._rows(data, run.device)
+            return train(
+                self,
+                new_network(self.module, rows.sample, run.n_outputs, run.settings, generator),
+                objective,
+                rows,
+                run.settings,
+                generator,
+                callbacks=callbacks,
+                fingerprint=run.fingerprint,
+                held_out=run.held_out,
+            )
 
     def _rows(self, data: Domains, device: torch.device) -> TrainingRows:
         weight = data.source.weight
@@ -279,13 +285,15 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     def _infer(self, X: Data, output: Callable[[Network, Tensor], Tensor]) -> Array:
         return self._run(self._check_new_rows(X), output)
 
-    def _run(self, X: Matrix, output: Callable[[Network, Tensor], Tensor]) -> Array:
-        """Apply ``output`` to the network and each block of checked rows."""
+    def _run(
+        self, X: Matrix, output: Callable[[Network, Tensor], Tensor], net: Any = None
+    ) -> Array:
+        """Apply ``output`` to the network of ``net`` or ``net_``, and each block of checked rows."""
         device, result = prediction_device(self.device), np.empty(0)
         # On a CPU, dense layers are cheap enough for float64, in which batch size leaves no trace.
         exact = device.type == "cpu" and self.module is None and len(X.shape) == 2
         with own_defaults(device), torch.no_grad(), torch.autocast(device.type, enabled=False):
-            network: Any = self.net_.module_
+            network: Any = (self.net_ if net is None else net).module_
             network = copy.deepcopy(network).double() if exact else uploaded(network, device)
             for rows, batch in read_blocks(self._reader_, X):
                 batch = batch.double() if exact else to_device(batch, device)

@@ -1,7 +1,8 @@
-"""What the deep classifiers add: classes, their shares, and adapting with no source."""
+"""What the deep classifiers add: classes, and adapting with no source."""
 
 import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,36 +10,49 @@ import torch
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
+from skorch.history import History
 
 from .._core.calibration import logarithm, match_confidence
-from .._core.domains import sample_domain
 from .._core.estimators import changed
 from .._core.hardware import own_defaults, prediction_device, seeded
-from .._core.label_shift import (
-    SHARES,
-    check_shares,
-    offsets_for_shares,
-    shares_of,
-    weights_for_shares,
-)
+from .._core.label_shift import SHARES, offsets_for_shares, shares_of
 from .._core.numeric.blocks import sample_rows
 from .._core.outliers import inliers
-from .._core.params import draw_seed, make_rng, one_of
+from .._core.params import draw_seed, make_rng
+from .._core.shift_model import SourceClasses, fixed_sample
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import holds_vectors, naming, take
 from ..base import Domain, Domains
 from ._base import BaseDeep
 from ._batches import TrainingRows
+from ._clusters import probe_clusters
 from ._settings import resolve_settings
-from ._shift import ShiftEstimate, estimate_shift
+from ._shift import Plan, ShiftEstimate, fall_back, make_plan
 from ._source_free import SourceFreeObjective
-from ._training import train
+from ._training import Run, train
 
 _MAX_READ_ROWS = 2000
+#: Or two for each class, if that is fewer.
+_MIN_ROWS_TO_ADAPT = 10
 #: The logit of a class that is said to be absent. It is finite, so that training can go on.
 _ABSENT = -100.0
 #: The steps and the rate of ``adapt``, as parts of a fit's. With no source to hold it, it drifts.
 _ADAPT_STEPS, _ADAPT_RATE = 0.3, 0.5
+
+
+def sample_target(X: Matrix) -> Matrix:
+    return take(X, sample_rows(X.shape[0], _MAX_READ_ROWS, np.random.default_rng(0)))
+
+
+def _sample_source(source: Domain) -> Domain:
+    """Rows of every class, weighted to the shares of the whole."""
+    each = [np.flatnonzero(source.y == c) for c in range(source.y.max() + 1)]
+    limit = max(2, _MAX_READ_ROWS // len(each))
+    rows = source.take(np.sort(np.concatenate([i[fixed_sample(len(i), limit)] for i in each])))
+    if len(rows) == len(source):
+        return source
+    ratios = np.bincount(source.y, source.weight) / np.bincount(rows.y, rows.weight)
+    return replace(rows, weight=ratios[rows.y] * (1.0 if rows.weight is None else rows.weight))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -47,47 +61,69 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
 
     class_weight: Any = None
 
+    @property
+    def _has_vectors(self) -> bool:
+        return len(self._row_shape_) == 1 and not self._has_ids
+
     def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
         self._source_shares_ = shares_of(data.y, len(self.classes_), data.source.weight)
-        self._costs_, self._shift_ = data.costs, self._estimate_shift(data, rng.spawn(1)[0])
+        # Signals, images and tokens are taken to form clusters.
+        self._costs_, self._shift_ = data.costs, ShiftEstimate()
+        if self._has_vectors:
+            source = self._source_as_vectors(data.source)
+            X = None if data.target is None else self._as_vectors(sample_target(data.target.X))
+            trust, confidence = probe_clusters(source, X, rng.spawn(1)[0])
+            self._shift_ = ShiftEstimate(trust, confidence, SourceClasses.fit(source, X))
         return data, len(self.classes_)
 
-    def _estimate_shift(self, data: Domains, rng: np.random.Generator) -> ShiftEstimate:
-        """``adapt`` needs to know whether the classes form clusters."""
-        return self._shift_of_vectors(replace(data, target=None), rng)
+    def _train(self, data: Domains, run: Run) -> None:
+        super()._train(data, run)
+        self._shift_ = self._with_features(data.source)
 
-    def _shift_of_vectors(self, data: Domains, rng: np.random.Generator) -> ShiftEstimate:
-        """Signals, images and tokens are taken to form clusters."""
-        if self._has_ids or len(self._row_shape_) != 1:
-            return ShiftEstimate()
+    def _with_features(self, source: Domain, net: Any = None) -> ShiftEstimate:
+        """For rows that are not vectors, the source's classes as this net sees them."""
+        if self._has_vectors:
+            return self._shift_
+        return replace(self._shift_, source=SourceClasses.fit(self._source_as_vectors(source, net)))
 
-        def in_memory(rows: Domain) -> Domain:
-            if holds_vectors(rows.X):
-                return rows
-            sample = sample_domain(rows, _MAX_READ_ROWS, rng.spawn(1)[0], rows.y)
-            return replace(sample, X=sample.X[:])
+    def _as_vectors(self, X: Matrix, net: Any = None) -> Matrix:
+        """What the model of the shift reads. An offset of vectors would saturate the features."""
+        if self._has_vectors:
+            return X if holds_vectors(X) else X[:]
+        return self._run(X, lambda network, batch: network.features(batch).float(), net)
 
-        target = None if data.target is None else in_memory(data.target).X
-        return estimate_shift(in_memory(data.source), target, rng)
+    def _source_as_vectors(self, source: Domain, net: Any = None) -> Domain:
+        if self._has_vectors and holds_vectors(source.X):
+            return source
+        rows = _sample_source(source)
+        return replace(rows, X=self._as_vectors(rows.X, net))
 
-    def _logits(self, X: Matrix) -> Array:
-        """For a sample of the rows, and without the costs."""
-        rows = take(X, sample_rows(X.shape[0], _MAX_READ_ROWS, np.random.default_rng(0)))
-        logits = self._run(rows, lambda network, batch: network(batch).double())
+    def _logits(self, X: Matrix, net: Any = None) -> Array:
+        """Without the costs."""
+        logits = self._run(X, lambda network, batch: network(batch).double(), net)
         return logits if self._costs_ is None else logits - np.log(self._costs_)
 
-    def _calibrate(self, X_target: Matrix, known_shares: Array | None, confidence: float) -> None:
+    def _add_offsets(self, offsets: Array | float) -> None:
+        """Move the logits, and note by how much, so that another target can start afresh."""
+        bias = self.net_.module_.head.bias
+        with torch.no_grad():
+            bias += torch.as_tensor(offsets, dtype=bias.dtype, device=bias.device)
+        self._shift_ = replace(self._shift_, offsets=self._shift_.offsets + offsets)
+
+    def _calibrate(self, sample: Matrix, plan: Plan, confidence: float) -> None:
         """Flatten the probabilities to this mean confidence, and match any known shares."""
-        if confidence == 1 and known_shares is None:
+        if confidence == 1 and not plan.known:
             return
-        logits, head = self._logits(X_target), self.net_.module_.head
-        factor, offsets = match_confidence(logits, confidence), np.zeros(len(self.classes_))
-        if known_shares is not None:
-            offsets = offsets_for_shares(factor * logits, known_shares, known_shares + 1e-30)
-            offsets += 0.0 if self._costs_ is None else (1 - factor) * np.log(self._costs_)
+        logits, head = self._logits(sample), self.net_.module_.head
+        factor = match_confidence(logits, confidence)
         with torch.no_grad():
             head.weight *= factor
-            head.bias.mul_(factor).add_(torch.from_numpy(offsets.clip(_ABSENT)))
+            head.bias *= factor
+        self._shift_ = replace(self._shift_, offsets=factor * self._shift_.offsets)
+        if plan.known:
+            offsets = offsets_for_shares(factor * logits, plan.shares, plan.shares + 1e-30)
+            offsets += 0.0 if self._costs_ is None else (1 - factor) * np.log(self._costs_)
+            self._add_offsets(offsets.clip(_ABSENT))
 
     def predict_proba(self, X: Data) -> Array:
         """Class probabilities of target rows, of shape (n_rows, n_classes)."""
@@ -101,99 +137,74 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
     def adapt(self, X_target: Data, *, target_shares: Any = None) -> Self:
         """Return a copy that is adapted to a new target. It needs no source rows.
 
-        The last layer stays as it is. The others learn to make each prediction sure, while the
-        mean prediction keeps to the class shares. Callbacks take no part.
+        The logits are first corrected for the target's class shares. Then the last layer stays as
+        it is, and the others learn to make each prediction sure, while the mean prediction keeps
+        to those shares. Callbacks take no part.
 
         Parameters
         ----------
         X_target : array-like
             Unlabelled rows, of the kind that ``fit`` had.
-        target_shares : dict, Series or array-like of shape (n_classes,), default=None
-            Their class shares, if known. Otherwise the source's are assumed as far as its classes
-            formed clusters; where they overlapped, the model's own predictions stand.
+        target_shares : dict, Series, array-like or "source", default=None
+            Their class shares, if known. None estimates them. "source" assumes the source's, and
+            never falls back towards the unadapted network.
 
         Returns
         -------
         adapted : estimator
-            Its ``history_`` and ``n_steps_`` are those of this call.
+            Its ``target_shares_``, ``adaptation_``, ``history_`` and ``n_steps_`` are those of
+            this call.
         """
         check_is_fitted(self)
+        SHARES.check("target_shares", target_shares)
         with naming("X_target"):
             X = self._check_new_rows(X_target)
         X = X if self._has_ids else inliers(X)
-        known = None if target_shares is None else check_shares(target_shares, self.classes_)
-        if X.shape[0] < 2 * len(self.classes_):
-            raise ValueError(
-                f"X_target has {X.shape[0]} row(s); adapting takes at least two for each class."
-            )
+        if X.shape[0] < (least := min(2 * len(self.classes_), _MIN_ROWS_TO_ADAPT)):
+            raise ValueError(f"X_target has {X.shape[0]} row(s); adapting takes at least {least}.")
         device, seed = prediction_device(self.device), draw_seed(make_rng(self.random_state))
+        with own_defaults(device), seeded(seed, device):
+            adapted = changed(self, net_=copy.deepcopy(self.net_), history_=History(), n_steps_=0)
+            adapted._adapt(X, target_shares, device, seed)
+        return adapted
+
+    def _adapt(self, X: Matrix, target_shares: Any, device: torch.device, seed: int) -> None:
+        self._add_offsets(-self._shift_.offsets)
+        sample = sample_target(X)
+        before = self._logits(sample)
+        plan = make_plan(
+            self._shift_,
+            self._source_shares_,
+            partial(self._as_vectors, sample),
+            lambda: before,
+            target_shares,
+            self.classes_,
+        )
+        self._add_offsets(np.log(plan.weights))
+        self.target_shares_, self.adaptation_ = plan.shares, plan.adaptation
+        unadapted, corrected = self.net_.module_, before + np.log(plan.weights)
+        if plan.adaptation:
+            self._self_train(X, plan.shares, device, seed)
+            loses = partial(plan.loses, partial(self._logits, sample), lambda: corrected)
+            self.adaptation_ = fall_back(self.net_.module_, unadapted, plan.adaptation, loses)
+        # Training for sure predictions makes every one sure, right or not.
+        self._calibrate(sample, plan, softmax(corrected, axis=1).max(axis=1).mean())
+
+    def _self_train(self, X: Matrix, shares: Array, device: torch.device, seed: int) -> None:
         settings = resolve_settings(
             self, self._row_shape_, X.shape[0], self._has_ids, has_source=False
         )
         settings = replace(
             settings,
             max_steps=max(2, round(_ADAPT_STEPS * settings.max_steps)),
-            lr=_ADAPT_RATE * self._shift_.loss_weight * settings.lr,
+            lr=_ADAPT_RATE * settings.lr,
         )
-        with own_defaults(device), seeded(seed, device):
-            before = softmax(self._logits(X), axis=1)
-            objective = SourceFreeObjective(self._aim(before, known))
-            rows = TrainingRows([X], np.empty(0, int), np.empty(0), None, self._reader_, device)
-            network = copy.deepcopy(self.net_.module_)
-            network.head.requires_grad_(False)
-            net, history = train(
-                self, network, objective, rows, settings, torch.Generator().manual_seed(seed)
-            )
-            net.module_.head.requires_grad_(True)
-            adapted = changed(self, net_=net, history_=history, n_steps_=history[-1]["step"])
-            # Training for sure predictions makes every one sure, right or not.
-            uncertainty = (1 - before.max(axis=1).mean()) * (1 - self._shift_.trust / 2)
-            adapted._calibrate(X, known, 1 - uncertainty)
-        return adapted
-
-    def _aim(self, P: Array, known_shares: Array | None) -> Array:
-        """The shares that ``adapt`` holds the mean prediction to, costs included."""
-        shares, trust = known_shares, self._shift_.trust
-        if shares is None:
-            shares = trust * self._source_shares_ + (1 - trust) * P.mean(axis=0)
-        return softmax(logarithm(shares * (1.0 if self._costs_ is None else self._costs_)))
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class BaseShareAwareClassifier(BaseDeepClassifier):
-    """A method that trains on pseudo-labels, and so must get the class proportions right."""
-
-    target_shares: Any = None
-
-    _rules = {"target_shares": SHARES | one_of("source")}
-
-    def _known_shares(self) -> Array | None:
-        if self.target_shares is None or isinstance(self.target_shares, str):
-            return None
-        return check_shares(self.target_shares, self.classes_)
-
-    def _estimate_shift(self, data: Domains, rng: np.random.Generator) -> ShiftEstimate:
-        if isinstance(self.target_shares, str):
-            one_of("source").check("target_shares, if a string,", self.target_shares)
-            return ShiftEstimate()
-        shift, known = self._shift_of_vectors(data, rng), self._known_shares()
-        return shift if known is None else replace(shift, shares=known)
-
-    def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
-        """The source is drawn with the target's shares, so that matching the domains is right."""
-        data, n_classes = super()._prepare(data, rng)
-        if (shares := self._shift_.shares) is not None:
-            weight = weights_for_shares(shares, self._source_shares_)[data.y]
-            given = 1.0 if data.source.weight is None else data.source.weight
-            if np.ptp(weight) > 1e-9:
-                data = replace(data, source=replace(data.source, weight=weight * given))
-        return data, n_classes
-
-    def _finish(self, data: Domains) -> None:
-        if data.X_target is not None:
-            known = self._shift_.shares if self.target_shares is not None else None
-            self._calibrate(data.X_target, known, self._shift_.confidence)
-
-    def _fingerprint(self, data: Domains) -> str:
-        known = self._known_shares()
-        return super()._fingerprint(data) + ("" if known is None else str(known.round(6).tolist()))
+        aim = softmax(logarithm(shares * (1.0 if self._costs_ is None else self._costs_)))
+        rows = TrainingRows([X], np.empty(0, int), np.empty(0), None, self._reader_, device)
+        network, generator = copy.deepcopy(self.net_.module_), torch.Generator().manual_seed(seed)
+        network.head.requires_grad_(False)
+        self.net_, self.history_ = train(
+            self, network, SourceFreeObjective(aim), rows, settings, generator
+        )
+        self.net_.module_.head.requires_grad_(True)
+        self.n_steps_ = self.history_[-1]["step"]

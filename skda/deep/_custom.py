@@ -7,8 +7,8 @@ import joblib
 
 from .._core.params import NONE, Rule
 from ..base import Domains
+from ._adapting import BaseAdaptingClassifier
 from ._base import BaseDeep
-from ._classifier import BaseDeepClassifier
 from ._objective import Objective
 from ._regressor import BaseDeepRegressor
 
@@ -33,18 +33,20 @@ class BaseCustom(BaseDeep):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DeepAdaptClassifier(BaseDeepClassifier, BaseCustom):
+class DeepAdaptClassifier(BaseAdaptingClassifier, BaseCustom):
     """The deep methods' network and training loop, on a loss of your own.
 
     Parameters
     ----------
     objective : skda.deep.Objective, default=None
         A copy is trained. With None, or with no ``X_target``, the loss is the cross-entropy.
+    {target_shares}
     {parameters}
 
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss`` and of the objective's other terms.
 

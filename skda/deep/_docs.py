@@ -60,10 +60,15 @@ _CLASS_WEIGHT = """class_weight : dict or "balanced", default=None
 
 _TARGET_SHARES = """target_shares : dict, Series, array-like or "source", default=None
         The target's class shares or counts, if known: by label, or in the order of ``classes_``.
-        With None, for vectors, a plain model estimates them and tells whether the classes form
-        clusters. As far as they do not, pseudo-labels count less. Its probabilities
-        are then flattened to that model's confidence. "source" assumes the source's shares and
-        takes none of these precautions, as in the paper."""
+        None estimates them. The source is drawn in those shares, and the fit falls back towards
+        the unadapted network where adapting is unsafe. "source" assumes the source's shares and
+        takes no precaution, as the papers do."""
+
+_ADAPTATION = """target_shares_ : ndarray of shape (n_classes,)
+        The class shares that the network was trained for.
+    adaptation_ : float
+        How much of the adaptation is kept: the weights lie this part of the way from the
+        unadapted network to the adapted one. At 0, the method's own parameters have no effect."""
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net, on the CPU. It takes standardised rows, so export ``to_torch()``.
@@ -80,6 +85,7 @@ PARTS = {
     "parameters": f"{_CLASS_WEIGHT}\n    {_PARAMETERS}",
     "attributes": f"{_CLASSES}\n    {_ATTRIBUTES}",
     "target_shares": _TARGET_SHARES,
+    "adaptation": _ADAPTATION,
     "regressor_parameters": _PARAMETERS,
     "regressor_attributes": f"{_ATTRIBUTES}\n    {_HISTORY}",
 }

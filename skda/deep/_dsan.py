@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ._classifier import BaseShareAwareClassifier
+from ._adapting import BaseAdaptingClassifier
 from ._objective import Batch, Objective, Outputs, Problem
 from ._penalized import BasePenalized, PenalizedObjective
 from .losses import _class_weights, _gaussian_form
@@ -49,7 +49,7 @@ class DSANObjective(PenalizedObjective):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DSANClassifier(BaseShareAwareClassifier, BasePenalized):
+class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
     """Deep Subdomain Adaptation Network: match the domains within each class.
 
     It adds ``skda.deep.losses.lmmd_loss`` to the cross-entropy. Target rows count towards each
@@ -70,6 +70,7 @@ class DSANClassifier(BaseShareAwareClassifier, BasePenalized):
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``lmmd``.
 
@@ -93,4 +94,4 @@ class DSANClassifier(BaseShareAwareClassifier, BasePenalized):
     """
 
     def _objective(self) -> Objective:
-        return DSANObjective(self._shift_.loss_weight * self.lam, self._layers)
+        return DSANObjective(self.lam, self._layers)

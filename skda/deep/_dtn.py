@@ -5,24 +5,21 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from .._core.params import NON_NEGATIVE, integer, one_of
-from ._classifier import BaseShareAwareClassifier
-from ._objective import Batch, Objective, Outputs, split_evenly
+from ._adapting import BaseAdaptingClassifier
+from ._objective import WARMUP_SHARE, Batch, Objective, Outputs, split_evenly
 from ._pseudo_labels import PseudoLabeling
 from .losses import _dtn_terms
-
-_WARMUP_SHARE = 0.2
 
 
 class DTNObjective(PseudoLabeling):
     """A source-only round, then rounds on the DTN loss with refreshed pseudo-labels."""
 
-    def __init__(self, lam: float, mu: float, n_rounds: int, gradual: bool, trust: float) -> None:
+    def __init__(self, lam: float, mu: float, n_rounds: int, gradual: bool) -> None:
         super().__init__()
         self.lam, self.mu, self.n_rounds, self.gradual = lam, mu, n_rounds, gradual
-        self.trust = trust
 
     def plan(self, n_steps: int) -> list[int]:
-        warmup = max(1, round(_WARMUP_SHARE * n_steps))
+        warmup = max(1, round(WARMUP_SHARE * n_steps))
         rounds = split_evenly(n_steps - warmup, self.n_rounds)
         self.n_rounds = len(rounds)
         return [warmup, *rounds]
@@ -42,7 +39,7 @@ class DTNObjective(PseudoLabeling):
             guessed, marginal, conditional = _dtn_terms(
                 out.features, out.scores, labels, batch.n_source
             )
-            likelihood = likelihood.add(guessed, alpha=self.trust)
+            likelihood = likelihood + guessed
         loss = likelihood.add(marginal, alpha=self.lam).add(conditional, alpha=self.mu)
         return {
             # Dividing all of it keeps the balance of the terms, and lr keeps its usual meaning.
@@ -54,7 +51,7 @@ class DTNObjective(PseudoLabeling):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DTNClassifier(BaseShareAwareClassifier):
+class DTNClassifier(BaseAdaptingClassifier):
     """Deep Transfer Network: match the domains' mean features and mean predictions.
 
     A fifth of the steps train on the source alone. The rest are divided into rounds that train
@@ -80,6 +77,7 @@ class DTNClassifier(BaseShareAwareClassifier):
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         One dict a round, the source-only round first. It has the means of the unweighted terms
         ``likelihood``, ``marginal`` and ``conditional``; ``train_loss``, the objective for each
@@ -117,6 +115,4 @@ class DTNClassifier(BaseShareAwareClassifier):
     }
 
     def _objective(self) -> Objective:
-        gradual = self.pseudo_labels == "gradual"
-        lam, mu = (self._shift_.loss_weight * weight for weight in (self.lam, self.mu))
-        return DTNObjective(lam, mu, self.max_rounds, gradual, self._shift_.trust)
+        return DTNObjective(self.lam, self.mu, self.max_rounds, self.pseudo_labels == "gradual")

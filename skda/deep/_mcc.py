@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from .._core.params import NON_NEGATIVE, POSITIVE
-from ._classifier import BaseDeepClassifier
+from ._adapting import BaseAdaptingClassifier
 from ._objective import Batch, Objective, Outputs
 
 
@@ -26,7 +26,7 @@ class MCCObjective(Objective):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MCCClassifier(BaseDeepClassifier):
+class MCCClassifier(BaseAdaptingClassifier):
     """Minimum class confusion: no target row should hesitate between two classes.
 
     It does not compare the domains, and assumes that every class occurs in the target.
@@ -37,11 +37,13 @@ class MCCClassifier(BaseDeepClassifier):
         The weight of the confusion, which is phased in over the first fifth of the steps.
     temperature : float, default=2.5
         The logits are divided by it, so that confusion shows in confident predictions too.
+    {target_shares}
     {parameters}
 
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``confusion``.
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .._core.params import NON_NEGATIVE, POSITIVE
-from ._classifier import BaseDeepClassifier
+from ._adapting import BaseAdaptingClassifier
 from ._modules import initialize
 from ._objective import Batch, Objective, Outputs, Problem
 from .losses import reverse_gradient
@@ -46,7 +46,7 @@ class MDDObjective(Objective):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MDDClassifier(BaseDeepClassifier):
+class MDDClassifier(BaseAdaptingClassifier):
     """Margin disparity discrepancy: no rival may agree on the source and differ on the target.
 
     A second classifier with 128 hidden units tries just that, behind a gradient reversal. It is
@@ -58,11 +58,13 @@ class MDDClassifier(BaseDeepClassifier):
         The full weight of the reversed gradient, phased in as in ``DSANClassifier``.
     margin : float, default=4.0
         How much more agreeing on the source counts than differing on the target.
+    {target_shares}
     {parameters}
 
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``disparity``.
 

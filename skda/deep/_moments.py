@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ._classifier import BaseDeepClassifier
+from ._adapting import BaseAdaptingClassifier
 from ._objective import Batch, Objective, Outputs
 from ._penalized import BasePenalized, PenalizedObjective
 from ._regressor import BaseDeepRegressor
@@ -30,7 +30,7 @@ class CORALObjective(PenalizedObjective):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DANClassifier(BaseDeepClassifier, BasePenalized):
+class DANClassifier(BaseAdaptingClassifier, BasePenalized):
     """Deep Adaptation Network: match the domains' features by a multi-kernel MMD.
 
     It adds ``skda.deep.losses.mmd_loss`` to the cross-entropy.
@@ -39,11 +39,13 @@ class DANClassifier(BaseDeepClassifier, BasePenalized):
     ----------
     lam, adapt_layers
         As in ``DSANClassifier``, for the MMD, and without the factor for confidence.
+    {target_shares}
     {parameters}
 
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``mmd``.
 
@@ -70,7 +72,7 @@ class DANClassifier(BaseDeepClassifier, BasePenalized):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DeepCORALClassifier(BaseDeepClassifier, BasePenalized):
+class DeepCORALClassifier(BaseAdaptingClassifier, BasePenalized):
     """Deep CORAL: match the covariances of the domains' features.
 
     The penalty is ``skda.deep.losses.coral_loss`` relative to the size of the two covariances,
@@ -81,11 +83,13 @@ class DeepCORALClassifier(BaseDeepClassifier, BasePenalized):
     ----------
     lam, adapt_layers
         As in ``DANClassifier``.
+    {target_shares}
     {parameters}
 
     Attributes
     ----------
     {attributes}
+    {adaptation}
     history_ : skorch.history.History
         One dict a round, with the means of ``train_loss``, ``cross_entropy`` and ``coral``, the
         plain loss.

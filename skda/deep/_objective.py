@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 _ROUNDS = 20
+#: The part of a fit's steps after which the source alone gives useful pseudo-labels.
+WARMUP_SHARE = 0.2
 
 
 @dataclass(frozen=True)

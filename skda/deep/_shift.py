@@ -1,92 +1,120 @@
-"""A quick look at the domains by a plain model, before a network trains on its pseudo-labels."""
+"""What a network makes of the model of the shift: the shares to train for, and how far to go."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import softmax
-from sklearn.metrics.pairwise import euclidean_distances
+from torch import nn
 
-from .._core.calibration import calibrate
-from .._core.clusters import (
-    evidence_from_errors,
-    evidence_from_features,
-    relevance_for_classes,
-)
-from .._core.domains import Domain
-from .._core.label_shift import shares_of, shares_under_shift
-from .._core.numeric.blocks import dense, draw_by_weight, sample_rows
+from .._core.label_shift import check_shares, weights_for_shares
 from .._core.saving import Saved
-from .._core.scaling import Standardize
+from .._core.shift_model import Shift, SourceClasses
 from .._core.typing import Array, Matrix
 
-_MAX_ROWS, _MAX_COLUMNS = 500, 1000
-#: The held-out error, as a part of a blind guess's: from classes that overlap to clusters.
-_OVERLAP = (0.3, 0.15)
-#: With more, matching the means costs some tables over five points.
-_LEAST_LOSS_WEIGHT = 0.005
-_RIDGE, _INVERSE_TEMPERATURE = 0.3, 6.0
+#: The accuracy that adapting may seem to cost, by the model of the shift, which errs too.
+_TOLERANCE = 0.1
+#: The way back to the unadapted network has this many stops.
+_STOPS = 4
 
 
 @dataclass(frozen=True)
 class ShiftEstimate(Saved):
+    """What a fitted network keeps, so that it can adapt with no source."""
+
     #: The evidence that the classes form clusters, from 0 to 1.
     trust: float = 1.0
-    #: The target's class shares, if they are known or estimated.
-    shares: Array | None = None
     #: The mean probability of the predicted class that the target's rows deserve.
     confidence: float = 1.0
+    #: Of the rows if they are vectors, and otherwise of the network's features.
+    source: SourceClasses | None = None
+    #: What the logits hold for other class shares than the source's.
+    offsets: Array | float = 0.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to adapt to one target."""
+
+    shares: Array
+    source_shares: Array
+    #: The most that is kept of the adaptation.
+    adaptation: float = 1.0
+    #: Whether the user gave the shares.
+    known: bool = False
+    #: The class probabilities of the sampled target rows, by the model of the shift.
+    expected: Array | None = None
 
     @property
-    def loss_weight(self) -> float:
-        """The factor on the weights of a method's adapting terms."""
-        return max(self.trust, _LEAST_LOSS_WEIGHT)
+    def weights(self) -> Array:
+        """For the source rows of each class."""
+        return weights_for_shares(self.shares, self.source_shares)
+
+    def loses(self, logits: Callable[[], Array], unadapted: Callable[[], Array]) -> bool:
+        """Whether the model of the shift takes the adapted logits for clearly the less accurate.
+
+        Self-training that settles on the wrong clusters is sure of them, so it cannot tell itself.
+        """
+        if (P := self.expected) is None:
+            return False
+
+        def accuracy(scores: Array) -> float:
+            return P[np.arange(len(P)), scores.argmax(axis=1)].mean()
+
+        bar = accuracy(logits()) + _TOLERANCE
+        # Nothing agrees better than P itself, which often spares the training of a rival.
+        return accuracy(P) > bar and accuracy(unadapted()) > bar
 
 
-def _kernel(A: Array, B: Array) -> Array:
-    """A linear and a Gaussian part, for standardised rows."""
-    width = A.shape[1]
-    return 1 + A @ B.T / width + np.exp(-euclidean_distances(A, B, squared=True) / width)
+def _to_stop(adaptation: float) -> float:
+    return round(_STOPS * adaptation) / _STOPS
 
 
-def _plain_probabilities(X: Array, y: Array, X_target: Array) -> tuple[Array, Array]:
-    """Calibrated kernel ridge regression: for each source row left out, and for the target."""
-    scaler = Standardize.pooling([X, X_target])
-    A, B = (np.arcsinh(scaler.transform(rows)) for rows in (X, X_target))
-    # SciPy's inverse has threads of its own, which would compete with those of the products.
-    inverse = np.linalg.inv(_kernel(A, A) + _RIDGE * np.eye(len(A)))
-    Y = _INVERSE_TEMPERATURE * np.eye(y.max() + 1)[y]
-    dual = inverse @ Y
-    left_out = Y - dual / inverse.diagonal()[:, None]
-    factor, offsets = calibrate(left_out, y)
-    ours, theirs = (softmax(factor * S + offsets, axis=1) for S in (left_out, _kernel(B, A) @ dual))
-    return ours, theirs
+def make_plan(
+    estimate: ShiftEstimate,
+    source_shares: Array,
+    target: Callable[[], Matrix],
+    logits: Callable[[], Array],
+    target_shares: Any,
+    classes: Array,
+) -> Plan:
+    """``target`` gives rows like those of ``estimate.source``, and ``logits`` an unadapted view."""
+    if isinstance(target_shares, str):
+        return Plan(source_shares, source_shares)
+    trust, known = estimate.trust, target_shares is not None
+    if estimate.source is None or not (trust or known):
+        shares = check_shares(target_shares, classes) if known else source_shares
+        return Plan(shares, source_shares, _to_stop(trust), known)
+    rows = target()
+    shift = Shift.fit(estimate.source, rows, target_shares, classes)
+    shares = shift.shares
+    if not known:
+        # The model is linear, and a few rows can mislead it. So where it sees a change, the
+        # network has a say, the less the further the features have drifted.
+        if say := round((1 - shift.unchanged) / (1 + shift.drift), 2):
+            offsets = np.log(weights_for_shares(shares, source_shares))
+            shares = shares + say * (softmax(logits() + offsets, axis=1).mean(axis=0) - shares)
+        # Where classes overlap, another population looks like other shares.
+        shares = source_shares + trust * (shares - source_shares)
+    adaptation = _to_stop(trust * (1 - shift.uncertainty))
+    return Plan(shares, source_shares, adaptation, known, shift.predict_proba(rows))
 
 
-def estimate_shift(
-    source: Domain, X_target: Matrix | None, rng: np.random.Generator
-) -> ShiftEstimate:
-    """For vectors. Where classes overlap, no estimate of the shares is worth acting on."""
-    weight = np.ones(len(source)) if source.weight is None else source.weight
-    order = rng.permutation(len(source))
-    drawn = order[draw_by_weight(min(len(source), _MAX_ROWS), weight[order], rng)]
-    sample = source.take(np.union1d(drawn, np.unique(source.y, return_index=True)[1]))
-    target = (
-        sample.X if X_target is None else X_target[sample_rows(X_target.shape[0], _MAX_ROWS, rng)]
-    )
-    strength = relevance_for_classes(sample)
-    columns = np.argsort(-strength, kind="stable")[:_MAX_COLUMNS]
-    X = dense(sample.X[:, columns])
-    P, P_target = _plain_probabilities(X, sample.y, dense(target[:, columns]))
+def fall_back(
+    network: nn.Module, unadapted: nn.Module, most: float, loses: Callable[[], bool]
+) -> float:
+    """Move the weights towards ``unadapted`` until they are safe. Return the part that is kept.
 
-    guessing = 1 - np.bincount(sample.y).max() / len(sample)
-    error = np.mean(P.argmax(axis=1) != sample.y) / guessing
-    is_quantity = np.any((X.min(axis=0) < X) & (X.max(axis=0) > X), axis=0)
-    apart = evidence_from_errors(error, _OVERLAP, strength[columns], is_quantity)
-    trust = 1.0 if apart == 1 else max(apart, evidence_from_features(source, rng))
-    if X_target is None:
-        return ShiftEstimate(trust)
-    shares = shares_of(source.y, P.shape[1], source.weight)
-    if trust:
-        clustered = shares_under_shift(source.X, source.y, X_target, rng, source.weight)
-        shares += trust * (clustered - shares)
-    return ShiftEstimate(trust, shares, float(P_target.max(axis=1).mean()))
+    Both must come from the same initial weights (Wortsman et al. 2022).
+    """
+    start, end = unadapted.state_dict(), copy.deepcopy(network.state_dict())
+    real = [k for k, v in end.items() if isinstance(v, torch.Tensor) and v.is_floating_point()]
+    for stop in range(round(_STOPS * most), 0, -1):
+        network.load_state_dict(end | {k: start[k].lerp(end[k], stop / _STOPS) for k in real})
+        if not loses():
+            return stop / _STOPS
+    network.load_state_dict(start)
+    return 0.0

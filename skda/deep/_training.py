@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -16,6 +17,18 @@ from ._modules import Network, built_in, initialize, probe
 from ._net import AdaptationNet, Recipe
 from ._objective import Objective, Problem
 from ._settings import Settings, optimizer_and_schedule
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the nets of one fit share."""
+
+    n_outputs: int
+    settings: Settings
+    seed: int
+    device: torch.device
+    fingerprint: str
+    held_out: TrainingRows | None
 
 
 def new_network(

@@ -1,0 +1,91 @@
+"""The fit of an adapting classifier: for the target's class shares, and no further than is safe."""
+
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from .._core.label_shift import SHARES, check_shares
+from ..base import Domains
+from ._classifier import BaseDeepClassifier, sample_target
+from ._net import AdaptationNet
+from ._objective import WARMUP_SHARE, SourceOnlyObjective
+from ._shift import Plan, fall_back, make_plan
+from ._training import Run
+
+
+class PilotObjective(SourceOnlyObjective):
+    """A short fit of the source, for a first view of the target."""
+
+    def plan(self, n_steps: int) -> list[int]:
+        return [max(1, round(WARMUP_SHARE * n_steps))]
+
+
+def _reweighted(data: Domains, plan: Plan) -> Domains:
+    """The source is drawn with the target's shares, so that matching the domains is right."""
+    if np.ptp(plan.weights) < 1e-9:
+        return data
+    given = 1.0 if data.source.weight is None else data.source.weight
+    return replace(data, source=replace(data.source, weight=plan.weights[data.y] * given))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseAdaptingClassifier(BaseDeepClassifier):
+    """Adds ``target_shares``, and the fall back towards the unadapted network."""
+
+    target_shares: Any = None
+
+    _rules = {"target_shares": SHARES}
+
+    def _known_shares(self) -> Any:
+        if self.target_shares is None or isinstance(self.target_shares, str):
+            return None
+        return check_shares(self.target_shares, self.classes_)
+
+    def _fingerprint(self, data: Domains) -> str:
+        known = self._known_shares()
+        return super()._fingerprint(data) + ("" if known is None else str(known.round(6).tolist()))
+
+    def _train(self, data: Domains, run: Run) -> None:
+        if data.X_target is None or isinstance(self.target_shares, str):
+            known, shares = self._known_shares(), self._source_shares_
+            plan = Plan(shares if known is None else known, shares, float(data.target is not None))
+            return self._follow(plan, data, run)
+
+        @cache
+        def pilot() -> AdaptationNet:
+            alone = replace(data, target=None), PilotObjective(), replace(run, held_out=None)
+            return self._new_net(*alone)[0]
+
+        sample = sample_target(data.X_target)
+        first_view = cache(lambda: self._logits(sample, pilot()))
+        net = None if self._has_vectors else pilot()
+        plan = make_plan(
+            self._with_features(data.source, net),
+            self._source_shares_,
+            partial(self._as_vectors, sample, net),
+            first_view,
+            self.target_shares,
+            self.classes_,
+        )
+        self._follow(plan, data, run)
+        loses = partial(plan.loses, partial(self._logits, sample))
+        if plan.adaptation and (
+            plan.adaptation < 1 or loses(lambda: first_view() + np.log(plan.weights))
+        ):
+            alone = replace(_reweighted(data, plan), target=None)
+            unadapted = self._new_net(alone, SourceOnlyObjective(), run)[0]
+            rival = self._logits(sample, unadapted)
+            self.adaptation_ = fall_back(
+                self.net_.module_, unadapted.module_, plan.adaptation, lambda: loses(lambda: rival)
+            )
+            self._shift_ = self._with_features(data.source)
+        self._calibrate(sample, plan, self._shift_.confidence)
+
+    def _follow(self, plan: Plan, data: Domains, run: Run) -> None:
+        rows = _reweighted(data, plan)
+        objective = self._objective() if plan.adaptation else SourceOnlyObjective()
+        self.net_, self.history_ = self._new_net(rows, objective, run, self.callbacks or ())
+        self._shift_ = replace(self._with_features(data.source), offsets=np.log(plan.weights))
+        self.target_shares_, self.adaptation_ = plan.shares, plan.adaptation
