@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._core.label_shift import SHARES, check_shares
+from .._core.shift_model import with_shares
 from ..base import Domains
+from ._callbacks import acting_on_weights
 from ._classifier import BaseDeepClassifier, sample_target
 from ._net import AdaptationNet
-from ._objective import WARMUP_SHARE, SourceOnlyObjective
+from ._objective import WARMUP_SHARE, Objective, SourceOnlyObjective
 from ._shift import Plan, fall_back, make_plan
 from ._training import Run
 
@@ -20,14 +22,6 @@ class PilotObjective(SourceOnlyObjective):
 
     def plan(self, n_steps: int) -> list[int]:
         return [max(1, round(WARMUP_SHARE * n_steps))]
-
-
-def _reweighted(data: Domains, plan: Plan) -> Domains:
-    """The source is drawn with the target's shares, so that matching the domains is right."""
-    if np.ptp(plan.weights) < 1e-9:
-        return data
-    given = 1.0 if data.source.weight is None else data.source.weight
-    return replace(data, source=replace(data.source, weight=plan.weights[data.y] * given))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -55,8 +49,7 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
 
         @cache
         def pilot() -> AdaptationNet:
-            alone = replace(data, target=None), PilotObjective(), replace(run, held_out=None)
-            return self._new_net(*alone)[0]
+            return self._unadapted_net(data, PilotObjective(), run)
 
         sample = sample_target(data.X_target)
         first_view = cache(lambda: self._logits(sample, pilot()))
@@ -68,14 +61,16 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
             first_view,
             self.target_shares,
             self.classes_,
+            has_labels=data.labeled is not None,
         )
         self._follow(plan, data, run)
         loses = partial(plan.loses, partial(self._logits, sample))
         if plan.adaptation and (
             plan.adaptation < 1 or loses(lambda: first_view() + np.log(plan.weights))
         ):
-            alone = replace(_reweighted(data, plan), target=None)
-            unadapted = self._new_net(alone, SourceOnlyObjective(), run)[0]
+            unadapted = self._unadapted_net(
+                with_shares(data, plan.shares), SourceOnlyObjective(), run
+            )
             rival = self._logits(sample, unadapted)
             self.adaptation_ = fall_back(
                 self.net_.module_, unadapted.module_, plan.adaptation, lambda: loses(lambda: rival)
@@ -83,8 +78,12 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
             self._shift_ = self._with_features(data.source)
         self._calibrate(sample, plan, self._shift_.confidence)
 
+    def _unadapted_net(self, data: Domains, objective: Objective, run: Run) -> AdaptationNet:
+        callbacks = acting_on_weights(self.callbacks)
+        return self._new_net(replace(data, target=None), objective, run, callbacks)[0]
+
     def _follow(self, plan: Plan, data: Domains, run: Run) -> None:
-        rows = _reweighted(data, plan)
+        rows = with_shares(data, plan.shares)
         objective = self._objective() if plan.adaptation else SourceOnlyObjective()
         self.net_, self.history_ = self._new_net(rows, objective, run, self.callbacks or ())
         self._shift_ = replace(self._with_features(data.source), offsets=np.log(plan.weights))

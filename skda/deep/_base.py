@@ -288,7 +288,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     def _run(
         self, X: Matrix, output: Callable[[Network, Tensor], Tensor], net: Any = None
     ) -> Array:
-        """Apply ``output`` to the network of ``net`` or ``net_``, and each block of checked rows."""
+        """Apply ``output`` to each block of checked rows, with ``net`` or else ``net_``."""
         device, result = prediction_device(self.device), np.empty(0)
         # On a CPU, dense layers are cheap enough for float64, in which batch size leaves no trace.
         exact = device.type == "cpu" and self.module is None and len(X.shape) == 2

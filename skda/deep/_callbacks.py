@@ -6,9 +6,11 @@ from typing import Any
 from skorch.callbacks import (
     EarlyStopping,
     EpochScoring,
+    GradientNormClipping,
     InputShapeSetter,
     LoadInitState,
     LRScheduler,
+    ParamMapper,
 )
 from torch import Tensor
 from torch.optim.lr_scheduler import ReduceLROnPlateau
@@ -35,6 +37,11 @@ def validation_readers(callbacks: Sequence[Any] | None) -> list[str]:
         if str(getattr(callback, "monitor", "")).startswith("valid_loss")
         or not getattr(callback, "on_train", True)
     ]
+
+
+def acting_on_weights(callbacks: Sequence[Any] | None) -> list[Any]:
+    """Those that initialise, freeze or clip, which must hold for every net of a fit."""
+    return [cb for cb in _unnamed(callbacks) if isinstance(cb, ParamMapper | GradientNormClipping)]
 
 
 def check_callbacks(callbacks: Sequence[Any] | None) -> None:

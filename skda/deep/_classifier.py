@@ -16,10 +16,9 @@ from .._core.calibration import logarithm, match_confidence
 from .._core.estimators import changed
 from .._core.hardware import own_defaults, prediction_device, seeded
 from .._core.label_shift import SHARES, offsets_for_shares, shares_of
-from .._core.numeric.blocks import sample_rows
 from .._core.outliers import inliers
 from .._core.params import draw_seed, make_rng
-from .._core.shift_model import SourceClasses, fixed_sample
+from .._core.shift_model import MAX_SOURCE_ROWS, MAX_TARGET_ROWS, SourceClasses, fixed_sample
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import holds_vectors, naming, take
 from ..base import Domain, Domains
@@ -31,7 +30,6 @@ from ._shift import Plan, ShiftEstimate, fall_back, make_plan
 from ._source_free import SourceFreeObjective
 from ._training import Run, train
 
-_MAX_READ_ROWS = 2000
 #: Or two for each class, if that is fewer.
 _MIN_ROWS_TO_ADAPT = 10
 #: The logit of a class that is said to be absent. It is finite, so that training can go on.
@@ -41,13 +39,13 @@ _ADAPT_STEPS, _ADAPT_RATE = 0.3, 0.5
 
 
 def sample_target(X: Matrix) -> Matrix:
-    return take(X, sample_rows(X.shape[0], _MAX_READ_ROWS, np.random.default_rng(0)))
+    return take(X, fixed_sample(X.shape[0], MAX_TARGET_ROWS))
 
 
 def _sample_source(source: Domain) -> Domain:
     """Rows of every class, weighted to the shares of the whole."""
     each = [np.flatnonzero(source.y == c) for c in range(source.y.max() + 1)]
-    limit = max(2, _MAX_READ_ROWS // len(each))
+    limit = max(2, MAX_SOURCE_ROWS // len(each))
     rows = source.take(np.sort(np.concatenate([i[fixed_sample(len(i), limit)] for i in each])))
     if len(rows) == len(source):
         return source

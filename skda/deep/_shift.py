@@ -15,7 +15,8 @@ from .._core.saving import Saved
 from .._core.shift_model import Shift, SourceClasses
 from .._core.typing import Array, Matrix
 
-#: The accuracy that adapting may seem to cost, by the model of the shift, which errs too.
+#: How far adapting may seem to raise the root of the error rate, as from 1% to 4% or from 25% to
+#: 36%. The model of the shift judges that, and it errs the more, the harder the task.
 _TOLERANCE = 0.1
 #: The way back to the unadapted network has this many stops.
 _STOPS = 4
@@ -61,12 +62,12 @@ class Plan:
         if (P := self.expected) is None:
             return False
 
-        def accuracy(scores: Array) -> float:
-            return P[np.arange(len(P)), scores.argmax(axis=1)].mean()
+        def root_error(scores: Array) -> float:
+            return np.sqrt(abs(1 - P[np.arange(len(P)), scores.argmax(axis=1)].mean()))
 
-        bar = accuracy(logits()) + _TOLERANCE
+        bar = root_error(logits()) - _TOLERANCE
         # Nothing agrees better than P itself, which often spares the training of a rival.
-        return accuracy(P) > bar and accuracy(unadapted()) > bar
+        return root_error(P) < bar and root_error(unadapted()) < bar
 
 
 def _to_stop(adaptation: float) -> float:
@@ -80,8 +81,9 @@ def make_plan(
     logits: Callable[[], Array],
     target_shares: Any,
     classes: Array,
+    has_labels: bool = False,
 ) -> Plan:
-    """``target`` gives rows like those of ``estimate.source``, and ``logits`` an unadapted view."""
+    """``target`` gives ``sample_target``'s rows as vectors, and ``logits`` their unadapted ones."""
     if isinstance(target_shares, str):
         return Plan(source_shares, source_shares)
     trust, known = estimate.trust, target_shares is not None
@@ -90,13 +92,18 @@ def make_plan(
         return Plan(shares, source_shares, _to_stop(trust), known)
     rows = target()
     shift = Shift.fit(estimate.source, rows, target_shares, classes)
-    shares = shift.shares
-    if not known:
-        # The model is linear, and a few rows can mislead it. So where it sees a change, the
-        # network has a say, the less the further the features have drifted.
-        if say := round((1 - shift.unchanged) / (1 + shift.drift), 2):
-            offsets = np.log(weights_for_shares(shares, source_shares))
-            shares = shares + say * (softmax(logits() + offsets, axis=1).mean(axis=0) - shares)
+    shares, changed = shift.shares, round(1 - shift.unchanged, 2)
+    if not known and not changed:
+        shares = source_shares
+    elif not known:
+        P = softmax(logits(), axis=1)
+        shift = Shift.fit(estimate.source, rows, None, classes, lambda _: P)
+        shares = shift.shares
+        # The model is linear, and a few rows can mislead it. So the network has a say: the less
+        # the further the features have drifted, unless target labels have taught it the drift.
+        offsets = np.log(weights_for_shares(shares, source_shares))
+        say = changed if has_labels else changed / (1 + shift.drift)
+        shares = shares + say * (softmax(logits() + offsets, axis=1).mean(axis=0) - shares)
         # Where classes overlap, another population looks like other shares.
         shares = source_shares + trust * (shares - source_shares)
     adaptation = _to_stop(trust * (1 - shift.uncertainty))
