@@ -1,10 +1,10 @@
 """The fit of an adapting classifier: for the target's class shares, and no further than is safe."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
-
-import numpy as np
 
 from .._core.label_shift import SHARES, check_shares
 from .._core.shift_model import with_shares
@@ -47,34 +47,37 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
             plan = Plan(shares if known is None else known, shares, float(data.target is not None))
             return self._follow(plan, data, run)
 
-        @cache
-        def pilot() -> AdaptationNet:
-            return self._unadapted_net(data, PilotObjective(), run)
-
+        # These are trained only if they are asked for.
+        pilot = cache(partial(self._unadapted_net, data, PilotObjective(), run))
+        unadapted = cache(partial(self._unadapted_net, data, SourceOnlyObjective(), run))
         sample = sample_target(data.X_target)
-        first_view = cache(lambda: self._logits(sample, pilot()))
-        net = None if self._has_vectors else pilot()
-        plan = make_plan(
-            self._with_features(data.source, net),
-            self._source_shares_,
-            partial(self._as_vectors, sample, net),
-            first_view,
-            self.target_shares,
-            self.classes_,
-            has_labels=data.labeled is not None,
-        )
+        logits = cache(lambda net: self._logits(sample, net()))
+
+        def plan_with(net: Callable[[], AdaptationNet]) -> Plan:
+            reader = None if self._has_vectors else net()
+            return make_plan(
+                self._with_features(data.source, reader),
+                self._source_shares_,
+                partial(self._as_vectors, sample, reader),
+                partial(logits, net),
+                self.target_shares,
+                self.classes_,
+                has_labels=data.labeled is not None,
+            )
+
+        plan, first = plan_with(pilot), pilot
+        if not (self._has_vectors or plan.known) and plan.offsets.any():
+            # A pilot's rough features raise false alarms.
+            plan, first = plan_with(unadapted), unadapted
         self._follow(plan, data, run)
-        loses = partial(plan.loses, partial(self._logits, sample))
-        if plan.adaptation and (
-            plan.adaptation < 1 or loses(lambda: first_view() + np.log(plan.weights))
-        ):
-            unadapted = self._unadapted_net(
-                with_shares(data, plan.shares), SourceOnlyObjective(), run
-            )
-            rival = self._logits(sample, unadapted)
-            self.adaptation_ = fall_back(
-                self.net_.module_, unadapted.module_, plan.adaptation, lambda: loses(lambda: rival)
-            )
+
+        def loses_to(net: Callable[[], AdaptationNet]) -> bool:
+            return plan.loses(partial(self._logits, sample), lambda: logits(net) + plan.offsets)
+
+        if plan.adaptation and (plan.adaptation < 1 or loses_to(first)):
+            start = copy.deepcopy(unadapted().module_).add_to_logits(plan.offsets)
+            loses = partial(loses_to, unadapted)
+            self.adaptation_ = fall_back(self.net_.module_, start, plan.adaptation, loses)
             self._shift_ = self._with_features(data.source)
         self._calibrate(sample, plan, self._shift_.confidence)
 
@@ -86,5 +89,5 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
         rows = with_shares(data, plan.shares)
         objective = self._objective() if plan.adaptation else SourceOnlyObjective()
         self.net_, self.history_ = self._new_net(rows, objective, run, self.callbacks or ())
-        self._shift_ = replace(self._with_features(data.source), offsets=np.log(plan.weights))
+        self._shift_ = replace(self._with_features(data.source), offsets=plan.offsets)
         self.target_shares_, self.adaptation_ = plan.shares, plan.adaptation

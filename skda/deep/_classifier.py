@@ -103,9 +103,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
 
     def _add_offsets(self, offsets: Array | float) -> None:
         """Move the logits, and note by how much, so that another target can start afresh."""
-        bias = self.net_.module_.head.bias
-        with torch.no_grad():
-            bias += torch.as_tensor(offsets, dtype=bias.dtype, device=bias.device)
+        self.net_.module_.add_to_logits(offsets)
         self._shift_ = replace(self._shift_, offsets=self._shift_.offsets + offsets)
 
     def _calibrate(self, sample: Matrix, plan: Plan, confidence: float) -> None:
@@ -178,9 +176,9 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
             target_shares,
             self.classes_,
         )
-        self._add_offsets(np.log(plan.weights))
+        self._add_offsets(plan.offsets)
         self.target_shares_, self.adaptation_ = plan.shares, plan.adaptation
-        unadapted, corrected = self.net_.module_, before + np.log(plan.weights)
+        unadapted, corrected = self.net_.module_, before + plan.offsets
         if plan.adaptation:
             self._self_train(X, plan.shares, device, seed)
             loses = partial(plan.loses, partial(self._logits, sample), lambda: corrected)

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -111,6 +111,11 @@ class Network(Saved, nn.Module):
 
     def forward(self, X: Tensor) -> Tensor:
         return self.head(self.features(X))
+
+    def add_to_logits(self, offsets: Any) -> Self:
+        with torch.no_grad():
+            self.head.bias += torch.as_tensor(offsets).to(self.head.bias)
+        return self
 
     def trace(self, X: Tensor, names: Sequence[str]) -> tuple[Tensor, list[Tensor]]:
         """The features, and the outputs of the named layers, from one pass."""

@@ -50,9 +50,9 @@ class Plan:
     expected: Array | None = None
 
     @property
-    def weights(self) -> Array:
-        """For the source rows of each class."""
-        return weights_for_shares(self.shares, self.source_shares)
+    def offsets(self) -> Array:
+        """What Bayes' rule adds to the logits of a network that was trained on the source."""
+        return np.log(weights_for_shares(self.shares, self.source_shares))
 
     def loses(self, logits: Callable[[], Array], unadapted: Callable[[], Array]) -> bool:
         """Whether the model of the shift takes the adapted logits for clearly the less accurate.
