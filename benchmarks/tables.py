@@ -13,7 +13,6 @@ import table_regression
 from common import Task, show
 from joblib import Parallel, delayed
 from measure import fastest, isolated
-from scipy.special import softmax
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import (
@@ -27,11 +26,6 @@ from sklearn.pipeline import make_pipeline
 from table_tasks import TableTask, classification, encoded, encoder, regression
 
 import skda
-
-#: The two settings that decide how far the plain learners adapt: the aligned rows' part of the
-#: vote where no sites say otherwise, and the most that the shares move the log-odds.
-SETTINGS = list(product([0, 0.2, 0.4], [0, 0.1, 0.18, 0.3, 0.5]))
-SAFE = -2
 
 
 def plain(seed: int) -> Any:
@@ -65,22 +59,6 @@ def base_learners(model: skda.AutoAdaptClassifier, task: TableTask, aligned: boo
     return ensemble.member_outputs(ensemble.encoder.encode(task.X_target)) @ weights
 
 
-def other_settings(model: skda.AutoAdaptClassifier, task: TableTask) -> dict[Any, np.ndarray]:
-    """The fitted members' probabilities, put together under each of ``SETTINGS``."""
-    as_is, aligned = (base_learners(model, task, aligned) for aligned in (False, True))
-    found = {}
-    own = aligned[0].sum()
-    as_is, aligned = as_is / (1 - own), aligned / own
-    moved = 2 * np.log(as_is.mean(axis=0) / model.report_.source_shares)
-    for part, most in SETTINGS:
-        weight = part if task.sites is None else own
-        logits = model._ensemble_.scale * np.log((1 - weight) * as_is + weight * aligned + 1e-30)
-        found[part, most] = softmax(
-            logits + (moved - moved.mean()).clip(-most / 2, most / 2), axis=1
-        )
-    return found
-
-
 def run(task: TableTask, seed: int) -> list[dict[str, Any]]:
     warnings.simplefilter("ignore")
     baseline, model, numbers = plain(seed).fit(task.X, task.y), auto(task, seed), encoded(task)
@@ -88,7 +66,6 @@ def run(task: TableTask, seed: int) -> list[dict[str, Any]]:
     each = {
         name: member.predict_proba(rows) for name, member in baseline[1].named_estimators_.items()
     }
-    settings = other_settings(model, task)
     unadapted = base_learners(model, task, aligned=False)
     each |= {
         "plain": baseline.predict_proba(task.X_target),
@@ -101,18 +78,7 @@ def run(task: TableTask, seed: int) -> list[dict[str, Any]]:
         "auto, shares given": auto(task, seed, target_shares=shares).predict_proba(task.X_target),
     }
     keys = {"data": task.data, "task": task.name}
-    return [keys | {"model": str(name)} | scores(task, P) for name, P in (each | settings).items()]
-
-
-def left_out(accuracy: pd.DataFrame) -> pd.Series:
-    """Each data set under the safe setting that does best on the others."""
-    candidates, parts = accuracy[list(map(str, SETTINGS))], []
-    for data in accuracy.index.unique("data"):
-        others = candidates.drop(index=data, level="data")
-        worst = others.sub(accuracy["plain"].drop(index=data, level="data"), axis=0).min()
-        best = others.mean()[worst >= min(SAFE, worst.max())].idxmax()
-        parts.append(candidates.loc[[data], best])
-    return pd.concat(parts)
+    return [keys | {"model": str(name)} | scores(task, P) for name, P in each.items()]
 
 
 def accuracy_tables(tasks: list[TableTask], seeds: int, jobs: int) -> None:
@@ -120,8 +86,6 @@ def accuracy_tables(tasks: list[TableTask], seeds: int, jobs: int) -> None:
     results = pd.DataFrame([row for rows in runs for row in rows])
     means = results.groupby(["data", "task", "model"], sort=False).mean()
     accuracy = means["accuracy"].unstack(sort=False)
-    accuracy["auto, data set left out"] = left_out(accuracy)
-    accuracy = accuracy.drop(columns=list(map(str, SETTINGS)))
     each = accuracy[["plain", "auto", "auto, shares given"]].join(
         means["log loss"].unstack()[["auto", "auto, shares given"]].add_prefix("log loss: ")
     )

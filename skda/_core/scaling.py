@@ -16,6 +16,8 @@ from .typing import Array, Data, Matrix
 #: Fewer values give no usable mean and deviation.
 MIN_ROWS_TO_ALIGN = 20
 MAX_MEASURED_ROWS = 10_000
+#: Wider non-negative rows are taken for counts, whose length says nothing about the class.
+_MIN_WIDTH_OF_COUNTS = 200
 #: Alignment stretches a column by at most this factor.
 _MAX_STRETCH = 3.0
 
@@ -23,6 +25,10 @@ _MAX_STRETCH = 3.0
 def deviations(variance: Array, other: Array) -> Array:
     """One domain's divisors. A column that is constant there takes the ``other`` domain's."""
     return np.sqrt(np.select([variance > 0, other > 0], [variance, other], 1.0))
+
+
+def holds_counts(X: Matrix) -> bool:
+    return bool(X.shape[1] > _MIN_WIDTH_OF_COUNTS and X.min() >= 0)
 
 
 def root_rows(X: Matrix) -> Matrix:

@@ -29,14 +29,12 @@ from .numeric.maps import (
     weighted_sums,
 )
 from .saving import Saved
-from .scaling import Standardize, root_rows
+from .scaling import Standardize, holds_counts, root_rows
 from .shift_mixture import MixtureFit, ShiftMixture
 from .typing import Array, Matrix
 
 MAX_SOURCE_ROWS, MAX_TARGET_ROWS = 1500, 1000
 _MIN_ROWS_OF_A_CLASS, _MAX_STARTS = 20, 32
-#: Wider non-negative rows are taken for counts, whose length says nothing about the class.
-_MIN_WIDTH_OF_COUNTS = 200
 
 #: Turns fitted one-hot values into probabilities.
 INVERSE_TEMPERATURE = 10.0
@@ -88,13 +86,13 @@ class RowScaler(Saved):
     @classmethod
     def fit(cls, parts: list[Matrix]) -> Self:
         width = parts[0].shape[1]
-        root = width > _MIN_WIDTH_OF_COUNTS and min(X.min() for X in parts) >= 0
+        root = all(map(holds_counts, parts))
         mean, variance = column_moments([root_rows(X) for X in parts] if root else parts)
         # The median variance is added, lest nearly constant columns be blown up.
         floor = np.median(variance[variance > 0]) if variance.any() else 0.0
         scale = np.sqrt(np.where(variance > 0, variance + floor, np.inf))
         rows = Scaling(mean / scale, width**0.5, wants_unit_rows("auto", width))
-        return cls(bool(root), Standardize.by(None, scale), rows)
+        return cls(root, Standardize.by(None, scale), rows)
 
     def scale_columns(self, X: Matrix) -> Matrix:
         return self.columns.transform(root_rows(X) if self.root else X)
@@ -371,9 +369,17 @@ class _Rivals:
 
     @property
     def null_evidence(self) -> float:
-        """Drift mimics label shift; less so in a target that has lost spread, and so classes."""
-        mixture = self.mixture
-        mimicry = (1 - mixture.contraction) * min(1, mixture.Z.var(axis=0).mean())
+        """Drift mimics label shift; less so in a target that has lost spread, and so classes.
+
+        It does that by moving rows between classes. So a change that both fits see is no misfit.
+        """
+        mixture, ours, theirs = (
+            self.mixture,
+            self.same.P.mean(axis=0),
+            _best(self.changed).P.mean(axis=0),
+        )
+        disputed = min(1, 2 * share_gap(ours, theirs) / (share_gap(self.shares, theirs) + 1e-9))
+        mimicry = (1 - mixture.contraction) * min(1, mixture.Z.var(axis=0).mean()) * disputed
         return self.same.evidence + _MISFIT * mixture.n_rows * mimicry * (1 - 1 / len(self.shares))
 
     def near(self, given: Array) -> Array:

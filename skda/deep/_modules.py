@@ -114,7 +114,7 @@ class Network(Saved, nn.Module):
 
     def add_to_logits(self, offsets: Any) -> Self:
         with torch.no_grad():
-            self.head.bias += torch.as_tensor(offsets).to(self.head.bias)
+            self.head.bias.add_(torch.as_tensor(offsets).to(self.head.bias))
         return self
 
     def trace(self, X: Tensor, names: Sequence[str]) -> tuple[Tensor, list[Tensor]]:

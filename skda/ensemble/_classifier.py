@@ -33,7 +33,7 @@ from . import _defaults as defaults
 from ._adapting import MemberFitter, baseline, own_estimators, suitable_methods
 from ._base import COVERAGE, BaseAutoAdapt, Fitted
 from ._data import TrainingData
-from ._learners import CLASSIFIERS, permutation_importance
+from ._learners import CLASSIFIERS, members_for_counts, permutation_importance
 from ._members import Ensemble, Member, View
 from ._multi_source import reweighted
 from ._open_set import find_new_classes
@@ -212,7 +212,9 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         )
         reliance = before.reliance
         if evidence.scaler is not None:
-            base = [member for member in ensemble.members if member.role == "base"]
+            base = [
+                member for member in ensemble.members if isinstance(member.view[0], RobustlyScaled)
+            ]
             rows = stack_rows([source.X, target.X])
             own = permutation_importance(base, evidence.scaler, rows, data.encoder.owner, data.rng)
             reliance = evidence.adapting * reliance + (1 - evidence.adapting) * own
@@ -253,6 +255,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             ensemble.members += CLASSIFIERS.members(
                 source, scaler, evidence.learners, seed, domains.aligned, domains.scales_each_domain
             )
+            ensemble.members += members_for_counts(data.imputed_source, Imputed(data.encoder))
             forests = [
                 m.estimator for m in ensemble.members if m.method == "forest" and not m.aligned
             ]

@@ -16,12 +16,15 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from .._core.domains import Domain
+from .._core.estimators import logistic
+from .._core.numeric.blocks import column_moments
+from .._core.routing import fit_any
 from .._core.saving import Saved
-from .._core.scaling import align_domains
+from .._core.scaling import align_domains, holds_counts
 from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._members import Member, learner_outputs
-from ._views import ArcsinhScaler, RobustlyScaled
+from ._views import ArcsinhScaler, Imputed, RobustlyScaled
 
 MAX_VALIDATION_ROWS = 20_000
 _N_PERMUTED_ROWS = 5000
@@ -171,6 +174,22 @@ REGRESSORS = Learners(
 def base_member(method: str, estimator: Any, view: Any, weight: float, aligned: bool) -> Member:
     name = f"{method} ({'aligned' if aligned else 'as it is'})"
     return Member(name, "base", method, estimator, view, weight, aligned)
+
+
+def members_for_counts(source: Domain, imputer: Imputed) -> list[Member]:
+    """For words and the like, a linear model with as much of the vote as the other base learners.
+
+    Those scale each column, which makes a rare word count for as much as a common one.
+    """
+    if not holds_counts(source.X):
+        return []
+    mean, variance = column_moments([source.X])
+    if np.max(mean**2 + variance) > np.sum(mean**2 + variance) / 2:  # The units differ.
+        return []
+    model = fit_any(
+        logistic(10, standardize=False, unit=True), source.X, source.y, weight=source.weight
+    )
+    return [base_member("linear, unscaled", model, (imputer,), 1.0, False)]
 
 
 def permutation_importance(

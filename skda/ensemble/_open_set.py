@@ -15,7 +15,7 @@ from sklearn.metrics.pairwise import cosine_similarity, euclidean_distances
 
 from .._core.clusters import relevance_for_classes
 from .._core.domains import Domain
-from .._core.numeric.blocks import map_rows, stored_width, unit_rows
+from .._core.numeric.blocks import dense, map_rows, stored_width, unit_rows
 from .._core.numeric.maps import Block, inner_products, squared_norms, weighted_sums
 from .._core.numeric.subspaces import principal_axes
 from .._core.saving import Saved
@@ -182,8 +182,16 @@ def find_new_classes(
 ) -> tuple[Landmarks, Array]:
     """The landmarks of imputed target rows, whose probabilities are ``P``, and which are new."""
     scaler, rows = shift.source.scaler, fixed_sample(len(P), _MAX_ROWS)
-    nearness = familiarity_by_distance(source.X, X_target, relevance_for_classes(source))
-    by_angles = has_clusters and scaler.rows.unit
-    values = _familiarity_by_angles(shift, source, X_target[rows]) if by_angles else nearness[rows]
-    landmarks = Landmarks.fit(scaler, X_target[rows], values, P[rows])
-    return landmarks, np.minimum(nearness, landmarks.score(landmarks.locate(X_target))) < 1
+    if has_clusters and scaler.rows.unit:
+        landmarks = Landmarks.fit(
+            scaler, X_target[rows], _familiarity_by_angles(shift, source, X_target[rows]), P[rows]
+        )
+        return landmarks, landmarks.score(landmarks.locate(X_target)) < 1
+    relevance = relevance_for_classes(source)
+    values = familiarity_by_distance(source.X, X_target, relevance)
+    if has_clusters:
+        # Clusters move whole, by the gap of the median row from its class.
+        means = np.array([dense(source.X[source.y == c]).mean(axis=0) for c in range(P.shape[1])])
+        moved = dense(X_target) - np.median(dense(X_target) - means[P.argmax(axis=1)], axis=0)
+        values = np.maximum(values, familiarity_by_distance(source.X, moved, relevance))
+    return Landmarks.fit(scaler, X_target[rows], values[rows], P[rows]), values < 1

@@ -228,7 +228,10 @@ class ClassificationState(TargetState):
         return self.new_classes.extend(P, self.landmarks.points[self.cells])
 
     def _allow_for_unfamiliar(self, estimate: Estimate) -> Array:
-        """Unfamiliar rows may be all of new classes, or none of them. Labels show which."""
+        """Unfamiliar rows may be all of new classes, or none of them. Labels show which.
+
+        Where there are no clusters, they are likelier just to be extreme.
+        """
         is_new = self.landmarks.familiarity < 1
         if self.new_classes is not None:
             is_new &= self.new_classes(self.landmarks.points).sum(axis=1) < 0.5
@@ -236,7 +239,7 @@ class ClassificationState(TargetState):
         share /= 1 + self.n_labels * share
         if self.rejects:
             return (1 - share) * np.array(estimate) + share * np.array([0.5, 0, 1])
-        return np.array(estimate) * (1 - share * np.array([0.5, 1, 0]))
+        return np.array(estimate) * (1 - share * np.array([self.adapting / 2, 1, 0]))
 
     def _miscalibration(self) -> MiscalibrationPrior:
         slope = (

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from .._core.calibration import calibrate, logarithm
 from .._core.clusters import evidence_from_errors, evidence_from_features, ramp
@@ -129,7 +130,13 @@ def follow_shares(
     ensemble: Ensemble, outputs: Array | None, shift: Shift, known: Array | None, adapting: float
 ) -> None:
     """Move the logits towards the target's class proportions. ``outputs`` are for its sample."""
+    if known is None and not shift.changed:
+        return
+    ensemble.scale *= 1 + (defaults.SHARPENING - 1) * adapting
+    logits = None if outputs is None else ensemble.decision(outputs)
     if known is not None:
-        ensemble.scale *= 1 + (defaults.SHARPENING - 1) * adapting
-        logits = None if outputs is None else ensemble.decision(outputs)
         ensemble.offset = offsets_for_shares(logits, known, shift.source.shares)
+    elif adapting:
+        # The estimate needs clusters. Where classes overlap, another population misleads it.
+        estimate = softmax(np.log(shift.shares + 1e-6))
+        ensemble.offset = adapting * offsets_for_shares(logits, estimate, shift.source.shares)

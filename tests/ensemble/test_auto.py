@@ -105,8 +105,8 @@ def test_members_share_each_view(monkeypatch):
     fits, fit = [], Standardized.fit
     monkeypatch.setattr(Standardized, "fit", lambda *args: fits.append(args[2:]) or fit(*args))
     assert fast().fit(Xs, ys, X_target=Xt).report_.members.index.str.contains("raw").sum() == 7
-    # The first two are for the report's baseline and for the class proportions.
-    assert fits == [(), (), (False, False), (False, True)]
+    # The first is for the report's baseline.
+    assert fits == [(), (False, False), (False, True)]
 
 
 def test_the_order_of_the_members_means_nothing():

@@ -86,7 +86,8 @@ def test_scant_labels_do_no_harm(model, rows):
 @pytest.mark.parametrize(
     "rows, labels, cause",
     [
-        (Xt[:2], ["ill", "cured"], "'cured'"),
+        (Xt[:2], [0, 1], "has 0, but the labels are of another type"),
+        (Xt[:2], ["ill", "Well "], "Spell it as the class 'well'"),
         (Xt[:2], ["ill"], "1 labels for the 2 rows"),
         (Xt[:2], ["ill", None], "missing"),
         (Xt[:2].assign(a=np.inf), yt[:2], "'a' contains infinity"),

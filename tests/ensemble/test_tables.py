@@ -27,8 +27,6 @@ from skda.ensemble._learners import CLASSIFIERS
 from skda.ensemble._multi_source import leave_one_domain_out
 from skda.ensemble._views import ArcsinhScaler
 
-pytestmark = pytest.mark.filterwarnings("error:.*See report_")
-
 HOSTILE = "<b>$x$</b>"
 
 

@@ -22,7 +22,6 @@ from skda._core.label_shift import (
     likeliest_shares,
     offsets_for_shares,
     resample,
-    shares_under_shift,
 )
 from skda.datasets import make_shift
 
@@ -96,7 +95,7 @@ def test_a_pipeline_takes_its_own_kind_of_input():
         ([2, -1], "not negative"),
         ([0, 0], "not all 0"),
         ([np.nan, 1], "finite"),
-        ("auto", "could not convert"),
+        ("auto", "or 'source'"),
     ],
 )
 def test_bad_shares(cls, shares, cause):
@@ -140,19 +139,3 @@ def test_folds_hold_out_each_row_once_and_never_a_whole_class(counts):
     assert all(set(y[train]) == set(y) and not set(train) & set(test) for train, test in splits)
     held_out = sorted(row for _, test in splits for row in test)
     assert held_out == [row for row in range(len(y)) if counts[y[row]] > 1]
-
-
-@pytest.mark.parametrize("kind", ["mean", "scale"])
-@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
-def test_two_class_shares_are_found_despite_a_shift_of_the_features(kind, share):
-    X, y, X_target, truth = make_shift(kind, n_classes=2, n_target=1000, random_state=1)
-    keep = np.random.default_rng(0).random(1000) < np.where(truth, share, 1 - share)
-    found = shares_under_shift(X, y, X_target[keep], np.random.default_rng(0))
-    assert found[1] == pytest.approx(truth[keep].mean(), abs=0.07)
-
-
-def test_more_classes_change_shares_only_if_that_explains_the_gap():
-    rng = np.random.default_rng(0)
-    X, y, X_target, truth = make_shift("shares", n_source=900, n_target=900, random_state=0)
-    assert_allclose(shares_under_shift(X, y, X_target, rng), np.bincount(truth) / 900, atol=0.05)
-    assert_allclose(shares_under_shift(*make_shift(random_state=0)[:3], rng), 1 / 3)

@@ -63,6 +63,7 @@ def models(scratch):
             skda.AutoAdaptRegressor(target_mean=0.6, random_state=0),
             "sites",
         ),
+        "ARRLSClassifier-shares": (skda.ARRLSClassifier(target_shares={0: 5, 1: 1, 2: 1}), "dense"),
         "DomainScaler-far": (skda.DomainScaler(), "instrument"),
         "GridSearchCV": (
             GridSearchCV(
@@ -90,7 +91,8 @@ def write_models(scratch):
             target = {} if name == "ImageFeatures" else {"X_target": X_target}
             model.fit(X, y, **target, **fit_arguments(kind))
             if hasattr(model, "update"):
-                model.update(X_target[:6], y[:6])
+                # One of them learns a new class.
+                model.update(X_target[:6], y[:6] + 2 * name.endswith("clusters") * (y[:6] == 1))
             record = {
                 "versions": {library: version(library) for library in LIBRARIES},
                 "input": kind,
