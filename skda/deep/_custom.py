@@ -39,7 +39,8 @@ class DeepAdaptClassifier(BaseAdaptingClassifier, BaseCustom):
     Parameters
     ----------
     objective : skda.deep.Objective, default=None
-        A copy is trained. With None, or with no ``X_target``, the loss is the cross-entropy.
+        A copy is trained. With None, with no ``X_target``, or where classes overlap (see
+        ``adaptation_``), the loss is the cross-entropy.
     {target_shares}
     {parameters}
 

@@ -13,7 +13,7 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         Rows in a step, half from each domain. "auto" is 200, or 64 for a
         ``PretrainedBackbone``.
     max_steps : int or "auto", default="auto"
-        All steps of the fit. "auto" is ``max(500, 5 sqrt(n))`` for n rows in both domains, and
+        All steps of the network. "auto" is ``max(500, 5 sqrt(n))`` for n rows in both domains, and
         twice that for images, and for any but vectors in your own ``module``; four times
         for a ``PretrainedBackbone``. If both this and ``batch_size`` are "auto", a classifier's
         built-in network on 320 features or more takes half the steps, of twice the rows.

@@ -29,7 +29,7 @@ class MCCObjective(Objective):
 class MCCClassifier(BaseAdaptingClassifier):
     """Minimum class confusion: no target row should hesitate between two classes.
 
-    It does not compare the domains, and assumes that every class occurs in the target.
+    It does not compare the domains, and its loss assumes that every class occurs in the target.
 
     Parameters
     ----------

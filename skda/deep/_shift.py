@@ -115,7 +115,7 @@ def fall_back(
 ) -> float:
     """Move the weights towards ``unadapted`` until they are safe. Return the part that is kept.
 
-    Both must come from the same initial weights (Wortsman et al. 2022).
+    Both must come from the same initial weights, or what lies between them is useless.
     """
     start, end = unadapted.state_dict(), copy.deepcopy(network.state_dict())
     real = [k for k, v in end.items() if isinstance(v, torch.Tensor) and v.is_floating_point()]
