@@ -1,0 +1,107 @@
+"""Targets with other class proportions, and the fall back towards the unadapted network."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from torch import nn
+from torch.nn import functional as F
+
+import skda
+from skda.deep import Objective, _classifier
+from skda.deep._source_free import SourceFreeObjective
+from tests.deep.test_deployment import overlapping, signals, tokens
+from tests.support import DEEP, TINY, blobs, each
+
+_estimator = each(DEEP[1:])
+Xs, ys, Xt, yt = blobs(90, 150)
+
+
+def skewed(X, y):
+    """Four fifths are of the last class."""
+    rows = (y == 2) | (np.arange(len(y)) < len(y) // 8)
+    return X[rows], y[rows]
+
+
+def test_every_method_follows_the_estimated_shares(estimator):
+    X, y = skewed(Xt, yt)
+    estimator.fit(Xs, ys, X_target=X)
+    assert_allclose(estimator.target_shares_, np.bincount(y) / len(y), atol=0.05)
+    assert estimator.score(X, y) > 0.95
+    estimator.set_params(target_shares="source").fit(Xs, ys, X_target=X)
+    assert_allclose(estimator.target_shares_, 1 / 3)
+    assert estimator.adaptation_ == 1
+
+
+KINDS = {
+    "vectors": (None, (Xs, ys), (Xt, yt)),
+    "signals": (None, signals(150, 1, 0), signals(150, 1, 1)),
+    "images": (None, *((np.tile(X, 6).reshape(-1, 1, 6, 6), y) for X, y in [(Xs, ys), (Xt, yt)])),
+    "tokens": (nn.EmbeddingBag(50, 8), tokens(0), tokens(1)),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_fit_and_adapt_estimate_the_shares_of_any_input(kind):
+    module, source, target = KINDS[kind]
+    (X, y), params = skewed(*target), TINY | {"module": module, "lr": 0.1 if module else 0.02}
+    shipped = pickle.loads(pickle.dumps(skda.SourceOnlyClassifier(**params).fit(*source)))
+    for model in skda.DTNClassifier(**params).fit(*source, X), shipped.adapt(X):
+        assert_allclose(model.target_shares_, np.bincount(y) / len(y), atol=0.1)
+        assert model.score(X, y) > 0.9
+    assert_allclose(shipped.adapt(X, target_shares="source").target_shares_, 1 / 3)
+
+
+def test_the_next_target_does_not_inherit_the_shares():
+    model = skda.DTNClassifier(target_shares={0: 0, 1: 1, 2: 1}, **TINY)
+    with pytest.warns(UserWarning, match="target_shares is 0"):
+        model.fit(Xs, ys, X_target=Xt[yt > 0])
+    assert model.score(Xt, yt) < 0.7 and model.adapt(Xt).score(Xt, yt) == 1
+
+
+def test_shares_in_the_wrong_order_and_unknown_words_are_refused():
+    X, model = skewed(Xt, yt)[0], skda.DANClassifier(**TINY).fit(Xs, ys, X_target=Xt)
+    for shares, message in ([8, 1, 1], "contradicts"), ("equal", "target_shares must be"):
+        with pytest.raises(ValueError, match=message):
+            model.adapt(X, target_shares=shares)
+        with pytest.raises(ValueError, match=message):
+            clone(model).set_params(target_shares=shares).fit(Xs, ys, X_target=X)
+
+
+def test_where_lam_has_no_effect_the_model_says_so():
+    (X, y), (X_target, _) = overlapping(300, 0.5, 0), overlapping(300, 0.5, 1)
+    baseline = skda.SourceOnlyClassifier(**TINY).fit(X, y, X_target)
+    model = skda.DSANClassifier(lam=100, **TINY).fit(X, y, X_target)
+    for held_back in model, baseline.adapt(X_target):
+        assert held_back.adaptation_ == 0
+        assert_array_equal(held_back.predict(X), baseline.predict(X))
+    model.set_params(target_shares="source").fit(X, y, X_target)
+    assert model.adaptation_ == 1 and (model.predict(X) != baseline.predict(X)).any()
+
+
+class Misled(Objective):
+    """Teaches the wrong name for every cluster."""
+
+    def forward(self, out, batch):
+        return F.cross_entropy(out.scores[: batch.n_labeled], (batch.y + 1) % 3)
+
+
+def test_a_fit_that_settles_on_the_wrong_clusters_falls_back():
+    model = skda.DeepAdaptClassifier(Misled(), target_shares="source", **TINY)
+    assert model.fit(Xs, ys, X_target=Xt).score(Xt, yt) < 0.1
+    model.set_params(target_shares=None).fit(Xs, ys, X_target=Xt)
+    assert model.adaptation_ <= 0.5 and model.score(Xt, yt) > 0.95
+
+
+def test_adapt_falls_back_too(monkeypatch):
+    class Collapsing(SourceFreeObjective):
+        def forward(self, out, batch):
+            return -out.scores.log_softmax(1)[:, 0].mean()
+
+    monkeypatch.setattr(_classifier, "SourceFreeObjective", Collapsing)
+    model = skda.SourceOnlyClassifier(**TINY).fit(Xs, ys).set_params(lr=0.5)
+    assert model.adapt(Xt, target_shares="source").score(Xt, yt) < 0.7
+    adapted = model.adapt(Xt)
+    assert adapted.adaptation_ < 1 and adapted.score(Xt, yt) > 0.95
