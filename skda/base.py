@@ -11,12 +11,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.domains import Domain, Domains, check_source_domain, check_weights
 from ._core.estimators import source_view, with_source_parts
-from ._core.outliers import screen, warn_of_outlying_values
+from ._core.outliers import check_scale_of_labels, check_values_of_y
 from ._core.routing import SOURCE_ARGUMENTS
 from ._core.saving import Saved
+from ._core.screening import Rescaling, missed_scaling, screen
 from ._core.task import Regression, Task, task_type
 from ._core.typing import Data, Matrix
-from ._core.validation import check_like_source, check_rows, check_same_width, column_names, warn
+from ._core.validation import (
+    check_like_source,
+    check_order,
+    check_rows,
+    check_same_width,
+    column_names,
+    unnamed_by_sklearn,
+    warn,
+)
 
 __all__ = ["BaseAdapter", "Domain", "Domains", "NoTargetWarning", "as_source"]
 
@@ -88,10 +97,15 @@ class BaseAdapter(Saved, BaseEstimator):
 
     #: False for baselines, which accept a target but do not miss it.
     _adapts: ClassVar[bool] = True
+    #: False for methods that map each domain by itself, and so mend other units.
     _needs_like_columns = True
+    #: True for methods that compare rows by their distance, in the columns' own units.
+    _needs_balanced_columns = False
     #: False in a copy that is fitted on rows which another estimator has screened for outliers.
     _screens = True
     _had_outliers_ = False
+    _rescaling_ = Rescaling()
+    _column_names_: list[Any] | None = None
 
     def __sklearn_clone__(self) -> Self:
         copy = super().__sklearn_clone__()
@@ -135,11 +149,13 @@ class BaseAdapter(Saved, BaseEstimator):
         """Check the arguments of ``fit``, and return them as ``Domains``.
 
         It sets ``n_features_in_``, ``feature_names_in_`` and a classifier's ``classes_``, and
-        warns if there is no target. Rows of weight zero and outliers are left out.
+        warns if there is no target. Rows of weight zero and outliers are left out, a target in
+        other units is converted, and a column that numbers the rows is set to zero.
         """
         rows = self._check_rows(X, "X")
         names = column_names(X)
         validate_data(self, rows if names is None else X, skip_check_array=True)
+        self._column_names_ = unnamed_by_sklearn(X)
         source, task = self._check_source(rows, y, sample_weight, source_domain)
 
         def target_rows(given: Data, name: str) -> Matrix:
@@ -167,15 +183,25 @@ class BaseAdapter(Saved, BaseEstimator):
                     f"{name} has {labels[0].size} column(s), but y has {data.y[0].size}."
                 )
             labels = labels.reshape(-1, *data.y.shape[1:])
-            data = replace(data, labeled=Domain(known, self._encode_target_labels(task, labels)))
+            labels = self._encode_target_labels(task, labels, data.y)
+            data = replace(data, labeled=Domain(known, labels))
         if task is not None:
             costs = task.costs(self._class_weight(), data.y, source.weight)
             data = replace(data, costs=costs)
         return self._screen(data, None if task is None else task.groups(data.y), names)
 
     def validate_rows(self, X: Data) -> Matrix:
-        """Check that the estimator is fitted, and return ``X`` as an array or CSR matrix."""
+        """Check that the estimator is fitted, and return ``X`` as an array or CSR matrix.
+
+        Its columns are treated as ``validate_domains`` treated the target's.
+        """
+        rows = self._validate_as_given(X)
+        self._rescaling_.check(rows, column_names(X))
+        return self._rescaling_(rows)
+
+    def _validate_as_given(self, X: Data) -> Matrix:
         check_is_fitted(self)
+        check_order(self._column_names_, X)
         if column_names(X) is not None:
             # Names first: a frame reindexed to the wrong columns is all NaN.
             validate_data(self, X, skip_check_array=True, reset=False)
@@ -186,7 +212,11 @@ class BaseAdapter(Saved, BaseEstimator):
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_rows(X, name)
 
-    def _encode_target_labels(self, task: Task, y: Data) -> Data:
+    def _encode_target_labels(self, task: Task, y: Data, y_source: Data) -> Data:
+        if isinstance(task, Regression):
+            deviation = y_source.std(axis=0)
+            z = (y - y_source.mean(axis=0)) / np.where(deviation > 0, deviation, np.inf)
+            check_scale_of_labels(np.abs(z).reshape(len(z), -1).max(axis=1), "y_target_labeled")
         return task.encode(y, "y_target_labeled")
 
     def _class_weight(self) -> Data:
@@ -195,7 +225,12 @@ class BaseAdapter(Saved, BaseEstimator):
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
         if not self._screens:
             return data
-        kept = screen(data, groups, names, self._needs_like_columns)
+        converts, balances = self._needs_like_columns, self._needs_balanced_columns
+        kept, self._rescaling_, found = screen(
+            data, groups, names, converts=converts, balances=balances
+        )
+        for message in found + (missed_scaling(kept.X, kept.X_target) if converts else []):
+            warn(message)
         self._had_outliers_ = len(kept.source) < len(data.source)
         return kept
 
@@ -212,7 +247,7 @@ class BaseAdapter(Saved, BaseEstimator):
         if kind is None or source.y is None:
             return source, None
         if self._screens and issubclass(kind, Regression):
-            warn_of_outlying_values(source)
+            check_values_of_y(source)
         task = kind.of(source.y)
         self.__dict__.update(task.attributes)
         return replace(source, y=task.encode(source.y, "y")), task

@@ -50,7 +50,10 @@ def source_view(value: Any) -> Any:
         return value if same else type(value)(items)
     if hasattr(type(value), "as_source"):
         # A search also holds its unfitted template, which has no view to give.
-        return value.as_source() if is_fitted(value) else value
+        view = value.as_source() if is_fitted(value) or isinstance(value, Pipeline) else value
+        if rescaling := vars(view).get("_rescaling_"):
+            return changed(view, _rescaling_=rescaling.for_source())
+        return view
     return with_source_parts(value) if isinstance(value, BaseEstimator) else value
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 
-from .numeric.blocks import column_moments, map_rows, spaced_rows
+from .numeric.blocks import column_moments, column_ranges, map_rows, spaced_rows
 from .saving import Saved
 from .typing import Array, Data, Matrix
 
@@ -18,6 +18,7 @@ MIN_ROWS_TO_ALIGN = 20
 MAX_MEASURED_ROWS = 10_000
 #: Wider non-negative rows are taken for counts, whose length says nothing about the class.
 _MIN_WIDTH_OF_COUNTS = 200
+_MIN_COLUMNS_OF_ONE_RANGE = 16
 #: Alignment stretches a column by at most this factor.
 _MAX_STRETCH = 3.0
 
@@ -65,6 +66,22 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         mean, variance = column_moments(parts, weights)
         return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)))
 
+    @classmethod
+    def for_unseen_rows(cls, parts: Sequence[Matrix], weights: Array | None = None) -> Self:
+        """As ``pooling``, but columns that share a range, as pixels do, share a scale.
+
+        Another target may move in a column that barely varies here, and must not be blown up.
+        """
+        (mean, variance), (low, high) = column_moments(parts, weights), column_ranges(parts)
+        ends, counts = np.unique(np.c_[low, high][variance > 0], axis=0, return_counts=True)
+        if counts.max(initial=0) >= max(_MIN_COLUMNS_OF_ONE_RANGE, len(mean) / 4):
+            least, most = ends[counts.argmax()]
+            typical = np.median(variance[(low == least) & (high == most)])
+            # A faint one shrinks further, as nothing in training would tame its first weights.
+            within = (low == least) & (high <= most) & (variance > 0)
+            variance[within] = np.maximum(typical, typical**1.5 / variance[within] ** 0.5)
+        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)))
+
     def by_channel(self, ndim: int) -> Self:
         """The same scaler, for arrays of ``ndim`` axes whose second holds its columns."""
         shape, scaler = (-1,) + (1,) * (ndim - 2), type(self)()
@@ -73,7 +90,7 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         return scaler
 
     def fit(self, X: Matrix, y: Data = None, sample_weight: Array | None = None) -> Self:
-        pooled = self.pooling([X], sample_weight)
+        pooled = self.for_unseen_rows([X], sample_weight)
         self.mean_, self.factor_ = None if sparse.issparse(X) else pooled.mean_, pooled.factor_
         return self
 

@@ -17,7 +17,7 @@ from .typing import Array
 _MOVE, _CONTRACTION = 0.03, 0.1
 #: What a prior on a variance is worth, in observations.
 _BELIEF = 5
-_STEPS = 20
+_LEAST_STEPS, _STEPS, _SETTLED = 2, 20, 1e-3
 
 
 class MixtureFit(NamedTuple):
@@ -98,7 +98,7 @@ class ShiftMixture:
         part, a0, nu, nu_e = N / len(Z), self.contraction, _BELIEF * K, _BELIEF * 4
         scatter, counts, sums = part * Z.T @ Z, part * P.sum(axis=0) + 1e-9, part * P.T @ Z
         S = (scatter - (sums.T / counts) @ sums + C * self.within) / (N + C)
-        for _ in range(steps):
+        for step in range(1, steps + 1):
             # On the axes of S, the posterior of d and of each e_c is a product over the axes.
             s, V = np.linalg.eigh(S)
             s = s.clip(1e-6)  # Rows may be tied.
@@ -116,19 +116,23 @@ class ShiftMixture:
             log_shares, inverse = np.log((prior + counts) / (prior.sum() + N)), (V / s) @ V.T
             slopes, intercepts = V @ (centers / s).T, log_shares - (centers**2 + post) @ (0.5 / s)
             logits, scale = Z @ slopes + intercepts + pull, K / np.sum(inverse * self.within)
-            P = softmax(logits, axis=1)
-
-            # Twice the divergences from the priors, and the likelihood's terms that P lacks.
-            cost = size_d / var_d - K - np.log(post_d / var_d).sum() + (a - a0) ** 2 / _CONTRACTION
-            cost += size_e / var_e - C * K - np.log(1 - gain).sum() + 2 * counts @ log_shares
-            cost += _BELIEF * _divergence(self.drift / var_d) + nu_e * _divergence(_MOVE / var_e)
-            cost += np.sum(inverse * scatter) + N * np.log(s).sum() + nu * np.log(s / scale).sum()
-            cost -= 2 * np.sum(gammaln(prior + counts) - gammaln(prior))
+            before, P = P, softmax(logits, axis=1)
+            if step == steps or (
+                step > _LEAST_STEPS and np.abs(P - before).sum() < _SETTLED * len(Z)
+            ):
+                break
 
             var_d = (size_d + _BELIEF * self.drift) / (K + _BELIEF)
             var_e = (size_e + nu_e * _MOVE) / (C * K + nu_e)
             counts, sums, centers = part * P.sum(axis=0) + 1e-9, part * P.T @ Z, centers @ V.T
             S = scatter - sums.T @ centers - centers.T @ sums + (centers.T * counts) @ centers
             S = (S + (V * (counts @ post)) @ V.T + nu * scale * self.within) / (N + nu)
+
+        # Twice the divergences from the priors, and the likelihood's terms that P lacks.
+        cost = size_d / var_d - K - np.log(post_d / var_d).sum() + (a - a0) ** 2 / _CONTRACTION
+        cost += size_e / var_e - C * K - np.log(1 - gain).sum() + 2 * counts @ log_shares
+        cost += _BELIEF * _divergence(self.drift / var_d) + nu_e * _divergence(_MOVE / var_e)
+        cost += np.sum(inverse * scatter) + N * np.log(s).sum() + nu * np.log(s / scale).sum()
+        cost -= 2 * np.sum(gammaln(prior + counts) - gammaln(prior))
         evidence += gammaln(prior.sum()) - gammaln(prior.sum() + N) - cost / 2
         return MixtureFit(evidence + part * logsumexp(logits, axis=1).sum(), P, slopes, intercepts)

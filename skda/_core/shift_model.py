@@ -48,11 +48,13 @@ _HIDDEN, _DIRECTIONS = 4.0, 10
 #: Fits from different starts differ by noise too, so they are averaged with a flatter posterior.
 _TEMPERATURE = 3.0
 #: No class is Gaussian, and more rows would only show that. So a cluster counts as this many.
-#: A target is worth at least four clusters, and ten if its few classes lie far apart.
-_ROWS_OF_A_CLUSTER, _CLUSTERS = 7, (4, 10)
+#: A target is worth at least four clusters, and up to ten as the variance between its few
+#: classes grows against that within them.
+_ROWS_OF_A_CLUSTER, _CLUSTERS, _APART = 7, (4, 10), 3
 #: Under the largest drift, free proportions fit this much better by misfit alone, in nats a row.
 _MISFIT = 0.5
-#: The unadapted model saw the same rows and knows of no drift, so its logits count for this part.
+#: The unadapted model saw the same rows and knows of no drift, so its logits count for this part;
+#: and for less, the more the drift has contracted the scores.
 _UNADAPTED = 0.3
 #: Odds of a hundred to one are a plain contradiction.
 _PLAIN_LOG_ODDS = np.log(100)
@@ -223,7 +225,9 @@ class SourceClasses(Saved):
             )
         )
         odds = self.separation / (1 - self.separation + 1e-9)
-        n_rows = min(n, _ROWS_OF_A_CLUSTER * max(len(shares), float(np.clip(odds, *_CLUSTERS))))
+        n_rows = min(
+            n, _ROWS_OF_A_CLUSTER * max(len(shares), float(np.clip(_APART * odds, *_CLUSTERS)))
+        )
         Z, noise = self.scores(X_target), 1 / n + shares**2 @ self.errors
         return [
             ShiftMixture(self.means, self.within, Z, drift, noise, n_rows if odds > 1e-9 else 1e-9)
@@ -301,7 +305,8 @@ class Shift(Saved):
             elif unchanged < 0.5:
                 pull, parts = _UNADAPTED * np.log(P.clip(1e-6) / shares), [unchanged * weights]
                 for r, part in zip(rivals, (1 - unchanged) * softmax(alternative), strict=True):
-                    changed = [r.mixture.fit(shares, _CHANGED, f.P, pull=pull) for f in r.changed]
+                    own = pull * r.mixture.contraction**2
+                    changed = [r.mixture.fit(shares, _CHANGED, f.P, pull=own) for f in r.changed]
                     parts.append(part * softmax([f.evidence / _TEMPERATURE for f in changed]))
                     fits = [*fits, *changed]
                 each = np.array(

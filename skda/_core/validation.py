@@ -88,11 +88,18 @@ def stack(parts: Sequence[Data]) -> Data:
     if nw.dependencies.is_pandas_dataframe(parts[0]):
         import pandas as pd
 
-        return pd.concat(parts, ignore_index=True)
+        # pandas would make plain values of categoricals whose categories differ.
+        whole, dtypes = pd.concat(parts, ignore_index=True), parts[0].dtypes.items()
+        return whole.astype({k: "category" for k, v in dtypes if v.name == "category"})
     if column_names(parts[0]) is not None:
         # A column may be integers in one frame and floats in another.
         floats = nw.selectors.numeric().cast(nw.Float64)
         frames = [nw.from_native(part, eager_only=True).with_columns(floats) for part in parts]
+        # Each may also have its own categories.
+        schema = frames[0].schema.items()
+        if enums := [k for k, v in schema if isinstance(v, nw.Enum)]:
+            categories = nw.col(*enums).cast(nw.String).cast(nw.Categorical)
+            frames = [frame.with_columns(categories) for frame in frames]
         return nw.concat(frames).to_native()
     return stack_rows(parts)
 
@@ -182,6 +189,23 @@ def check_like_source(X: Data, other: Data, name: str) -> None:
     raise ValueError(f"The column names (feature names) of {name} differ from X's: {cause}.")
 
 
+def check_order(names: list[Any] | None, X: Data) -> None:
+    """scikit-learn compares only names that are strings. These are any others that fit had."""
+    theirs = column_names(X)
+    if names is None or theirs is None or theirs == names:
+        return
+    if set(theirs) == set(names) or list(range(len(theirs))) not in (names, theirs):
+        raise ValueError(
+            f"The column names (feature names) of X, {theirs[:5]}, must be those of fit in the "
+            f"same order, {names[:5]}."
+        )
+
+
+def unnamed_by_sklearn(X: Data) -> list[Any] | None:
+    names = column_names(X)
+    return None if names is None or all(isinstance(name, str) for name in names) else names
+
+
 def check_same_width(X: Any, other: Any, name: str) -> None:
     if X.shape[1:] != other.shape[1:]:
         ours, theirs = (" x ".join(map(str, part.shape[1:])) for part in (X, other))
@@ -196,11 +220,14 @@ def check_pair(X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
     return X, X_target
 
 
+def holds_numbers(X: Data) -> bool:
+    """Whether ``X`` is an array of numeric rows, and not a frame, text or a ``Dataset``."""
+    is_array = isinstance(X, np.ndarray) or sparse.issparse(X)
+    return is_array and X.ndim > 1 and X.dtype.kind in "biuf"
+
+
 def holds_vectors(X: Data) -> bool:
-    """Whether ``X`` is a numeric matrix, and not a frame, text, pictures or a ``Dataset``."""
-    return (isinstance(X, np.ndarray) or sparse.issparse(X)) and (
-        X.ndim == 2 and X.dtype.kind in "biuf"
-    )
+    return holds_numbers(X) and X.ndim == 2
 
 
 def holds_paths(X: Data) -> bool:

@@ -45,6 +45,9 @@ class NoLandmarks(Saved):
     def cells(self, positions: Array) -> Array:
         return np.zeros(len(positions), dtype=int)
 
+    def blur(self, positions: Array, is_new: Array) -> Array:
+        return positions
+
     def vouched(self, positions: Array) -> Any:
         return self
 
@@ -185,11 +188,15 @@ def _state(model: Any, old: Any) -> Any:
     def features(clues: Any) -> MetaFeatures:
         return MetaFeatures(clues.logits, clues.steps / priors, clues.places)
 
-    fields = vars(old) | {"sample": features(old.sample)}
+    fields = vars(old) | {"sample": features(old.sample), "resolution": 0.0}
     if (labels := old.labels) is not None:
         fields["labels"], c = (
             Labels(
-                features(labels.clues), labels.y, labels.fingerprints, np.zeros((len(labels.y), 0))
+                features(labels.clues),
+                labels.y,
+                labels.fingerprints,
+                np.zeros((len(labels.y), 0)),
+                np.zeros(len(labels.y), dtype=int),
             ),
             old.correction,
         )

@@ -22,7 +22,7 @@ MOVED: dict[str, Any] = {
     "preprocessing._standardize": {"Standardize": "_core.scaling.Standardize"},
     "preprocessing._views": _VIEWS,
     "_core.views": _VIEWS,
-    "_core.columns": {name: f"_core.tabular.{name}" for name in _COLUMNS},
+    "_core.columns": {name: f"_core.column_types.{name}" for name in _COLUMNS},
     "_core.table": {"TableEncoder": "_core.tabular.TableEncoder"},
     "_core.two_maps": {"Witness": "_core.mixins.DomainClassifier"},
     "deep._outlook": {"Outlook": "deep._shift.ShiftEstimate"},

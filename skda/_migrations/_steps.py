@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._core.column_types import Categories
 from .._core.estimators import is_fitted
 from .._core.scaling import Standardize
-from .._core.tabular import Categories
 from ._ensemble import add_mixture, add_report_fields, rebuild_ensemble
 
 
@@ -67,8 +67,11 @@ def _to_format_4(value: Any, kinds: set[str]) -> None:
             value.target_shares_ = value._source_shares_ if shares is None else shares
             held_back = {"DTNClassifier", "DSANClassifier"} & kinds
             value.adaptation_ = value._shift_.trust if held_back else 1.0
+    if "PictureReader" in kinds:
+        value.wide_colours = False
     if "Categories" in kinds:
-        state.update(vars(Categories.of(list(state.pop("positions")), value.seen)))
+        del state["seen"]
+        state.update(vars(Categories.of(list(state.pop("positions")))))
     if "TargetScorer" in kinds:
         from ..model_selection._committee import Committee
 

@@ -43,14 +43,15 @@ from .._core.params import (
     make_rng,
     one_of,
 )
-from .._core.task import task_of
+from .._core.task import predicts_numbers, task_of
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter, Domains
 from . import _docs
 from ._batches import TrainingRows
 from ._callbacks import check_callbacks, validation_readers
-from ._export import Rescale
+from ._export import Clip, Rescale
 from ._inputs import Standardizer, TokenReader, choose_reader, read_blocks
+from ._layout import choose_layout
 from ._modules import ACTIVATIONS, Network
 from ._net import AdaptationNet
 from ._objective import Objective, SourceOnlyObjective
@@ -91,6 +92,8 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     verbose: bool | int = False
 
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
+
+    _layout_ = None  # type: Any
 
     _rules = {
         "hidden_layer_sizes": _SIZES | integer(1) | AUTO,
@@ -135,7 +138,8 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         raise NotImplementedError
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
-        return check_source(X, name, self.module)
+        rows = check_source(X, name, self.module)
+        return rows if self._layout_ is None or rows.ndim != 4 else self._layout_(rows)
 
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
         """Ids have no scale, so no row of them is an outlier."""
@@ -185,6 +189,8 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         # A user's module or Dataset may draw from torch's global generators at any point.
         with own_defaults(device), seeded(seed, device):
             y = labels_of(X) if y is None and isinstance(X, Dataset) else y
+            if self.module is None:
+                self._layout_ = choose_layout(check_source(X, "X", None))
             data = self.validate_domains(
                 X,
                 y,
@@ -204,7 +210,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         self._reader_ = (
             TokenReader()
             if self._integers_
-            else choose_reader(data, settings.standardize, self.module)
+            else choose_reader(data, settings.standardize, self.module, predicts_numbers(self))
         )
         fingerprint, groups = (
             self._fingerprint(data) if self.callbacks else "",
@@ -276,14 +282,15 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     def _n_features_out(self) -> int:
         return self.net_.module_.head.in_features
 
-    def _check_new_rows(self, X: Data) -> Matrix:
-        X = self.validate_rows(X)
+    def _validate_as_given(self, X: Data) -> Matrix:
+        check_is_fitted(self)
+        X = super()._validate_as_given(X) if self._layout_ is None else self._check_rows(X, "X")
         if X.shape[1:] != self._row_shape_:
             raise ValueError(f"X has rows of shape {X.shape[1:]}; fit had {self._row_shape_}.")
         return X
 
     def _infer(self, X: Data, output: Callable[[Network, Tensor], Tensor]) -> Array:
-        return self._run(self._check_new_rows(X), output)
+        return self._run(self.validate_rows(X), output)
 
     def _run(
         self, X: Matrix, output: Callable[[Network, Tensor], Tensor], net: Any = None
@@ -316,8 +323,18 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         """
         check_is_fitted(self)
         layers: OrderedDict[str, nn.Module] = OrderedDict()
+        if self._layout_ is not None:
+            layers["layout"] = copy.deepcopy(self._layout_)
+        if not (rescaling := self._rescaling_).is_identity:
+            gain, factor = rescaling.by_channel(self._row_shape_)
+            layers["convert"] = Rescale(0 * gain, 1 / gain, torch.float64)
+            if rescaling.bounds is not None:
+                layers["fence"] = Clip(*rescaling.bounds)
+            layers["select"] = Rescale(0 * gain, factor, torch.float64)
         if isinstance(self._reader_, Standardizer):
             scaler = self._reader_.scaler
             layers["standardize"] = Rescale(np.asarray(scaler.mean_), scaler.factor_, torch.float32)
+            if self._reader_.bounds is not None:
+                layers["clip"] = Clip(*self._reader_.bounds)
         layers.update(copy.deepcopy(self.net_.module_).named_children())
         return nn.Sequential(layers).eval()

@@ -20,7 +20,7 @@ from .._core.outliers import inliers
 from .._core.params import draw_seed, make_rng
 from .._core.shift_model import MAX_SOURCE_ROWS, MAX_TARGET_ROWS, SourceClasses, fixed_sample
 from .._core.typing import Array, Data, Matrix
-from .._core.validation import holds_vectors, naming, take
+from .._core.validation import column_names, holds_vectors, naming, take, warn
 from ..base import Domain, Domains
 from ._base import BaseDeep
 from ._batches import TrainingRows
@@ -154,13 +154,17 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         check_is_fitted(self)
         SHARES.check("target_shares", target_shares)
         with naming("X_target"):
-            X = self._check_new_rows(X_target)
-        X = X if self._has_ids else inliers(X)
+            X = self._validate_as_given(X_target)
+        rescaling = self._rescaling_.for_target(X)
+        for message in rescaling.conversions(column_names(X_target), X.ndim):
+            warn(message)
+        X = X if self._has_ids else inliers(rescaling(X))
         if X.shape[0] < (least := min(2 * len(self.classes_), _MIN_ROWS_TO_ADAPT)):
             raise ValueError(f"X_target has {X.shape[0]} row(s); adapting takes at least {least}.")
         device, seed = prediction_device(self.device), draw_seed(make_rng(self.random_state))
         with own_defaults(device), seeded(seed, device):
             adapted = changed(self, net_=copy.deepcopy(self.net_), history_=History(), n_steps_=0)
+            adapted._rescaling_ = rescaling
             adapted._adapt(X, target_shares, device, seed)
         return adapted
 

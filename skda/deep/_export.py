@@ -21,3 +21,16 @@ class Rescale(Saved, nn.Module):
 
     def forward(self, X: Tensor) -> Tensor:
         return ((X.to(self.mean.dtype) - self.mean) * self.factor).to(self.dtype)
+
+
+class Clip(Saved, nn.Module):
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, low: Array, high: Array) -> None:
+        super().__init__()
+        self.register_buffer("low", torch.tensor(low, device="cpu"))
+        self.register_buffer("high", torch.tensor(high, device="cpu"))
+
+    def forward(self, X: Tensor) -> Tensor:
+        return torch.minimum(torch.maximum(X, self.low.to(X.dtype)), self.high.to(X.dtype))

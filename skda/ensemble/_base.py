@@ -16,12 +16,12 @@ from .._core.domains import Domain, Domains
 from .._core.estimators import changed
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import row_blocks, sample_rows
-from .._core.outliers import missed_scaling
 from .._core.params import FRACTION, Rule, integer, make_rng
+from .._core.screening import missed_scaling
 from .._core.tabular import check_table
 from .._core.task import Task, task_of
 from .._core.typing import Array, Data, Matrix
-from .._core.validation import holds_vectors, take, warn
+from .._core.validation import take, warn
 from ..base import BaseAdapter
 from ._data import TrainingData
 from ._drift import describe_columns, ignored_columns
@@ -106,6 +106,7 @@ class BaseAutoAdapt(BaseAdapter):
         data = TrainingData.encode(given, task_of(self), make_rng(self.random_state))
         fitted = self._fit_members(data, given.costs)
         self._ensemble_, self._target_ = fitted.ensemble, fitted.state
+        self._rescaling_ = data.rescaling
         self.report_ = self._report(given, data, fitted)
         if given.labeled is not None:
             self._learn(given.labeled.X, given.labeled.y, "X_target_labeled")
@@ -130,16 +131,23 @@ class BaseAutoAdapt(BaseAdapter):
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_table(X, name)
 
-    def _encode_target_labels(self, task: Task, y: Array) -> Array:
-        """They may be of new classes, so the target's state encodes them."""
+    def _encode_target_labels(self, task: Task, y: Array, y_source: Array) -> Array:
+        """They may be of new classes, so the target's state checks and encodes them."""
         return y
 
     def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
         """Outliers are sought once the table is numbers, and the report names shifted columns."""
-        if self._screens and holds_vectors(data.X) and holds_vectors(data.X_target):
-            for message in missed_scaling(data.X, data.X_target):
-                warn(message)
+        for message in missed_scaling(data.X, data.X_target) if self._screens else ():
+            warn(message)
         return data
+
+    def _encode(self, X: Data, name: str = "X") -> Matrix:
+        """Checked rows as numbers, in the source's units."""
+        encoder = self._ensemble_.encoder
+        encoded = encoder.encode(X, name)
+        if encoded.shape[0] > 1:
+            self._rescaling_.check(encoded, encoder.output_names)
+        return self._rescaling_(encoded)
 
     def _outputs(self, encoded: Matrix) -> Array:
         """Probabilities, or standardised values as one column, corrected by any labels."""
@@ -153,12 +161,12 @@ class BaseAutoAdapt(BaseAdapter):
 
     def _map(self, X: Data, function: Callable[[Matrix], Array]) -> Array:
         """Apply ``function`` to each block of encoded rows."""
-        X, ensemble = self.validate_rows(X), self._ensemble_
+        X, ensemble = self._validate_as_given(X), self._ensemble_
         n, results = X.shape[0], []
         width = 4 * max(ensemble.working_width(X), 16, len(getattr(self, "classes_", ())))
         for block in row_blocks(n, width):
             rows = X if block == slice(0, n) else take(X, np.arange(block.start, block.stop))
-            results.append(function(ensemble.encoder.encode(rows)))
+            results.append(function(self._encode(rows)))
         return np.concatenate(results)
 
     def as_source(self) -> Self:
@@ -166,14 +174,14 @@ class BaseAutoAdapt(BaseAdapter):
         return changed(self, _ensemble_=replace(self._ensemble_, is_source=True))
 
     def _learn(self, X: Data, y: Array, name: str) -> None:
-        state = self._target_.updated(self._ensemble_, self._ensemble_.encoder.encode(X, name), y)
+        state = self._target_.updated(self._ensemble_, self._encode(X, name), y)
         self._target_, self.report_ = state, replace(self.report_, **state.findings())
 
     def update(self, X: Data, y: Data) -> Self:
         """Learn from labelled target rows, in place, and bring ``report_`` up to date.
 
         It needs no source data and refits no member. Labels add up over calls, and a row that
-        comes again counts once. If it fails, the model is as it was.
+        comes again has the later label. If it fails, the model is as it was.
 
         Parameters
         ----------
@@ -183,7 +191,7 @@ class BaseAutoAdapt(BaseAdapter):
         y : array-like of shape (n_rows,)
             Their values or labels. A label that the source did not have adds a class.
         """
-        X = self.validate_rows(X)
+        X = self._validate_as_given(X)
         self._learn(X, task_of(self).check(y, "y", X.shape[0], "X"), "X")
         return self
 
@@ -206,11 +214,11 @@ class BaseAutoAdapt(BaseAdapter):
         positions : ndarray of shape (n,)
             Distinct positions in ``X``, as ``iloc`` takes them.
         """
-        X, state = self.validate_rows(X), self._target_
+        X, state = self._validate_as_given(X), self._target_
         integer(1).check("n", n)
         rng = make_rng(state.seed + state.n_labels if random_state is None else random_state)
         pool = sample_rows(X.shape[0], max(_MAX_POOL, n) + state.n_labels, rng)
-        encoded = self._ensemble_.encoder.encode(take(X, pool))
+        encoded = self._encode(take(X, pool))
         fresh = state.unlabeled(row_hashes(encoded))
         if n > len(fresh):
             raise ValueError(f"n is {n}, but X has only {len(fresh)} rows without a label.")

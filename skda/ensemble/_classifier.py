@@ -20,6 +20,7 @@ from .._core.label_shift import (
     resample,
     shares_of,
 )
+from .._core.microaggregation import group_means
 from .._core.numeric.blocks import sample_rows, stack_rows
 from .._core.params import FLAG, NONE, SEED, Rule, draw_seed, integer, one_of
 from .._core.routing import fit_any
@@ -188,13 +189,16 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             shift, data.imputed(source), imputed, P, evidence.adapting > 0
         )
         agrees = (votes == P[kept].argmax(axis=1))[[m.role == "adapting" for m in ensemble.members]]
-        groups = _group_means(ensemble.members)
+        groups = _member_groups(ensemble.members)
+        sample = ClassificationState.describe(ensemble, groups, target.X[kept], outputs[kept])
+        order = np.lexsort((P[kept].max(axis=1), P[kept].argmax(axis=1)))
         state = ClassificationState(
             groups=groups,
-            sample=ClassificationState.describe(ensemble, groups, target.X[kept], outputs[kept]),
+            sample=sample.aggregated(order, data.rng),
+            resolution=defaults.LOGIT_RESOLUTION,
             rows_repeat=rows_repeat(target.X[kept]),
             seed=seed,
-            P=P[kept],
+            P=group_means(P[kept], order),
             votes=votes.astype(np.min_scalar_type(len(self.classes_))),
             weights=ensemble.weights,
             unadapted=before.predicted[kept],
@@ -319,7 +323,9 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
 
     def _learn(self, X: Data, y: Array, name: str) -> None:
         super()._learn(X, y, name)
-        if (state := self._target_).new_classes is not None:
+        if (state := self._target_).new_classes is not None or len(state.costs) < len(
+            self.classes_
+        ):
             self.classes_, self.target_shares_ = self.report_.classes, self.report_.target_shares
             self._costs_ = state.costs[np.argsort(state.task.classes)]
 
@@ -413,13 +419,13 @@ def _unadapted(source: Domain, target: Matrix, rng: np.random.Generator) -> _Una
 
 
 def _principal_embedding(members: list[Member]) -> View:
-    """Principal components give rows away, so they are kept only beside members that hold rows."""
+    """The kernel members' principal components, if there are any."""
     kernels: list[Any] = [member for member in members if member.method == "ARRLS"]
     best = max(kernels, key=lambda member: (member.view[1].root, member.aligned), default=None)
     return () if best is None else (*best.view, UnitRows())
 
 
-def _group_means(members: list[Member]) -> Array:
+def _member_groups(members: list[Member]) -> Array:
     """A column of weights for each group of members: by method, by alignment, and if linear."""
     groups: dict[Any, Array] = defaultdict(lambda: np.zeros(len(members)))
     for i, member in enumerate(members):

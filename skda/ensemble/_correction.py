@@ -11,12 +11,13 @@ from itertools import product
 from typing import Self
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg, optimize, sparse
 from scipy.special import log_softmax, softmax
-from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.metrics.pairwise import euclidean_distances, pairwise_distances_argmin
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._core.numeric.blocks import spaced_rows, stack_rows
+from .._core.microaggregation import group_means, neighbour_weights
+from .._core.numeric.blocks import sample_rows, spaced_rows, stack_rows
 from .._core.numeric.linalg import one_blas_thread
 from .._core.saving import Saved
 from .._core.typing import Array, Matrix
@@ -48,6 +49,37 @@ class MetaFeatures(Saved):
     def __add__(self, other: "MetaFeatures") -> "MetaFeatures":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return MetaFeatures(*(stack_rows(pair) for pair in pairs))
+
+    def aggregated(self, order: Array, rng: np.random.Generator) -> "MetaFeatures":
+        """What a model may keep of many rows: means of those that are alike.
+
+        ``order`` sorts them by their predictions. Leaves of trees are means already.
+        """
+        embedding = self.embedding
+        if not sparse.issparse(embedding):
+            seeds = sample_rows(len(order), max(1, len(order) // 2), rng)
+            means = neighbour_weights(embedding, seeds, rng) @ embedding
+            embedding = _nearest(embedding, means.astype(embedding.dtype))
+        return MetaFeatures(
+            group_means(self.decision, order), group_means(self.directions, order), embedding
+        )
+
+    def coarsened(self, sample: "MetaFeatures", resolution: float) -> "MetaFeatures":
+        """What a model may keep of single rows: rounded values, and a place of the ``sample``."""
+        if not resolution:
+            return self
+        decision, directions = (
+            resolution * np.round(values / resolution)
+            for values in (self.decision, self.directions)
+        )
+        Z = self.embedding
+        return MetaFeatures(
+            decision, directions, Z if sparse.issparse(Z) else _nearest(Z, sample.embedding)
+        )
+
+
+def _nearest(Z: Array, places: Array) -> Array:
+    return places[pairwise_distances_argmin(Z, places)] if Z.shape[1] else Z
 
 
 def _linear_kernel(A: Matrix, B: Matrix) -> Array:

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core.column_types import Numbers
 from .._core.domains import Domain, Domains, sample_domain
 from .._core.numeric.blocks import stored_width
-from .._core.outliers import drop_outliers
+from .._core.screening import Rescaling, screen
 from .._core.tabular import TableEncoder
 from .._core.task import Task
 from .._core.typing import Array
@@ -24,6 +25,7 @@ class TrainingData:
 
     task: Any
     encoder: TableEncoder
+    rescaling: Rescaling
     source: Domain
     target: Domain | None
     #: The rows of ``X_target`` as it was given, and the positions there of the outliers.
@@ -49,11 +51,18 @@ class TrainingData:
             encoded(given.source, "X"),
             given.target and encoded(given.target, "X_target"),
         )
-        kept, dropped = drop_outliers(Domains(source, target), task.groups(source.y))
+        encoder.expect_categories((given.target or given.source).X, "X_target")
+        kept, rescaling, dropped = screen(
+            Domains(source, target),
+            task.groups(source.y),
+            encoder.output_names,
+            measured=encoder.comes_from(Numbers),
+        )
         outliers = np.setdiff1d(_positions(target), _positions(kept.target))
         return cls(
             task,
             encoder,
+            rescaling,
             kept.source,
             kept.target,
             len(given.target or ()),

@@ -74,6 +74,8 @@ LEAST_FAMILIARITY = 0.65
 
 #: Prior deviations in log-odds. Base learners mostly miss a label shift, and the others a region.
 OFFSET_PRIORS, LOCAL_PRIORS = (0.6, 0.2), (1.0, 2.0)
+#: A labelled row's logits are kept to this step, which is well under their error.
+LOGIT_RESOLUTION = 0.1
 #: Prior deviations of the logits' scale, and of the step towards one group of members.
 SCALE_PRIOR, GROUP_PRIOR = 0.3, 0.25
 MISCALIBRATION = MiscalibrationPrior(0.75, 0.15, 0.28, 0.15), MiscalibrationPrior(0.25, 0.15, 0.55)
@@ -113,6 +115,8 @@ AXES = (5, 9)
 REGRESSOR_ALIGNMENT_PENALTY = 20.0
 #: Prior deviations for labels: of the slope, of the step to alignment, and of that to a learner.
 SLOPE_PRIOR, ALIGNMENT_PRIOR, LEARNER_PRIOR = 0.1, 0.25, 0.8
+#: A labelled row's predicted values are kept to this step, in deviations of ``y``.
+VALUE_RESOLUTION = 0.02
 #: The inverse length of the labels' local term, where the target's rows have unit variance.
 INVERSE_LENGTH = 0.8
 #: For each unit of A-distance: how much the RMSE grows, and the deviation of its logarithm.

@@ -7,19 +7,10 @@ import numpy as np
 from scipy import sparse, stats
 from sklearn.neighbors import NearestNeighbors
 
+from .._core.column_types import MIN_COUNT, Categories, Dates, Ignored, Numbers, is_missing
 from .._core.numeric.blocks import dense, spaced_rows, stored_width
 from .._core.scaling import MIN_ROWS_TO_ALIGN, Standardize, alignment
-from .._core.tabular import (
-    Categories,
-    Dates,
-    Ignored,
-    Numbers,
-    TableEncoder,
-    as_keys,
-    check_table,
-    column_values,
-    is_missing,
-)
+from .._core.tabular import TableEncoder, check_table, column_values
 from .._core.typing import Array, Data, Matrix
 
 _MAX_ROWS = 2000
@@ -44,12 +35,14 @@ def _separation(source: Matrix, target: Matrix) -> Array:
     return distances
 
 
-def _new_categories(column: Any, values: Array) -> tuple[list[str], float]:
+def _new_categories(column: Any, source: Array, target: Array) -> tuple[list[str], float]:
     """The commonest values that the source never had, and the part of the rows that has any."""
     if not isinstance(column, Categories):
         return [], 0.0
-    new = [key for key in as_keys(values) if key is not None and key not in column.seen]
-    return [key for key, _ in Counter(new).most_common(_MAX_NEW_CATEGORIES)], len(new) / len(values)
+    seen = {"", *column.matched(source)}
+    new = Counter(key for key in column.matched(target) if key not in seen)
+    common = [key for key, count in new.most_common(_MAX_NEW_CATEGORIES) if count >= MIN_COUNT]
+    return common, new.total() / len(target)
 
 
 def describe_columns(
@@ -74,7 +67,7 @@ def describe_columns(
             continue
         ours, theirs = (column_values(table, j) for table in tables)
         missing[:, j] = is_missing(ours).mean(), is_missing(theirs).mean()
-        new[j], share = _new_categories(column, theirs)
+        new[j], share = _new_categories(column, ours, theirs)
         if isinstance(column, Categories):
             # The total variation distance, which is the same figure for two categories.
             shift[j] = min(1.0, max(shift[j], (each[owner == j].sum() + share) / 2, share))

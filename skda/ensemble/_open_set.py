@@ -156,6 +156,14 @@ class Landmarks(Saved):
         cells, distances = pairwise_distances_argmin_min(positions, self.points)
         return np.minimum(self.familiarity[cells], self.radius / distances.clip(1e-12))
 
+    def blur(self, positions: Array, is_new: Array) -> Array:
+        """A position gives its row away, so the nearest landmark stands in for it.
+
+        A new class may have no landmark. Its rows are rounded to a class's own spread.
+        """
+        rounded = np.round(positions @ self.whiten) @ np.linalg.inv(self.whiten)
+        return np.where(is_new[:, None], rounded, self.points[self.cells(positions)])
+
     def vouched(self, positions: Array) -> Self:
         """With the landmarks of these rows, whose classes are known, no longer taken for new."""
         familiarity, cells = self.familiarity.copy(), self.cells(positions)

@@ -97,9 +97,11 @@ class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
         disagreement = np.mean(np.sum((outputs[kept] @ groups[:, 1:]) ** 2, axis=2))
         error = np.sqrt(source_rmse**2 + disagreement + aligned * defaults.AFTER_ALIGNMENT**2)
         spread = defaults.LEAST_RMSE_DEVIATION + defaults.RMSE_DEVIATION * distance * (1 + aligned)
+        sample = RegressionState.describe(ensemble, groups, target.X[kept], outputs[kept])
         state = RegressionState(
             groups=groups,
-            sample=RegressionState.describe(ensemble, groups, target.X[kept], outputs[kept]),
+            sample=sample.aggregated(np.argsort(sample.decision[:, 0]), data.rng),
+            resolution=defaults.VALUE_RESOLUTION,
             rows_repeat=rows_repeat(target.X[kept]),
             seed=seed,
             level=level,

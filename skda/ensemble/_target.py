@@ -12,7 +12,9 @@ from scipy.special import softmax
 
 from .._core.calibration import centered_logits
 from .._core.label_shift import shares_of
+from .._core.microaggregation import GROUP_SIZE
 from .._core.numeric.blocks import dense, draw_by_weight, spaced_rows
+from .._core.outliers import check_scale_of_labels
 from .._core.performance import Estimate, MiscalibrationPrior, Predictions, estimate_performance
 from .._core.saving import Saved
 from .._core.task import Classification
@@ -52,17 +54,48 @@ class Labels(Saved):
     hashes: Array
     #: Among the landmarks of a classifier.
     positions: Array
+    #: Which call of ``update`` brought each.
+    calls: Array
+
+
+def _superseded(old: Labels, hashes: Array, rows_repeat: bool) -> Array:
+    """Which of the old labels are of the same cases as the new rows with these hashes.
+
+    Where different cases have equal rows, one row says nothing. But a batch that holds all of an
+    earlier one, or lies within one, is that batch again.
+    """
+    if not rows_repeat:
+        return np.isin(old.hashes, hashes)
+    left, found = Counter(hashes.tolist()), np.zeros(len(old.y), dtype=bool)
+    for call in np.unique(old.calls)[::-1]:
+        rows = np.flatnonzero(old.calls == call)
+        earlier = Counter(old.hashes[rows].tolist())
+        if earlier <= left or left <= earlier:
+            for row, key in zip(rows, old.hashes[rows].tolist(), strict=True):
+                found[row], left[key] = left[key] > 0, max(0, left[key] - 1)
+    return found
+
+
+def _last_copies(hashes: Array, rows_repeat: bool) -> Array:
+    """One position for each case. Equal rows may be cases, unless the whole list repeats."""
+    n = len(hashes)
+    if not rows_repeat:
+        return n - 1 - np.unique(hashes[::-1], return_index=True)[1]
+    lengths = (k for k in range(GROUP_SIZE, n) if n % k == 0 and np.ptp(hashes[:k]))
+    return np.arange(n)[-next((k for k in lengths if (hashes[k:] == hashes[:-k]).all()), n) :]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TargetState(Saved):
     #: Of shape (members, groups): the combinations of members that labels can move towards.
     groups: Array
-    #: Some rows of the target.
+    #: Stands for some rows of the target. See ``MetaFeatures.aggregated``.
     sample: MetaFeatures
     #: Whether different cases often have equal rows. If not, a row that comes twice is one case.
     rows_repeat: bool
     seed: int
+    #: The step to which labelled rows' meta-features are rounded, lest they give the rows away.
+    resolution: float
     labels: Labels | None = None
     correction: Any = None
     #: For each labelled row, its probabilities or residual by a correction that did not see it.
@@ -89,19 +122,18 @@ class TargetState(Saved):
         raise NotImplementedError
 
     def _joined(self, ensemble: Ensemble, X: Matrix, y: Array, positions: Array) -> Labels:
-        features, hashes = self.meta_features(ensemble, X), row_hashes(X)
-        if (old := self.labels) is not None:
-            features, y, hashes = (
-                old.features + features,
-                np.r_[old.y, y],
-                np.r_[old.hashes, hashes],
-            )
-            positions = np.r_[old.positions, positions]
+        features = self.meta_features(ensemble, X).coarsened(self.sample, self.resolution)
+        hashes, old = row_hashes(X), self.labels
+        calls = np.full(len(y), 0 if old is None else old.calls.max() + 1)
+        kept = _last_copies(hashes, self.rows_repeat)
+        if old is not None:
+            stay = np.flatnonzero(~_superseded(old, hashes[kept], self.rows_repeat))
+            kept, features = np.r_[stay, len(old.y) + kept], old.features + features
+            y, hashes = np.r_[old.y, y], np.r_[old.hashes, hashes]
+            positions, calls = np.r_[old.positions, positions], np.r_[old.calls, calls]
         # Sorted, so that the result does not depend on the calls that the labels came in.
-        order = np.lexsort((y, hashes))
-        if not self.rows_repeat:
-            order = order[np.r_[True, (np.diff(hashes[order]) != 0) | (np.diff(y[order]) != 0)]]
-        return Labels(features[order], y[order], hashes[order], positions[order])
+        order = kept[np.lexsort((y[kept], hashes[kept]))]
+        return Labels(features[order], y[order], hashes[order], positions[order], calls[order])
 
     def unlabeled(self, hashes: Array) -> Array:
         """The positions of those rows that have no label yet."""
@@ -160,10 +192,11 @@ class ClassificationState(TargetState):
     def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
         task, n_known = self.task.extended(y, "y"), self.P.shape[1]
         codes, positions = task.encode(y, "y"), self.landmarks.locate(ensemble.encoder.filled(X))
-        # A position gives its row away, so a landmark stands in for it unless its class is new.
-        is_known = codes < n_known
-        positions[is_known] = self.landmarks.points[self.landmarks.cells(positions)[is_known]]
-        labels = self._joined(ensemble, X, codes, positions)
+        labels = self._joined(ensemble, X, codes, self.landmarks.blur(positions, codes >= n_known))
+        # A class whose labels were all corrected is gone.
+        present = np.union1d(np.arange(n_known), labels.y)
+        task = Classification(task.classes[present])
+        labels = replace(labels, y=np.searchsorted(present, labels.y))
         cases = np.unique(labels.hashes, return_inverse=True)[1]
         cases, known = np.arange(len(cases)) if self.rows_repeat else cases, labels.y < n_known
 
@@ -171,7 +204,9 @@ class ClassificationState(TargetState):
             self,
             labels=labels,
             task=task,
-            costs=np.r_[self.costs, np.ones(len(task.classes) - len(self.costs))],
+            costs=np.r_[self.costs[:n_known], np.ones(len(present) - n_known)],
+            correction=None,
+            new_classes=None,
         )
         held_out = softmax(labels.features.decision, axis=1)
         if known.any():
@@ -309,7 +344,10 @@ class RegressionState(TargetState):
         return MetaFeatures(values, np.dstack([values, outputs @ groups]), ensemble.embed(X))
 
     def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
-        labels = self._joined(ensemble, X, (y - self.level) / self.unit, np.empty((len(y), 0)))
+        z = (y - self.level) / self.unit
+        errors = z - ensemble.combine(ensemble.member_outputs(X))[:, 0]
+        check_scale_of_labels(np.minimum(np.abs(z), np.abs(errors)), "the target's y")
+        labels = self._joined(ensemble, X, z, np.empty((len(y), 0)))
         gaps = labels.y - labels.features.decision[:, 0]
         gaps = np.abs(gaps - np.median(gaps))
         if gaps.max() > _SENTINEL * max(1, np.median(gaps)):

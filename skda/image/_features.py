@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -35,7 +36,7 @@ _PATH = Rule("a name or a path", lambda v: isinstance(v, str | os.PathLike))
 
 
 def _fingerprint(encoder: Encoder, reader: PictureReader) -> str:
-    digest = hashlib.sha256(f"{reader.processor.to_json_string()}{reader.whites}".encode())
+    digest = hashlib.sha256(f"{reader.processor.to_json_string()}{reader.whites}, wide".encode())
     for tensor in encoder.state_dict().values():
         digest.update(tensor.contiguous().numpy())
     return digest.hexdigest()[:32]
@@ -50,6 +51,9 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Ba
         A Hugging Face model's name, or a folder that holds one. Pictures get that model's own
         preprocessing. The features are its pooled output, or else its class token; for CLIP, the
         projection of that.
+    white : int, default=None
+        The value of white in pictures of over 8 bits, such as 4095 for 12. By default ``fit``
+        takes the fewest of 8, 10, 12, 14 and 16 bits that hold all its pictures.
     batch_size : int, default=16
         Pictures decoded and run at once.
     device : str or torch.device, default="auto"
@@ -80,6 +84,7 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Ba
 
     _rules = {
         "model": _PATH,
+        "white": integer(1) | NONE,
         "batch_size": integer(1),
         "device": DEVICE,
         "cache": _PATH | NONE,
@@ -90,12 +95,14 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Ba
         self,
         model: str | os.PathLike[str] = "facebook/dinov2-small",
         *,
+        white: int | None = None,
         batch_size: int = 16,
         device: str | torch.device = "auto",
         cache: str | os.PathLike[str] | None = "auto",
         verbose: bool = False,
     ) -> None:
         self.model = model
+        self.white = white
         self.batch_size = batch_size
         self.device = device
         self.cache = cache
@@ -109,11 +116,14 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Ba
 
     @atomic_fit
     def fit(self, X: Data, y: Data = None) -> Self:
-        """Load the model. Nothing is learned from the paths ``X``."""
+        """Load the model, and find one scale for any pictures of 16 bits among these paths."""
         resolve_device(self.device)
-        check_paths(X, "X")
+        paths = check_paths(X, "X")
         self.encoder_, processor = load_pretrained(self.model)
-        self._reader_ = PictureReader(processor)
+        reader = PictureReader(processor)
+        self._reader_ = (
+            reader.fitted([paths]) if self.white is None else replace(reader, whites=(self.white,))
+        )
         self._width_ = feature_width(self.encoder_, processor)
         self._fingerprint_ = _fingerprint(self.encoder_, self._reader_)
         return self

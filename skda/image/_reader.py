@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 
 from .._core.saving import Saved
 from .._core.typing import Array
-from ._decode import WHITES, crop_and_flip, open_picture
+from ._decode import crop_and_flip, open_picture, white_of
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -33,14 +34,20 @@ class PictureReader(Saved):
 
     processor: Any
     augment: bool = False
-    whites: tuple[int, ...] = WHITES
+    #: As in ``open_picture``.
+    whites: tuple[int, ...] = ()
+    wide_colours: bool = True
 
     #: Decoding is slow, and draws from no generator that the network uses.
     map = staticmethod(one_ahead)
 
+    def fitted(self, parts: Iterable[Array]) -> Self:
+        """A copy with one scale for all these pictures."""
+        return replace(self, whites=white_of(chain(*parts)), wide_colours=True)
+
     def __call__(self, rows: Array, rng: np.random.Generator | None = None) -> torch.Tensor:
         def read(path: str, own_rng: np.random.Generator | None) -> Array:
-            image = open_picture(path, self.whites)
+            image = open_picture(path, self.whites, self.wide_colours)
             image = image if own_rng is None else crop_and_flip(image, own_rng)
             return self.processor(images=image, return_tensors="np")["pixel_values"][0]
 

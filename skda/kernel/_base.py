@@ -26,6 +26,7 @@ class BaseLeastSquares(ClassifierMixin, BaseAdapter):
 
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
 
+    _needs_balanced_columns = True
     _rules = {
         "sigma": POSITIVE,
         "kernel": KERNEL,

@@ -10,6 +10,7 @@ from .._core.numeric.features import KERNEL
 from .._core.numeric.maps import Scaling, kernel_matrix, squared_norms
 from .._core.outliers import inliers
 from .._core.params import NONE, POSITIVE, integer, make_rng
+from .._core.scaling import Standardize
 from .._core.typing import Array, Data, Matrix
 from ._samples import sample_labeled_pair, sample_pair
 
@@ -99,6 +100,8 @@ def mmd_test(
 ) -> MMDTestResult:
     """Test whether two samples come from one distribution, by permuting their rows.
 
+    Unless ``gamma`` is given, the columns are standardised first, so their units do not matter.
+
     Parameters
     ----------
     n_permutations : int, default=199
@@ -126,6 +129,10 @@ def mmd_test(
     integer(1).check("n_permutations", n_permutations)
     rng = make_rng(random_state)
     parts = sample_pair(X, X_target, max_rows, rng)
+    if gamma is None:
+        scaler = Standardize.pooling([inliers(part) for part in parts])
+        scaler.mean_ = None  # The kernel is centred anyway, and sparse rows stay sparse.
+        parts = scaler.transform(parts[0]), scaler.transform(parts[1])
     is_source = np.repeat([True, False], [part.shape[0] for part in parts])
     splits = np.column_stack(
         [is_source, *(rng.permutation(is_source) for _ in range(n_permutations))]

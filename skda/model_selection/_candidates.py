@@ -4,16 +4,30 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+import sklearn.pipeline
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin, clone
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import RidgeCV
 
-from .._core.estimators import as_numbers, logistic, stock_prefix
+from .._core.cross_validation import folds
+from .._core.domains import Domain, sample_domain
+from .._core.estimators import (
+    as_numbers,
+    clone_for_screened_rows,
+    logistic,
+    soft_predictions,
+    stock_prefix,
+)
+from .._core.routing import fit_any
 from .._core.scaling import Standardize
+from .._core.shift_model import INVERSE_TEMPERATURE
 from .._core.tabular import TableEncoder
-from .._core.task import Classification, Regression, predicts_numbers
-from .._core.typing import Data, Matrix
+from .._core.task import Classification, Regression, predicts_numbers, task_type
+from .._core.typing import Array, Data, Matrix
+from ..kernel import RLSClassifier
 from ..pipeline import make_pipeline
 
+_MAX_VALIDATION_ROWS, _N_TREES = 2000, 50
 BASELINE = "no adaptation"
 
 
@@ -43,13 +57,56 @@ def task_of_all(estimators: Any) -> type[Classification] | type[Regression]:
     return Regression if regressors else Classification
 
 
+class BestPlain(BaseEstimator):
+    """The best of a few models that do not adapt, by cross-validation on the source."""
+
+    def _candidates(self) -> list[Any]:
+        raise NotImplementedError
+
+    def fit(self, X: Matrix, y: Data, X_target: Matrix | None = None) -> Self:
+        task = task_type(self).of(y := np.asarray(y))
+        groups, rng = task.groups(task.encode(y, "y")), np.random.default_rng(0)
+        rows = sample_domain(Domain(X, y), _MAX_VALIDATION_ROWS, rng, groups)
+        splits = list(folds(groups[rows.rows], 3, rng))
+
+        def loss(model: Any) -> float:
+            predicted = [
+                clone(model).fit(rows.X[i], rows.y[i]).predict(rows.X[j]) for i, j in splits
+            ]
+            truth = np.concatenate([rows.y[j] for _, j in splits])
+            value = task.measure(truth, np.concatenate(predicted))
+            return value if predicts_numbers(self) else -value
+
+        candidates = list(map(clone_for_screened_rows, self._candidates()))
+        best = min(candidates, key=loss) if splits else candidates[0]
+        self.estimator_ = fit_any(best, X, y, X_target)
+        vars(self).update(task.attributes)
+        return self
+
+    def predict(self, X: Matrix) -> Array:
+        return self.estimator_.predict(X)
+
+
+class BestPlainClassifier(ClassifierMixin, BestPlain):
+    def _candidates(self) -> list[Any]:
+        return [logistic(), RLSClassifier(), RandomForestClassifier(_N_TREES, random_state=0)]
+
+    def predict_proba(self, X: Matrix) -> Array:
+        return soft_predictions(self.estimator_, X, INVERSE_TEMPERATURE)
+
+
+class BestPlainRegressor(RegressorMixin, BestPlain):
+    def _candidates(self) -> list[Any]:
+        ridge = sklearn.pipeline.make_pipeline(Standardize(), RidgeCV(np.logspace(-3, 3, 13)))
+        return [ridge, RandomForestRegressor(_N_TREES, max_features=1 / 3, random_state=0)]
+
+
 def with_baseline(estimators: Mapping[str, Any], *domains: Data) -> dict[str, Any]:
-    """A linear model comes first, behind a candidate's own encoding steps if the rows need them."""
+    """A plain model comes first, behind a candidate's own encoding steps if the rows need them."""
     numeric = all(as_numbers(X) is not None for X in domains)
     encoders = [] if numeric else max(map(stock_prefix, estimators.values()), key=len, default=[])
-    regresses = task_of_all(estimators) is Regression
-    linear = [Standardize(), RidgeCV(np.logspace(-3, 3, 13))] if regresses else [logistic()]
-    return {BASELINE: make_pipeline(*encoders, _Numbers(), *linear), **estimators}
+    plain = BestPlainRegressor() if task_of_all(estimators) is Regression else BestPlainClassifier()
+    return {BASELINE: make_pipeline(*encoders, _Numbers(), plain), **estimators}
 
 
 def guarded(job: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:

@@ -71,7 +71,8 @@ def compare(
     ----------
     estimators : dict of str to estimator
         Estimators or pipelines, adapting or not. Copies are fitted. A row "no adaptation" is added,
-        logistic or ridge regression on standardised features, unless you supply one of that name.
+        unless you supply one of that name: whichever of a linear model, a random forest and, for
+        classes, RLS does best in cross-validation on the source.
     X, y : array-like
         The labelled source.
     X_target : array-like

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import joblib
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
@@ -80,7 +81,9 @@ def _predict(
     key: str, estimator: Any, source: Domain, X_target: Data, seed: int
 ) -> tuple[Array, float]:
     """In a cache, ``key`` stands for the estimator. The target's labels never come here."""
-    model = clone(estimator).set_params(**dict.fromkeys(_seed_names(estimator), seed))
+    model = clone(estimator)
+    if names := _seed_names(estimator):
+        model.set_params(**dict.fromkeys(names, seed))
     start = time.perf_counter()
     if source.site is not None and fit_arguments(model, ["source_domain"]):
         model.fit(source.X, source.y, X_target=X_target, source_domain=source.site)
@@ -100,6 +103,8 @@ def _identity(value: Any) -> Any:
         settings = [{k: v for k, v in vars(m).items() if k[0] != "_"} for m in value.modules()]
         weights = {name: from_tensor(tensor) for name, tensor in value.state_dict().items()}
         return repr(value), _identity([list(own.items()) for own in settings]), weights
+    if isinstance(value, FrozenEstimator):
+        return value  # It is never refitted, so its fitted state is what counts.
     if hasattr(value, "get_params"):
         return type(value), _identity(sorted(value.get_params(deep=False).items()))
     return from_tensor(value)

@@ -1,5 +1,6 @@
 """A rule for ``refit`` that does not chase noise."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,16 @@ class KeepDefault(Saved):
     def __repr__(self) -> str:
         return f"keep_default(margin={self.margin})"
 
+    def __bool__(self) -> bool:
+        """A halving search never calls its ``refit``. Asking this is all that it does with it."""
+        caller = getattr(inspect.currentframe(), "f_back", None)
+        if hasattr(caller and caller.f_locals.get("self"), "n_resources_"):
+            raise ValueError(
+                "A halving search ignores a callable refit, so keep_default cannot act. Use "
+                "GridSearchCV or RandomizedSearchCV, or refit=True."
+            )
+        return True
+
     def _is_default(self, params: Mapping[str, Any]) -> bool:
         return all(k in self.default and _same(v, self.default[k]) for k, v in params.items())
 
@@ -60,6 +71,7 @@ def keep_default(
 
     The best candidate must lead by ``margin``, and, if there are several folds, by two standard
     errors of its lead over them. As with any such rule, the search then has no ``best_score_``.
+    Halving searches take no such rule, and refuse this one.
 
     Parameters
     ----------

@@ -20,12 +20,18 @@ from ._judges import JUDGES, Case
 _COLLAPSED = -1.0
 
 
-class Refusal(str):
+class Refusal:
     """Why there is no score. It ends a search at its first fit, and shows in the error.
 
     A search turns an exception from a scorer into NaN, and goes on to return its first candidate.
-    It does not get past a result that is no number.
+    It does not get past a result that is no number, unless that is a string.
     """
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def __repr__(self) -> str:
+        return self.reason
 
     def __float__(self) -> float:
         raise ValueError(str(self))
@@ -46,6 +52,10 @@ class TargetScorer(Saved):
         request = MetadataRequest(owner=type(self).__name__)
         request.score.add_request(param="sample_weight", alias=True)
         return request
+
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn asks this of every scorer in a dict, and offers no public way to answer."""
+        return True
 
     def objection(self, estimator: Any, y: Data) -> str | None:
         """Why this scorer cannot judge this estimator, whether it is fitted or not."""

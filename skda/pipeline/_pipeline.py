@@ -10,8 +10,8 @@ from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, proc
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._core.estimators import changed
-from .._core.mixins import MISTAKEN_ROWS, TwoSidedMixin
+from .._core.estimators import changed, with_source_parts
+from .._core.mixins import MISTAKEN_ROWS, TwoMapsMixin, TwoSidedMixin
 from .._core.routing import (
     OWN_ARGUMENTS,
     SOURCE_ARGUMENTS,
@@ -24,6 +24,7 @@ from .._core.saving import Saved
 from .._core.typing import Data
 from .._core.validation import check_like_source, naming, warn
 from ..base import BaseAdapter
+from ._columns import InputColumns
 from ._progress import Progress, with_callbacks
 from ._steps import advance, check_step, is_active, is_sampler, own_arguments
 
@@ -44,8 +45,10 @@ def _without_samplers(name: str) -> Any:
     """sklearn's method of this name, with the samplers skipped."""
 
     def method(self: "Pipeline", X: Data, **params: Any) -> Data:
-        if vars(self).get("_unfinished"):  # scikit-learn 1.6 would only warn.
+        if vars(self).get("_unfinished"):  # scikit-learn 1.7 would only warn.
             check_is_fitted(self)
+        if name != "inverse_transform":
+            self._columns.check(X)
         return getattr(self._stock(), name)(X, **params)
 
     method.__name__, method.__qualname__ = name, f"Pipeline.{name}"
@@ -85,6 +88,8 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
     >>> model.fit([[0], [1]], ["low", "high"], X_target=[[50], [70]]).predict([[52]]).tolist()
     ['low']
     """
+
+    _columns = InputColumns()
 
     predict = _without_samplers("predict")
     predict_proba = _without_samplers("predict_proba")
@@ -130,6 +135,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
     def score(self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any) -> float:
         """Score target rows. Warns if a step would mistake source rows for target rows."""
         check_is_fitted(self)
+        self._columns.check(X)
         if self._mistakes_source_rows(X):
             warn(MISTAKEN_ROWS)
         if sample_weight is None or params:
@@ -165,6 +171,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         The others stay as they are. ``params`` go to the last step.
         """
         check_is_fitted(self)
+        columns = self._columns.for_target(X_target, self._maps_each_domain())
         if params and not hasattr(self[-1], "adapt"):
             raise TypeError(f"{sorted(params)} would go to the last step, which has no adapt.")
         steps = []
@@ -178,7 +185,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
                 with naming("X_target"):
                     X_target = step.transform(X_target)
             steps.append((name, step))
-        return changed(self, steps=steps)
+        return changed(self, steps=steps, _columns=columns)
 
     @property
     def report_(self) -> Any:
@@ -209,9 +216,17 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         return super(Pipeline, view)
 
     def _through(self, n_steps: int, X: Data) -> Data:
+        self._columns.check(X)
         for _, step in self.steps[:n_steps]:
             X = step.transform(X) if is_active(step) and not is_sampler(step) else X
         return X
+
+    def _maps_each_domain(self) -> bool:
+        return any(isinstance(part, TwoMapsMixin) for part in self.get_params().values())
+
+    def as_source(self) -> Self:
+        """A view that takes source rows."""
+        return changed(with_source_parts(self), _columns=self._columns.for_source())
 
     def _taken(self) -> set[str]:
         """Those of skda's arguments that some step is handed."""
@@ -231,6 +246,9 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         self.steps: list[tuple[str, Any]] = list(self.steps)
         params = {k: v for k, v in params.items() if v is not None or k not in OWN_ARGUMENTS}
         self._check_arguments(X, params)
+        self._columns = InputColumns.of(X, not isinstance(self.steps[0][1], BaseAdapter))
+        if "X_target" in params:
+            self._columns = self._columns.for_target(params["X_target"], self._maps_each_domain())
         X = with_callbacks(self, Pipeline._fit_steps)(self, method, X, y, params)
         self._unfinished = False
         return X

@@ -1,5 +1,6 @@
 """Standardising each domain by itself."""
 
+from dataclasses import replace
 from typing import Self
 
 from scipy import sparse
@@ -99,13 +100,15 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         """Return a copy that standardises a new target. It needs no source rows."""
         check_is_fitted(self)
         with naming("X_target"):
-            rows = _readings(Domain(inliers(self.validate_rows(X_target)))).X
+            given = self._validate_as_given(X_target)
+            rows = _readings(Domain(inliers(given))).X
             if rows.shape[0] < 2:
                 raise ValueError("it has one row, too few to measure.")
         mean, variance = column_moments([rows])
         adapted = changed(
             self, target_mean_=mean, _target_variance_=variance, _domain_classifier_=None
         )
+        adapted._rescaling_ = replace(self._rescaling_.for_target(given), gain=1.0)
         adapted._set_scales()
         return adapted
 

@@ -25,6 +25,7 @@ def resolve_components(requested: int | str, default: int, limit: int) -> int:
 class BaseProjection(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAdapter):
     """A transformer that sends both domains through one linear or kernel projection."""
 
+    _needs_balanced_columns = True
     _rules = {"normalize": FLAG | AUTO, "solver": SOLVER}
 
     normalize: bool | str

@@ -163,6 +163,7 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
     True
     """
 
+    _needs_balanced_columns = True
     _rules = {
         "n_components": integer(1) | AUTO,
         "max_rounds": integer(1),

@@ -1,5 +1,6 @@
 """Maps from centred target rows to centred source rows. POT fits them; they hold only arrays."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +17,9 @@ from .._core.typing import Array
 _MAX_STEPS = 2000
 #: Rows farther apart than this many times the blur would underflow in Sinkhorn's kernel.
 _MAX_EXPONENT = 200.0
+_EASY_EXPONENT = 100.0
+#: The part of the mass that a plan may put on the wrong rows.
+_MAX_MISSED = 0.01
 
 
 def _weights(rows: Domain) -> Array:
@@ -87,17 +91,31 @@ class EntropicMap(Saved):
         # Taking a constant off a row or a column of the costs changes only the potentials.
         costs = (costs - costs.min(axis=1, keepdims=True)) / blur
         least = costs.min(axis=0)
-        log = require("ot", "transport").sinkhorn(
-            _weights(target),
-            _weights(source),
-            np.minimum(costs - least, _MAX_EXPONENT),
-            1.0,
-            numItermax=_MAX_STEPS,
-            stopThr=1e-6,
-            log=True,
-            warn=False,
-        )[1]
-        return cls(anchors, np.log(log["v"]) + least, blur)
+        costs -= least
+        masses, potentials = (_weights(target), _weights(source)), (0.0, 0.0)
+        # A sharp plan converges slowly, and its kernel underflows. So it is approached in stages
+        # of less and less blur, each on the costs that the last one's potentials leave.
+        stages = max(0, math.ceil(math.log(max(costs.max(), 1.0) / _EASY_EXPONENT, 4)))
+        for factor in 4.0 ** np.arange(stages, -1, -1):
+            left = (costs - np.reshape(potentials[0], (-1, 1)) - potentials[1]) / factor
+            plan, log = require("ot", "transport").sinkhorn(
+                *masses,
+                np.minimum(left, _MAX_EXPONENT),
+                1.0,
+                numItermax=_MAX_STEPS,
+                stopThr=1e-6,
+                log=True,
+                warn=False,
+            )
+            u, v = (factor * np.log(log[key]) for key in "uv")
+            potentials = potentials[0] + u, potentials[1] + v
+        missed = np.abs(plan.sum(axis=0) - masses[1]).sum() / 2
+        if not missed <= _MAX_MISSED:
+            raise ValueError(
+                f"reg={reg} is too small for these rows: the plan misses {missed:.0%} of the "
+                'source\'s mass. Raise it, or use method="linear".'
+            )
+        return cls(anchors, potentials[1] + least, blur)
 
     @property
     def width(self) -> int:

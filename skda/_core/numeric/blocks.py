@@ -102,6 +102,15 @@ def column_moments(parts: Sequence[Matrix], weights: Array | None = None) -> tup
     return mean, np.where(variance > (1e-14 * mean) ** 2, variance, 0.0)
 
 
+def column_ranges(parts: Sequence[Matrix]) -> tuple[Array, Array]:
+    """The least and the greatest value of each column over all ``parts``."""
+    blocks = (X[rows] for X in parts for rows in row_blocks(X.shape[0], stored_width(X)))
+    ends = np.array(
+        [[dense(end).ravel() for end in (X.min(axis=0), X.max(axis=0))] for X in blocks]
+    )
+    return ends.min(axis=(0, 1)), ends.max(axis=(0, 1))
+
+
 def unit_rows(X: Array) -> Array:
     """Rows scaled to length one. Zero rows stay zero."""
     length = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]

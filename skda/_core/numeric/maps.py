@@ -70,6 +70,13 @@ def squared_norms(A: Block) -> Array:
     return np.maximum(row_norms(A.X, squared=True) + cross, 0)
 
 
+def unit_length(A: Block) -> Block:
+    if not isinstance(A, CenteredSparse):
+        return unit_rows(A)
+    factors = 1 / np.sqrt(squared_norms(A)).clip(1e-12)
+    return CenteredSparse(sparse.diags(factors) @ A.X, factors * A.factors, A.center)
+
+
 @dataclass
 class Scaling(Saved):
     """Subtract ``center``; then divide by ``scale``, or with ``unit`` by the row's length."""
@@ -119,12 +126,11 @@ class FeatureMap(Saved):
     weights: Array | None = None
 
     @classmethod
-    def nystroem(cls, scaling: Scaling, rows: Matrix, gamma: float | None) -> "FeatureMap":
-        """Features whose inner product is the kernel, exactly so if one side is in ``rows``.
+    def nystroem(cls, scaling: Scaling, landmarks: Block, gamma: float | None) -> "FeatureMap":
+        """Features whose inner product is the kernel, exactly so if one side is a landmark.
 
         A pivoted Cholesky factor drops the rows that the others already span.
         """
-        landmarks = scaling(rows)
         K = kernel_matrix(landmarks, landmarks, gamma)
         upper, order, rank, _ = lapack.dpstrf(K.T, tol=1e-10, overwrite_a=True)
         if rank == 0:

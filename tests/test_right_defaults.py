@@ -1,0 +1,238 @@
+"""Input that real users have gets the clean result, or an error that names its cause."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import recall_score
+from sklearn.preprocessing import StandardScaler
+
+import skda
+from skda._core.units import Quantiles
+from skda.datasets import load_shifted_digits, make_shift
+from skda.metrics import mmd_test
+from skda.model_selection import compare_domains
+from tests.support import DEEP, REGRESSORS, TINY, as_classifier, each, label
+
+pytestmark = [
+    pytest.mark.usefixtures("few_trees"),
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+]
+
+MODELS = [
+    skda.RLSClassifier(),
+    skda.ARRLSClassifier(),
+    skda.MEDAClassifier(),
+    skda.SPLClassifier(),
+    skda.TCA(),
+    skda.LabelShiftClassifier(),
+    skda.ImportanceWeightedClassifier(),
+    skda.AutoAdaptClassifier(preset="fast", random_state=0),
+    *DEEP[:2],
+]
+_estimator = each(MODELS)
+Xs, ys, Xt, yt = make_shift(n_source=200, n_target=200, n_features=10, strength=0.2, random_state=0)
+DIGITS = load_shifted_digits(return_X_y=True)
+
+
+def accuracy(estimator, X, y, X_target, y_target):
+    return as_classifier(clone(estimator)).fit(X, y, X_target=X_target).score(X_target, y_target)
+
+
+def test_a_network_with_no_target_does_not_blow_up_a_faint_column():
+    X, y, X_target, y_target = DIGITS
+    model = skda.SourceOnlyClassifier(random_state=0).fit(X, y)
+    assert model.score(X_target, y_target) >= 0.54
+    assert model.adapt(X_target).score(X_target, y_target) >= 0.88
+
+
+def test_a_sensor_that_was_stuck_in_the_source_does_not_drown_the_others():
+    noise = np.random.default_rng(0).standard_normal(200)
+    model = skda.SourceOnlyClassifier(**TINY).fit(np.c_[Xs, 5 + 1e-6 * noise], ys)
+    rows = np.c_[Xt, 5 + noise]
+    assert model.score(rows, yt) > 0.9
+    exported = model.to_torch()(torch.tensor(rows)).softmax(1).detach()
+    assert np.allclose(exported, model.predict_proba(rows), atol=1e-4)
+
+
+def test_scaling_by_the_source_alone_costs_little():
+    model = skda.ARRLSClassifier()
+    scaled = skda.make_pipeline(StandardScaler(), model)
+    assert accuracy(scaled, *DIGITS) > accuracy(model, *DIGITS) - 0.05
+
+
+def test_the_baseline_of_a_comparison_is_the_best_plain_model():
+    domains = {"clean": DIGITS[:2], "worn": DIGITS[2:]}
+    scores = compare_domains({"RLS": skda.RLSClassifier()}, domains).query("source == 'clean'")
+    assert np.ptp(scores["score"]) < 0.02
+
+
+def payments(seed, n=800):
+    rng = np.random.default_rng(seed)
+    X, large = np.c_[rng.uniform(5, 150, n), rng.standard_normal((n, 4))], rng.random(n) < 0.02
+    X[large, 0] = rng.uniform(2000, 9000, large.sum())
+    return X, large | (X[:, 1] > 1), large
+
+
+def test_rare_real_values_are_kept_beside_sentinels(estimator):
+    (X, y, _), (X_target, y_target, large) = payments(0), payments(1)
+    X[:3] = -9999
+    if isinstance(estimator, skda.TCA):
+        pytest.skip("It takes no labels, which are what shows that the values are real.")
+    if hasattr(estimator, "max_steps"):
+        estimator.set_params(max_steps=150)
+    predicted = estimator.fit(X, y, X_target=X_target).predict(X_target)
+    assert recall_score(y_target[large], predicted[large]) > 0.9
+    assert np.mean(predicted == y_target) > 0.75
+
+
+def test_a_regressor_follows_rare_real_values():
+    (X, _, _), (X_target, _, _) = payments(0), payments(1)
+    model = skda.ImportanceWeightedRegressor().fit(X, X[:, 0] + X[:, 1], X_target=X_target)
+    assert model.sample_weight_.min() > 0
+    assert model.score(X_target, X_target[:, 0] + X_target[:, 1]) > 0.99
+
+
+STRAYS = {
+    "row number": np.arange(400.0),
+    "row number in each file": np.tile(np.arange(200.0), 2),
+    "timestamp": 1.7e9 + np.cumsum(np.random.default_rng(0).exponential(60, 400)),
+    "shuffled timestamp": 1.7e9 + 1e6 * np.random.default_rng(0).random(400),
+}
+
+
+@pytest.mark.parametrize("kind", STRAYS)
+def test_a_counter_beside_good_columns_costs_nothing(estimator, kind):
+    X, X_target = np.c_[STRAYS[kind][:200], Xs], np.c_[STRAYS[kind][200:], Xt]
+    assert accuracy(estimator, X, ys, X_target, yt) > accuracy(estimator, Xs, ys, Xt, yt) - 0.03
+
+
+@pytest.mark.parametrize("model", REGRESSORS, ids=label)
+def test_a_sentinel_in_y_is_refused(model):
+    X, y = load_diabetes(return_X_y=True)
+    for sentinel, step in (-999, 50), (9999, 1000), (-32768, 8):
+        with pytest.raises(ValueError, match=f"Invalid y: {sentinel}, in"):
+            clone(model).fit(X, np.where(np.arange(len(y)) % step, y, sentinel), X_target=X)
+
+
+def test_a_long_tail_or_many_zeros_in_y_are_no_sentinels():
+    tail = np.random.default_rng(0).lognormal(0, 3, 200)
+    for y in tail, tail.round(), np.where(ys == 0, 0, 1000 + Xs[:, 0]):
+        assert np.isfinite(skda.ImportanceWeightedRegressor().fit(Xs, y, X_target=Xt).score(Xs, y))
+
+
+def test_units_do_not_matter_to_the_mmd_test():
+    people = np.random.default_rng(0).normal([40, 5e4], [8, 2e4], (2, 200, 2))
+    people[1, :, 0] += 30
+    results = [mmd_test(*people * unit) for unit in ([1, 1], [365, 1e-3])]
+    assert results[0] == pytest.approx(results[1]) and results[0].pvalue < 0.01
+
+
+def rates(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"rate": 100 * rng.beta(4, 4, 300), "noise": rng.standard_normal(300)})
+    return X, X["rate"] > 50
+
+
+@pytest.mark.parametrize("gain", [0.01, 2.54, 1000])
+def test_a_column_in_other_units_is_converted(estimator, gain):
+    (X, y), (X_target, y_target) = rates(0), rates(1)
+    other, model = X_target * [gain, 1], as_classifier(estimator)
+    clean = accuracy(estimator, X, y, X_target, y_target)
+    assert model.fit(X, y, X_target=other).score(other, y_target) > clean - 0.05
+    assert skda.as_source(model).score(X, y) > clean - 0.05
+
+
+def test_other_units_after_the_fit_are_refused(estimator):
+    (X, y), (X_target, y_target) = rates(0), rates(1)
+    model = as_classifier(estimator).fit(X, y, X_target=X_target)
+    calls = [model.predict] + [lambda rows: model.update(rows, y_target)] * hasattr(model, "update")
+    for call in calls:
+        with pytest.raises(ValueError, match="other units.* 0.01 in column 'rate'"):
+            call(X_target * [0.01, 1])
+
+
+def test_a_stock_scaler_does_not_hide_other_units():
+    (X, y), (X_target, y_target) = rates(0), rates(1)
+    other, model = X_target * [0.01, 1], skda.make_pipeline(StandardScaler(), skda.RLSClassifier())
+    with pytest.raises(ValueError, match="X_target.*other units.*column 'rate'"):
+        model.fit(X, y, X_target=other)
+    with pytest.raises(ValueError, match="other units.*column 'rate'"):
+        model.fit(X, y, X_target=X_target).predict(other)
+    mended = skda.make_pipeline(StandardScaler(), skda.DomainScaler(), LogisticRegression())
+    assert mended.fit(X, y, X_target=other).score(other, y_target) > 0.9
+
+
+@pytest.mark.parametrize("gain", [[1e-6, 1e-6], [1, 50]])
+def test_signals_in_other_units_are_converted_in_fit_adapt_and_export(gain):
+    rng, y = np.random.default_rng(0), np.arange(120) % 2
+    X, X_target = rng.standard_normal((2, 120, 2, 32)) * (1 + 2 * np.eye(2)[y])[..., None]
+    other = X_target * np.array(gain)[:, None]
+    fitted = skda.DTNClassifier(**TINY).fit(X, y, X_target=other)
+    for model in fitted, skda.SourceOnlyClassifier(**TINY).fit(X, y).adapt(other):
+        assert model.score(other, y) > 0.95
+        assert np.array_equal(model.to_torch()(torch.tensor(other)).argmax(1), model.predict(other))
+
+
+@given(st.integers(0, 99), st.floats(0.02, 0.98), st.floats(0, 4))
+def test_label_shift_and_offsets_are_no_change_of_units(seed, share, offset):
+    rng = np.random.default_rng(seed)
+    X, X_target = (
+        np.where(rng.random((400, 1)) < p, 10.0, 1.0) * rng.lognormal(0, 0.2, (400, 3))
+        for p in (0.5, share)
+    )
+    for other in X_target, X + offset, X[X[:, 0] < 3]:
+        assert np.all(Quantiles.of(X).gains(Quantiles.of(other)) == 1)
+
+
+def test_columns_named_by_integers_must_keep_their_order(estimator):
+    X, X_target = pd.DataFrame(Xs), pd.DataFrame(Xt)
+    for model in (
+        as_classifier(estimator),
+        skda.make_pipeline(StandardScaler(), LogisticRegression()),
+    ):
+        with pytest.raises(ValueError, match="same order"):
+            model.fit(X, ys, X_target=X_target).predict(X_target.iloc[:, ::-1])
+
+
+def test_pictures_with_their_channels_last_give_the_same_network():
+    X, y = DIGITS[0][:100].reshape(-1, 1, 8, 8), DIGITS[1][:100]
+    last, model = np.moveaxis(X, 1, 3), skda.SourceOnlyClassifier(**TINY | {"max_steps": 3})
+    expected = clone(model).fit(X, y).predict_proba(X)
+    assert np.allclose(model.fit(last, y).predict_proba(last), expected, atol=1e-5)
+    assert np.allclose(
+        model.to_torch()(torch.tensor(last)).softmax(1).detach(), expected, atol=1e-5
+    )
+    wide, time_first = np.repeat(X[:, 0], [1, 2] * 4, axis=2), X.reshape(100, 32, 2)
+    for ambiguous in X[:, 0], wide, time_first:
+        with pytest.raises(ValueError, match=r"ambiguous. For pictures pass X\[:, None\]"):
+            model.fit(ambiguous, y)
+    assert model.fit(X[:, 0, :, None], y).predict(X[:, 0, :, None]).shape == (100,)
+
+
+def test_prices_or_too_many_classes_are_refused(estimator):
+    if isinstance(estimator, skda.TCA):
+        estimator = skda.JDA()
+    X = np.random.default_rng(0).standard_normal((4002, 2))
+    for y in (1e5 * np.exp(X[:1000, 0])).round(), (300 * np.exp(X[:, 0])).astype(int):
+        with pytest.raises(ValueError, match="Invalid y.*quantity.*AutoAdaptRegressor"):
+            estimator.fit(X[: len(y)], y, X_target=X)
+    with pytest.raises(ValueError, match="2,001 classes, and the limit is 2,000"):
+        estimator.fit(X, np.arange(4002) // 2, X_target=X)
+
+
+@pytest.mark.parametrize("model", [REGRESSORS[0], REGRESSORS[3]], ids=label)
+def test_target_labels_on_another_scale_are_refused(model):
+    y, y_target = np.exp(1 + Xs[:, 0] / 4), np.exp(1 + Xt[:, 0] / 4)
+    wrapped = TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
+    target = {"X_target": Xt, "X_target_labeled": Xt[:20]}
+    with pytest.raises(ValueError, match="another scale. TransformedTargetRegressor"):
+        wrapped.fit(Xs, y, **target, y_target_labeled=y_target[:20])
+    wrapped.fit(Xs, y, **target, y_target_labeled=np.log(y_target[:20]))
+    assert wrapped.score(Xt, y_target) > 0.7
