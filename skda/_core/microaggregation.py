@@ -1,37 +1,65 @@
 """Means of several rows, which a fitted model keeps in place of any row."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
-from .numeric.blocks import row_blocks
-from .numeric.maps import Block, CenteredSparse, inner_products, squared_norms
+from .numeric.blocks import row_blocks, unit_rows
+from .numeric.maps import (
+    Block,
+    CenteredSparse,
+    FeatureMap,
+    inner_products,
+    kernel_matrix,
+    squared_norms,
+)
 from .typing import Array, Matrix
 
 GROUP_SIZE = 5
+#: How closely a function on means follows the original at its rows, against staying smooth.
+_RIDGE = 1e-4
 
 
-def neighbour_weights(rows: Block, seeds: Array, rng: np.random.Generator) -> Matrix:
-    """For each seed, random weights of sum 1 on the rows nearest to it.
+def neighbour_weights(rows: Block, seeds: Array) -> Matrix:
+    """For each seed, uneven weights of sum 1 on the rows nearest to it.
 
-    They are not kept, so the means cannot be solved for the rows even where they overlap.
+    They follow erratically from the rows' distances. So they are repeatable, but unknown to
+    someone who would solve overlapping means for the rows.
     """
     n, norms = rows.shape[0], squared_norms(rows)
-    k, near = min(GROUP_SIZE, n), []
+    k, near, weights = min(GROUP_SIZE, n), [], []
     for block in row_blocks(len(seeds), n):
-        distances = norms - 2 * inner_products(rows[seeds[block]], rows)
-        near.append(np.sort(np.argpartition(distances, k - 1, axis=1)[:, :k]))
-    weights = rng.uniform(1, 2, (len(seeds), k))
-    weights /= weights.sum(axis=1, keepdims=True)
-    starts = k * np.arange(len(seeds) + 1)
-    return sparse.csr_matrix(
-        (weights.ravel(), np.concatenate(near).ravel(), starts), (len(seeds), n)
-    )
+        squares = norms[seeds[block], None] + norms - 2 * inner_products(rows[seeds[block]], rows)
+        near.append(np.argpartition(squares, k - 1, axis=1)[:, :k])
+        relative = np.take_along_axis(squares, near[-1], axis=1) / (norms.mean() or 1.0)
+        weights.append(3 + np.sin(100 * relative))
+    W = np.concatenate(weights)
+    entries = (W / W.sum(axis=1, keepdims=True)).ravel(), np.concatenate(near).ravel()
+    return sparse.csr_matrix((*entries, k * np.arange(len(seeds) + 1)), (len(seeds), n))
 
 
-def mix(weights: Matrix, rows: Block) -> Block:
-    if isinstance(rows, CenteredSparse):
-        return CenteredSparse(weights @ rows.X, weights @ rows.factors, rows.center)
-    return weights @ rows
+def _means(rows: Block, unit: bool) -> Block:
+    W = neighbour_weights(rows, np.arange(rows.shape[0]))
+    if not isinstance(rows, CenteredSparse):
+        return unit_rows(W @ rows) if unit else W @ rows
+    means = CenteredSparse(W @ rows.X, W @ rows.factors, rows.center)
+    factors = 1 / np.sqrt(squared_norms(means)).clip(1e-12) if unit else np.ones(rows.shape[0])
+    return CenteredSparse(sparse.diags(factors) @ means.X, factors * means.factors, rows.center)
+
+
+def without_rows(function: FeatureMap, solver: str) -> FeatureMap:
+    """Nearly the same function, with means as its landmarks, unless the solver is "exact".
+
+    It is the projection in the kernel's own space, mended to agree at the rows.
+    """
+    rows, gamma = function.landmarks, function.gamma
+    if rows is None or function.weights is None or solver == "exact":
+        return function
+    basis = FeatureMap.nystroem(function.scaling, _means(rows, function.scaling.unit), gamma)
+    A = kernel_matrix(rows, basis.landmarks, gamma) @ basis.weights  # type: ignore[arg-type]
+    projected = A.T @ function.weights
+    missed = kernel_matrix(rows, rows, gamma) @ function.weights - A @ projected
+    gram = A.T @ A + _RIDGE * np.eye(A.shape[1])
+    return basis.then(projected + linalg.cho_solve(linalg.cho_factor(gram), A.T @ missed))
 
 
 def group_means(values: Array, order: Array) -> Array:

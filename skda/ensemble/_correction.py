@@ -58,7 +58,7 @@ class MetaFeatures(Saved):
         embedding = self.embedding
         if not sparse.issparse(embedding):
             seeds = sample_rows(len(order), max(1, len(order) // 2), rng)
-            means = neighbour_weights(embedding, seeds, rng) @ embedding
+            means = neighbour_weights(embedding, seeds) @ embedding
             embedding = _nearest(embedding, means.astype(embedding.dtype))
         return MetaFeatures(
             group_means(self.decision, order), group_means(self.directions, order), embedding

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from .._core.microaggregation import without_rows
 from .._core.numeric.features import (
     KERNEL,
     MAX_EXACT_ROWS,
@@ -60,7 +61,8 @@ class BaseLeastSquares(ClassifierMixin, BaseAdapter):
         return kernel_features(parts, scaling, gamma, self.solver, self.n_landmarks, rng)
 
     def _set_solution(self, features: Features, W: Array, intercept: Array) -> None:
-        self._function_, self._intercept_ = features.map.then(W), intercept
+        self._function_ = without_rows(features.map.then(W), self.solver)
+        self._intercept_ = intercept
 
     def _scores(self, X: Matrix) -> Array:
         scores = self._function_.apply(X)

@@ -3,6 +3,7 @@
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from .._core.mixins import AdapterTransformerMixin
+from .._core.microaggregation import without_rows
 from .._core.numeric.features import SOLVER
 from .._core.numeric.maps import FeatureMap, wants_unit_rows
 from .._core.params import AUTO, FLAG
@@ -29,9 +30,10 @@ class BaseProjection(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, B
     _rules = {"normalize": FLAG | AUTO, "solver": SOLVER}
 
     normalize: bool | str
+    solver: str
 
     def _set_projection(self, feature_map: FeatureMap, weights: Array) -> None:
-        self._projection_ = feature_map.then(weights)
+        self._projection_ = without_rows(feature_map.then(weights), self.solver)
         self._unit_output_ = wants_unit_rows(self.normalize, weights.shape[1])
 
     @property

@@ -22,8 +22,11 @@ from tests.support import TINY
 Xs, ys, Xt, yt = make_shift(random_state=0)
 
 
+AS_PUBLISHED = {"random_state": 0, "target_shares": "source"}
+
+
 def fit(objective, **params):
-    return DeepAdaptClassifier(objective, **{"random_state": 0} | params).fit(Xs, ys, X_target=Xt)
+    return DeepAdaptClassifier(objective, **AS_PUBLISHED | params).fit(Xs, ys, X_target=Xt)
 
 
 class MarginDisparity(Objective):
@@ -93,6 +96,6 @@ def test_class_confusion_equals_the_papers_matrix():
 def test_mcc_and_mdd_adapt(method):
     baseline = SourceOnlyClassifier(random_state=0).fit(Xs, ys, X_target=Xt)
     assert (
-        method(random_state=0).fit(Xs, ys, X_target=Xt).score(Xt, yt)
+        method(**AS_PUBLISHED).fit(Xs, ys, X_target=Xt).score(Xt, yt)
         > baseline.score(Xt, yt) + 0.03
     )

@@ -6,12 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from ..microaggregation import mix, neighbour_weights
 from ..params import one_of
 from ..typing import Array, Matrix
 from .blocks import require_memory, row_blocks, sample_rows, stack_rows, take_rows
 from .linalg import Symmetric, symmetric_operator
-from .maps import Block, FeatureMap, Scaling, to_array, unit_length, weighted_sums
+from .maps import Block, FeatureMap, Scaling, to_array, weighted_sums
 
 #: Mapped rows are kept up to this size (800 MB), and computed again on each pass beyond it.
 _MAX_KEPT_ENTRIES = 10**8
@@ -133,7 +132,7 @@ def kernel_features(
     n_landmarks: int,
     rng: np.random.Generator,
 ) -> Features:
-    """Nystroem features. A model keeps its landmarks, so only ``solver="exact"`` takes rows."""
+    """Nystroem features. The exact solver makes every row a landmark."""
     sizes = [part.shape[0] for part in parts]
     if is_exact(solver, sum(sizes), MAX_EXACT_ROWS):
         rows = stack_rows(parts)
@@ -145,10 +144,4 @@ def kernel_features(
             left = n_landmarks - sum(rows.shape[0] for rows in chosen)
             chosen.append(parts[i][sample_rows(sizes[i], left // (len(parts) - len(chosen)), rng)])
         rows = stack_rows(chosen)
-    landmarks = scaling(rows)
-    # A linear kernel's landmarks are summed into its weights.
-    if solver != "exact" and gamma is not None:
-        seeds = np.arange(rows.shape[0])
-        landmarks = mix(neighbour_weights(landmarks, seeds, rng), landmarks)
-        landmarks = unit_length(landmarks) if scaling.unit else landmarks
-    return Features(FeatureMap.nystroem(scaling, landmarks, gamma), parts)
+    return Features(FeatureMap.nystroem(scaling, scaling(rows), gamma), parts)

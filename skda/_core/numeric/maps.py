@@ -70,13 +70,6 @@ def squared_norms(A: Block) -> Array:
     return np.maximum(row_norms(A.X, squared=True) + cross, 0)
 
 
-def unit_length(A: Block) -> Block:
-    if not isinstance(A, CenteredSparse):
-        return unit_rows(A)
-    factors = 1 / np.sqrt(squared_norms(A)).clip(1e-12)
-    return CenteredSparse(sparse.diags(factors) @ A.X, factors * A.factors, A.center)
-
-
 @dataclass
 class Scaling(Saved):
     """Subtract ``center``; then divide by ``scale``, or with ``unit`` by the row's length."""
