@@ -216,7 +216,8 @@ class BaseAdapter(Saved, BaseEstimator):
         if isinstance(task, Regression):
             deviation = y_source.std(axis=0)
             z = (y - y_source.mean(axis=0)) / np.where(deviation > 0, deviation, np.inf)
-            check_scale_of_labels(np.abs(z).reshape(len(z), -1).max(axis=1), "y_target_labeled")
+            for column in z.reshape(len(z), -1).T:
+                check_scale_of_labels(column, "y_target_labeled")
         return task.encode(y, "y_target_labeled")
 
     def _class_weight(self) -> Data:
@@ -229,7 +230,7 @@ class BaseAdapter(Saved, BaseEstimator):
         kept, self._rescaling_, found = screen(
             data, groups, names, converts=converts, balances=balances
         )
-        for message in found + (missed_scaling(kept.X, kept.X_target) if converts else []):
+        for message in found + (missed_scaling(data.X, data.X_target) if converts else []):
             warn(message)
         self._had_outliers_ = len(kept.source) < len(data.source)
         return kept

@@ -15,3 +15,10 @@ def real_data():
     if not home or not Path(home, "office_caltech").is_dir():
         pytest.skip("SKDA_DATA does not point at a filled download cache")
     return Path(home)
+
+
+@pytest.fixture
+def keeps_rows(monkeypatch):
+    """Every solver keeps its landmarks, so that its solution can be set against a textbook's."""
+    for module in "kernel", "subspace":
+        monkeypatch.setattr(f"skda.{module}._base.without_rows", lambda function, _: function)

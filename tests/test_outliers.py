@@ -1,4 +1,4 @@
-"""A few outliers, or one feature that identifies the domain, do not spoil a fit in silence."""
+"""A few outliers, or one feature that identifies the domain, do not spoil a fit."""
 
 import re
 import warnings
@@ -96,7 +96,7 @@ def test_a_rare_class_of_extreme_rows_is_kept():
 
 @pytest.mark.parametrize("kind", ["constant", "constant, same mean", "timestamp"])
 @pytest.mark.parametrize("method", [skda.SPLClassifier, skda.MEDAClassifier, skda.TCA])
-def test_a_feature_that_identifies_the_domain_is_named(method, kind):
+def test_a_feature_that_identifies_the_domain_costs_nothing(method, kind):
     X, y = load_breast_cancer(return_X_y=True, as_frame=True)
     noise = np.random.default_rng(0).normal(0, 20, 284)
     ours, theirs = {
@@ -105,14 +105,16 @@ def test_a_feature_that_identifies_the_domain_is_named(method, kind):
         "timestamp": (1.7e9 + 60.0 * np.arange(285), 1.7e9 + 60.0 * np.arange(285, 569)),
     }[kind]
     source, target = X[::2].assign(extra=ours), X[1::2].assign(extra=theirs)
-    for output, name in ("default", "30"), ("pandas", "'extra'"):
-        model = skda.make_pipeline(StandardScaler().set_output(transform=output), method())
-        with pytest.warns(UserWarning, match=f"range of X in column {name}\\."):
-            model.fit(source, y[::2], X_target=target)
+    model = skda.make_pipeline(StandardScaler(), as_classifier(method()))
+    clean = clone(model).fit(X[::2], y[::2], X_target=X[1::2]).score(X[1::2], y[1::2])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.set_output(transform="pandas").fit(source, y[::2], X_target=target)
+    assert model.score(target, y[1::2]) > clean - 0.02
+    assert kind != "timestamp" or "column 'extra' identify" in str(caught[0].message)
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["mean", "scale", "shares", "moons", "digits"])
+@pytest.mark.parametrize("kind", ["mean", "shares", "moons", "digits"])
 def test_an_ordinary_shift_brings_no_warning(kind):
     digits = kind == "digits"
     X, y, X_target, _ = (

@@ -105,3 +105,13 @@ def test_no_rare_text_is_kept_or_reported(kind, n):
     model = kind(random_state=0).fit(source, y, X_target=target).update(target[:9], y[:9])
     assert b"secret" not in pickle.dumps(model)
     assert "secret" not in repr(model.report_) + model.report_._repr_html_()
+
+
+@pytest.mark.parametrize("width", [2, 6, 300])
+def test_means_of_rows_give_nearly_the_function_of_the_rows(width):
+    X, y, X_target, _ = skda.datasets.make_shift(n_features=width, random_state=0)
+    exact, default = (
+        skda.ARRLSClassifier(solver=solver).fit(X, y, X_target=X_target).decision_function(X_target)
+        for solver in ("exact", "auto")
+    )
+    assert np.abs(default - exact).mean() < 0.02 * exact.std()

@@ -163,9 +163,9 @@ def test_stock_regressors_that_cannot_state_their_routing(last):
     assert table["error"].tolist() == ["", ""] and table["score"].min() > 0.4
 
 
-def test_a_sentinel_in_y_is_located(estimator):
+def test_a_stray_value_in_y_is_located(estimator):
     with pytest.warns(UserWarning, match=r"1 value\(s\) of y lie far outside.*\[7\]") as caught:
-        estimator.fit(Xs, np.where(np.arange(120) == 7, -9999, ys), X_target=Xt)
+        estimator.fit(Xs, np.where(np.arange(120) == 7, -8765.4, ys), X_target=Xt)
     assert caught[0].filename == __file__
 
 

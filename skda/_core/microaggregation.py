@@ -15,6 +15,7 @@ from .numeric.maps import (
 from .typing import Array, Matrix
 
 GROUP_SIZE = 5
+_REACH = 5.0
 #: How closely a function on means follows the original at its rows, against staying smooth.
 _RIDGE = 1e-4
 
@@ -31,7 +32,10 @@ def neighbour_weights(rows: Block, seeds: Array) -> Matrix:
         squares = norms[seeds[block], None] + norms - 2 * inner_products(rows[seeds[block]], rows)
         near.append(np.argpartition(squares, k - 1, axis=1)[:, :k])
         relative = np.take_along_axis(squares, near[-1], axis=1) / (norms.mean() or 1.0)
-        weights.append(3 + np.sin(100 * relative))
+        # A tight cluster of three or four keeps to itself, or a rare class would be lost.
+        third = np.sort(relative, axis=1)[:, [min(2, k - 1)]]
+        is_near = (relative <= _REACH**2 * third) | (third < 1e-9)
+        weights.append(is_near * (3 + np.sin(100 * relative)))
     W = np.concatenate(weights)
     entries = (W / W.sum(axis=1, keepdims=True)).ravel(), np.concatenate(near).ravel()
     return sparse.csr_matrix((*entries, k * np.arange(len(seeds) + 1)), (len(seeds), n))
@@ -62,10 +66,25 @@ def without_rows(function: FeatureMap, solver: str) -> FeatureMap:
     return basis.then(projected + linalg.cho_solve(linalg.cho_factor(gram), A.T @ missed))
 
 
-def group_means(values: Array, order: Array) -> Array:
-    """Each row replaced by the mean of five or more that follow each other in ``order``."""
-    group = np.empty(len(order), dtype=int)
-    group[order] = np.arange(len(order)) * max(1, len(order) // GROUP_SIZE) // len(order)
-    totals = np.zeros((group.max() + 1, *values.shape[1:]))
-    np.add.at(totals, group, values)
-    return (totals.T / np.bincount(group)).T[group].astype(values.dtype)
+def similar_groups(values: Array, kinds: Array) -> Array:
+    """A group for each row: five or more rows of one kind, with neighbouring values.
+
+    Kinds with fewer rows are put together.
+    """
+    counts = np.bincount(kinds)
+    kinds = np.where(counts[kinds] < GROUP_SIZE, len(counts), kinds)
+    if np.sum(kinds == len(counts)) < GROUP_SIZE:
+        kinds = np.where(kinds == len(counts), counts.argmax(), kinds)
+    groups = np.full(len(values), -1)
+    for kind in np.unique(kinds):
+        rows = np.flatnonzero(kinds == kind)
+        ranks = np.arange(len(rows)) * max(1, len(rows) // GROUP_SIZE) // len(rows)
+        groups[rows[np.argsort(values[rows], kind="stable")]] = groups.max() + 1 + ranks
+    return groups
+
+
+def group_means(values: Array, groups: Array) -> Array:
+    """Each row replaced by the mean of its group."""
+    totals = np.zeros((groups.max() + 1, *values.shape[1:]))
+    np.add.at(totals, groups, values)
+    return (totals.T / np.bincount(groups)).T[groups].astype(values.dtype)

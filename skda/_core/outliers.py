@@ -183,8 +183,12 @@ def _sentinel(y: Array) -> float | None:
 
 
 def check_scale_of_labels(z: Array, name: str) -> None:
-    """Refuse target values of which a quarter are implausible. ``z`` is in deviations of ``y``."""
-    if len(z) >= MIN_ROWS / 4 and (size := np.quantile(np.abs(z), 0.75)) > FAR - 1:
+    """Refuse target values that are far off, and too widely spread for a mere offset.
+
+    ``z`` is in deviations of the source's ``y``.
+    """
+    size = np.quantile(np.abs(z), 0.75)
+    if len(z) >= MIN_ROWS / 4 and size > (FAR - 1 if z.std() > 2 else 2 * FAR):
         raise ValueError(
             f"Invalid {name}: its values lie {size:.0f} deviations from the source's y, so they "
             "seem to be on another scale. TransformedTargetRegressor transforms y but not target "

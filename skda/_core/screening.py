@@ -18,13 +18,11 @@ from .numeric.blocks import column_moments, dense, map_rows, result_dtype, space
 from .outliers import FAR, MAX_COLUMNS, MIN_ROWS, Bounds, drop_outliers, fences, sample
 from .saving import Saved
 from .typing import Array, Data, Matrix
-from .units import Quantiles
+from .units import PLAIN_GAIN, Quantiles
 from .validation import PIPELINE_HINT, holds_numbers, holds_vectors
 
 #: More columns than this out of range are a shift, which is what the methods are for.
 _MAX_DOMAIN_FEATURES = 3
-#: A batch to predict may be any subgroup, so only a factor this large is taken for other units.
-_PLAIN_GAIN = 8.0
 
 Names = Sequence[Any] | None
 
@@ -70,7 +68,7 @@ class Rescaling(Saved):
         if self.target is None or not holds_numbers(X) or X.shape[0] < MIN_ROWS:
             return
         gain = self._gains(self.target, Quantiles.of(X))
-        gain = np.where(np.abs(np.log(gain)) > np.log(_PLAIN_GAIN), gain, 1.0)
+        gain = np.where(np.abs(np.log(gain)) > np.log(PLAIN_GAIN), gain, 1.0)
         if (gain != 1).any():
             raise ValueError(
                 "These rows seem to be in other units than those that the model was fitted for, "
@@ -244,6 +242,8 @@ def screen(
 
     real, clipped = fences(data.X, data.source.y, groups)
     kept, dropped = drop_outliers(data, groups, Rescaling(bounds=real))
+    # By distance, a row far beyond the others has no neighbours to learn from.
+    clipped = real if balances else clipped
     kept, rescaling = Rescaling(bounds=clipped).apply(kept), replace(rescaling, bounds=clipped)
     if not converts:
         return kept, rescaling, found + dropped

@@ -16,7 +16,9 @@ _MIN_VALUES, _MAX_ROWS = 15, 500
 #: Wider rows are pixels, words or embeddings, which have one unit throughout.
 _MAX_COLUMNS = 200
 #: A smaller factor is as well explained by another population.
-LEAST_GAIN = 1.5
+_LEAST_GAIN = 1.5
+#: One this large needs no shape to confirm it, and is no subgroup of a population.
+PLAIN_GAIN = 8.0
 #: The larger a factor, the less a population could explain it. So the shapes may differ by this
 #: part of the spread, beyond chance, for each unit of its logarithm.
 _MISMATCH = 0.12
@@ -77,14 +79,15 @@ class Quantiles(Saved):
         mismatch = gap / (spread + 1e-9 * ours[-1]) + np.abs(self.zeros - other.zeros)
         chance = 2 * np.sqrt(1 / self.counts + 1 / other.counts)
         enough = np.minimum(self.counts, other.counts) >= _MIN_VALUES
-        found = enough & beyond & (size > np.log(LEAST_GAIN))
+        found = enough & beyond & (size > np.log(_LEAST_GAIN) + 2 * chance)
+        found &= (spread > 0) | (size > np.log(PLAIN_GAIN))
         found &= mismatch < chance + _MISMATCH * size
 
         # Near a power of ten, what is left is a real shift, unless it is larger than the spread.
         power = 10 ** np.round(np.log10(gain))
         near = np.abs(gain / power - 1) < np.minimum(0.15, spread / ours[n // 2] + 1e-6)
         each, whole = np.split(np.where(found, np.where(near, power, gain), 1.0), [-1])
-        typical = np.abs(np.log(gain[:-1] / gain[-1]))[enough[:-1]] < np.log(LEAST_GAIN)
+        typical = np.abs(np.log(gain[:-1] / gain[-1]))[enough[:-1]] < np.log(_LEAST_GAIN)
         if found[-1] and len(typical) and typical.mean() > 0.9:
             return np.full(self.width, whole[0])
         return each if len(each) == self.width else np.ones(self.width)

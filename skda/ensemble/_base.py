@@ -118,6 +118,10 @@ class BaseAutoAdapt(BaseAdapter):
         source, target, unfamiliar = fitted.source, fitted.target, fitted.unfamiliar
         rows = np.asarray(target.rows)[unfamiliar & bool(data.n_target)]
         tables = given.X, (given.target or given.source).X
+        samples = [source.X, target.X]
+        if not data.rescaling.is_identity:  # The report describes the columns as they were given.
+            pairs = zip(tables, (source, target), strict=True)
+            samples = [data.encoder.encode(take(X, np.asarray(d.rows))) for X, d in pairs]
         return self._report_type(
             **fitted.findings,
             **fitted.state.findings(),
@@ -125,7 +129,7 @@ class BaseAutoAdapt(BaseAdapter):
             notes=ignored_columns(data.encoder) + data.notes,
             unfamiliar_share=float(unfamiliar.mean()),
             _unfamiliar=np.union1d(rows, data.outliers),
-            _columns=describe_columns(data.encoder, *tables, source.X, target.X, fitted.reliance),
+            _columns=describe_columns(data.encoder, *tables, *samples, fitted.reliance),
         )
 
     def _check_rows(self, X: Data, name: str) -> Matrix:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from .._core.label_shift import (
     resample,
     shares_of,
 )
-from .._core.microaggregation import group_means
+from .._core.microaggregation import group_means, similar_groups
 from .._core.numeric.blocks import sample_rows, stack_rows
 from .._core.params import FLAG, NONE, SEED, Rule, draw_seed, integer, one_of
 from .._core.routing import fit_any
@@ -49,6 +50,10 @@ _DEVICE = Rule(
 #: Of the target's probabilities, which the model keeps to bring its report up to date.
 _MAX_KEPT_ENTRIES = 50_000
 _N_EMBEDDING_TREES = 20
+
+
+def _is_label(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, Real) and float(value).is_integer())
 
 
 class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
@@ -119,7 +124,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         "estimators": Rule("a dict or a list", lambda v: isinstance(v, Mapping | list | tuple))
         | NONE,
         "target_shares": SHARES,
-        "unknown_label": Rule("a label", np.isscalar) | NONE,
+        "unknown_label": Rule("a string or a whole number", _is_label) | NONE,
         "device": _DEVICE,
         "n_jobs": Rule("an integer other than 0", lambda v: integer(-(2**31)).accepts(v) and v != 0)
         | NONE,
@@ -191,14 +196,14 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         agrees = (votes == P[kept].argmax(axis=1))[[m.role == "adapting" for m in ensemble.members]]
         groups = _member_groups(ensemble.members)
         sample = ClassificationState.describe(ensemble, groups, target.X[kept], outputs[kept])
-        order = np.lexsort((P[kept].max(axis=1), P[kept].argmax(axis=1)))
+        alike = similar_groups(P[kept].max(axis=1), P[kept].argmax(axis=1))
         state = ClassificationState(
             groups=groups,
-            sample=sample.aggregated(order, data.rng),
+            sample=sample.aggregated(alike, data.rng),
             resolution=defaults.LOGIT_RESOLUTION,
             rows_repeat=rows_repeat(target.X[kept]),
             seed=seed,
-            P=group_means(P[kept], order),
+            P=group_means(P[kept], alike),
             votes=votes.astype(np.min_scalar_type(len(self.classes_))),
             weights=ensemble.weights,
             unadapted=before.predicted[kept],

@@ -50,18 +50,18 @@ class MetaFeatures(Saved):
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return MetaFeatures(*(stack_rows(pair) for pair in pairs))
 
-    def aggregated(self, order: Array, rng: np.random.Generator) -> "MetaFeatures":
+    def aggregated(self, groups: Array, rng: np.random.Generator) -> "MetaFeatures":
         """What a model may keep of many rows: means of those that are alike.
 
-        ``order`` sorts them by their predictions. Leaves of trees are means already.
+        Rows of one group have like predictions. Leaves of trees stand for several rows already.
         """
         embedding = self.embedding
         if not sparse.issparse(embedding):
-            seeds = sample_rows(len(order), max(1, len(order) // 2), rng)
+            seeds = sample_rows(len(groups), max(1, len(groups) // 2), rng)
             means = neighbour_weights(embedding, seeds) @ embedding
             embedding = _nearest(embedding, means.astype(embedding.dtype))
         return MetaFeatures(
-            group_means(self.decision, order), group_means(self.directions, order), embedding
+            group_means(self.decision, groups), group_means(self.directions, groups), embedding
         )
 
     def coarsened(self, sample: "MetaFeatures", resolution: float) -> "MetaFeatures":

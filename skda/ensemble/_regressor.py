@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 
 from .._core.cross_validation import folds
 from .._core.domains import Domain, sample_domain
+from .._core.microaggregation import similar_groups
 from .._core.numeric.blocks import column_moments, dense, sample_rows
 from .._core.params import NONE, NUMBER, SEED, draw_seed
 from .._core.typing import Array, Data, Matrix
@@ -100,7 +101,7 @@ class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
         sample = RegressionState.describe(ensemble, groups, target.X[kept], outputs[kept])
         state = RegressionState(
             groups=groups,
-            sample=sample.aggregated(np.argsort(sample.decision[:, 0]), data.rng),
+            sample=sample.aggregated(similar_groups(sample.decision[:, 0], 0 * kept), data.rng),
             resolution=defaults.VALUE_RESOLUTION,
             rows_repeat=rows_repeat(target.X[kept]),
             seed=seed,

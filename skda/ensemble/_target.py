@@ -346,7 +346,7 @@ class RegressionState(TargetState):
     def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
         z = (y - self.level) / self.unit
         errors = z - ensemble.combine(ensemble.member_outputs(X))[:, 0]
-        check_scale_of_labels(np.minimum(np.abs(z), np.abs(errors)), "the target's y")
+        check_scale_of_labels(np.where(np.abs(errors) < np.abs(z), errors, z), "target labels")
         labels = self._joined(ensemble, X, z, np.empty((len(y), 0)))
         gaps = labels.y - labels.features.decision[:, 0]
         gaps = np.abs(gaps - np.median(gaps))

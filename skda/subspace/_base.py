@@ -2,8 +2,8 @@
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from .._core.mixins import AdapterTransformerMixin
 from .._core.microaggregation import without_rows
+from .._core.mixins import AdapterTransformerMixin
 from .._core.numeric.features import SOLVER
 from .._core.numeric.maps import FeatureMap, wants_unit_rows
 from .._core.params import AUTO, FLAG

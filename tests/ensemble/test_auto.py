@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,8 +67,9 @@ def test_labels_that_mean_nothing_bring_a_warning():
 
 @pytest.mark.parametrize("cls", [AutoAdaptClassifier, skda.LabelShiftClassifier])
 def test_a_share_of_zero_warns(cls):
-    with pytest.warns(UserWarning, match=r"target_shares is 0 for \[1\]"):
+    with warnings.catch_warnings(record=True, action="always") as caught:
         cls(target_shares=[1, 0, 1]).fit(Xs[:60], ys[:60], X_target=Xt[:30])
+    assert "target_shares is 0 for [1]" in str(caught[0].message)
 
 
 def test_the_device_reaches_the_networks_and_a_missing_gpu_is_named():
@@ -78,6 +81,7 @@ def test_the_device_reaches_the_networks_and_a_missing_gpu_is_named():
         fast(device="cuda:99").fit(Xs, ys, X_target=Xt)
 
 
+@pytest.mark.filterwarnings("ignore:.*out of distribution")
 def test_own_members_are_averaged():
     own = {"bayes": GaussianNB(), "spl": skda.SPLClassifier()}
     model = fast(preset=None, estimators=own).fit(Xs, ys, X_target=Xt)

@@ -58,7 +58,8 @@ def test_a_known_mean_is_met_and_settles_the_doubt():
     model = fit(target_mean=40.0)
     assert model.predict(Xt).mean() == pytest.approx(40)
     assert not any("really differs" in warning for warning in model.report_.warnings)
-    assert model.update(Xt[:9], yt[:9] + 38).predict(Xt).mean() == pytest.approx(40)
+    # The model keeps means of the target's rows, so a correction is centred on it only nearly.
+    assert model.update(Xt[:9], yt[:9] + 38).predict(Xt).mean() == pytest.approx(40, abs=0.03)
     assert as_source(model).score(Xs, ys) > 0.9
 
 

@@ -8,6 +8,8 @@ from skda.datasets import make_shift
 from skda.kernel._meda import conditional_share
 from tests import textbook
 
+pytestmark = pytest.mark.usefixtures("keeps_rows")
+
 
 def dense_arrls(X, ys, kernel, metric, weights, known=()):
     """Three rounds of the paper's dual solution, on centred one-hot labels."""

@@ -77,7 +77,12 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, 
         monkeypatch.chdir(tmp_path)
         save_tiny_model(tmp_path / model.model)
     fit_any(model, X, y, X_target)
-    assert np.shape(output(model, X_target)) == np.shape(record["expected"])
+    # A refit forgets any class that labels had added.
+    expected = np.asarray(record["expected"])
+    expected = (
+        expected[:, : len(set(y))] if isinstance(model, skda.AutoAdaptClassifier) else expected
+    )
+    assert np.shape(output(model, X_target)) == expected.shape
 
 
 def test_the_format_is_stamped_and_a_later_one_is_refused(monkeypatch):

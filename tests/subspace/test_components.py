@@ -12,6 +12,8 @@ from skda import JDA, TCA, TJM
 from skda.datasets import make_shift
 from tests import textbook
 
+pytestmark = pytest.mark.usefixtures("keeps_rows")
+
 Xs, ys, Xt, yt = make_shift(n_source=40, n_target=30, n_features=8, random_state=0)
 UNKNOWN = np.full(30, -1)
 MARGINAL = textbook.mmd_matrix(ys, UNKNOWN)
