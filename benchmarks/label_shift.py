@@ -144,9 +144,7 @@ def on_table(task: Any, seed: int) -> dict[str, float]:
 
 def on_text(task: Task, seed: int) -> dict[str, float]:
     warnings.simplefilter("ignore")
-    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(
-        np.r_[task.X, task.X_target]
-    )
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit(task.X)
     task = task._replace(X=words.transform(task.X), X_target=words.transform(task.X_target))
     logistic = LogisticRegression(C=10, max_iter=1000).fit(task.X, task.y)
     return {

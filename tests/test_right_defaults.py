@@ -73,7 +73,7 @@ def test_the_baseline_of_a_comparison_is_the_best_plain_model():
     assert np.ptp(scores["score"]) < 0.02
 
 
-def payments(seed, n=800):
+def payments(seed, n=1500):
     rng = np.random.default_rng(seed)
     X, large = np.c_[rng.uniform(5, 150, n), rng.standard_normal((n, 4))], rng.random(n) < 0.02
     X[large, 0] = rng.uniform(2000, 9000, large.sum())

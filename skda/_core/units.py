@@ -21,7 +21,7 @@ _LEAST_GAIN = 1.5
 PLAIN_GAIN = 8.0
 #: The larger a factor, the less a population could explain it. So the shapes may differ by this
 #: part of the spread, beyond chance, for each unit of its logarithm.
-_MISMATCH = 0.12
+_MISMATCH = 0.08
 
 
 def _sizes(X: Matrix) -> Array:
@@ -66,14 +66,16 @@ class Quantiles(Saved):
     def gains(self, other: "Quantiles") -> Array:
         """For each column or channel, the factor from these units to the other's; mostly 1.
 
-        A factor counts if label shift cannot explain it, as a quarter of one side's values are
-        larger than any of the other's; and if it gives the two distributions the same shape.
+        A factor counts if it gives the two distributions the same shape, and label shift cannot
+        explain it: a quarter of one side's values exceed all the other's. Populations often
+        differ by a small factor, so for one of those it takes three quarters.
         """
         ours, theirs = (np.sort(np.abs(q.values), axis=0) for q in (self, other))
         n = len(_LEVELS)
         gain = theirs[n // 2 : -2].mean(axis=0) / ours[n // 2 : -2].mean(axis=0)
         size = np.abs(np.log(gain))
-        beyond = (theirs[3 * n // 4] > ours[-1]) | (ours[3 * n // 4] > theirs[-1])
+        low, high = ((theirs[i] > ours[-1]) | (ours[i] > theirs[-1]) for i in (n // 4, 3 * n // 4))
+        beyond = np.where(size > np.log(PLAIN_GAIN / 2), high, low)
         gap = np.abs(other.values / gain - self.values)[1:-1].mean(axis=0)
         spread = np.abs(self.values - self.values[n // 2])[1:-1].mean(axis=0)
         mismatch = gap / (spread + 1e-9 * ours[-1]) + np.abs(self.zeros - other.zeros)

@@ -201,5 +201,5 @@ def find_new_classes(
         # Clusters move whole, by the gap of the median row from its class.
         means = np.array([dense(source.X[source.y == c]).mean(axis=0) for c in range(P.shape[1])])
         moved = dense(X_target) - np.median(dense(X_target) - means[P.argmax(axis=1)], axis=0)
-        values = np.maximum(values, familiarity_by_distance(source.X, moved, relevance))
+        values = max(values, familiarity_by_distance(source.X, moved, relevance), key=np.median)
     return Landmarks.fit(scaler, X_target[rows], values[rows], P[rows]), values < 1
