@@ -34,6 +34,8 @@ from .shift_mixture import MixtureFit, ShiftMixture
 from .typing import Array, Matrix
 
 MAX_SOURCE_ROWS, MAX_TARGET_ROWS = 1500, 1000
+#: With more classes, the target's sample has too few rows of each to show its proportions.
+_MAX_CLASSES = 150
 _MIN_ROWS_OF_A_CLASS, _MAX_STARTS = 20, 32
 
 #: Turns fitted one-hot values into probabilities.
@@ -271,6 +273,8 @@ class Shift(Saved):
 
         ``unadapted`` gives a model's probabilities for rows. The estimate stays nearer to them.
         """
+        if len(source.shares) > _MAX_CLASSES:
+            return cls.taken_as_given(source, target_shares, classes)
         shares, mixtures = source.shares, source.mixtures(X_target)
         fits = same = [m.fit(shares, _SAME, m.start(shares)) for m in mixtures]
         weights, estimate, unchanged, uncertainty = (
@@ -329,6 +333,15 @@ class Shift(Saved):
             slopes,
             intercepts,
         )
+
+    @classmethod
+    def taken_as_given(cls, source: SourceClasses, target_shares: Any, classes: Array) -> Self:
+        """The given proportions or else the source's, with no drift and no doubt."""
+        given = not (target_shares is None or isinstance(target_shares, str))
+        shares = check_shares(target_shares, classes) if given else source.shares
+        slopes = np.linalg.solve(source.within, source.means.T)
+        intercepts = np.log(shares + 1e-12) - np.sum(source.means * slopes.T, axis=1) / 2
+        return cls(source, shares, 1.0, 0.0, 0.0, np.ones(1), slopes[None], intercepts[None])
 
     @property
     def changed(self) -> bool:

@@ -150,7 +150,7 @@ class MemberFitter:
                 yield delayed(_fit)(member.name, member.estimator, source, X_target, self.resampled)
 
         total = len(own) + sum(
-            len(methods) - per_domain for _, per_domain in self._forms() if methods
+            len(methods) - (per_domain and BASELINE in methods) for _, per_domain in self._forms()
         )
         fits = Parallel(n_jobs)(tqdm(jobs(), total=total, unit="fit", disable=not verbose))
         pairs = zip(members, fits, strict=True)

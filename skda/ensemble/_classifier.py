@@ -32,10 +32,10 @@ from .._core.typing import Array, Data, Matrix
 from .._core.validation import warn
 from ..metrics import proxy_a_distance
 from . import _defaults as defaults
-from ._adapting import MemberFitter, baseline, own_estimators, suitable_methods
+from ._adapting import BASELINE, MemberFitter, baseline, own_estimators, suitable_methods
 from ._base import COVERAGE, BaseAutoAdapt, Fitted
 from ._data import TrainingData
-from ._learners import CLASSIFIERS, members_for_counts, permutation_importance
+from ._learners import CLASSIFIERS, base_member, model_of_words, permutation_importance
 from ._members import Ensemble, Member, View
 from ._multi_source import reweighted
 from ._open_set import find_new_classes
@@ -185,7 +185,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             evidence = gather_evidence(data, target.X, relevance, known is not None, seed)
         ensemble = self._fit_ensemble(data, evidence, known, before.distance, seed)
         outputs = ensemble.member_outputs(target.X)
-        follow_shares(ensemble, outputs if data.n_target else None, shift, known, evidence.adapting)
+        follow_shares(ensemble, outputs if data.n_target else None, shift, known, evidence)
 
         kept = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // len(self.classes_)), data.rng)
         P, votes = ensemble.combine(outputs), outputs[kept].argmax(axis=1).T
@@ -259,12 +259,16 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
     ) -> Ensemble:
         """The base learners, the adapting members and the user's own, each with its weight."""
         ensemble, domains = Ensemble(data.task, data.encoder, []), evidence.domains
+        labeled = replace(data.imputed_source, y=self.classes_[data.source.y])
+        words = None if self.preset is None else model_of_words(labeled)
+        as_given = (Imputed(data.encoder),)
         if (scaler := evidence.scaler) is not None:
             source = reweighted(data.source, domains.factor)
             ensemble.members += CLASSIFIERS.members(
                 source, scaler, evidence.learners, seed, domains.aligned, domains.scales_each_domain
             )
-            ensemble.members += members_for_counts(data.imputed_source, Imputed(data.encoder))
+            if words is not None:
+                ensemble.members.append(base_member("words", words, as_given, 1.0, False))
             forests = [
                 m.estimator for m in ensemble.members if m.method == "forest" and not m.aligned
             ]
@@ -283,13 +287,16 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             factor = min(evidence.inverse_temperature ** np.array([1, 1 - distance / 2]))
             ensemble.scale = evidence.adapting + (1 - evidence.adapting) * factor
 
-        two_overlap = len(self.classes_) == 2 and not evidence.classes_apart
+        two_overlap = evidence.two_overlap(len(self.classes_))
         methods: list[str] = []
         own = own_estimators(self.estimators)
         if self.preset is not None and evidence.adapting:
             sizes = len(data.source), len(data.target or ()), data.source.X.shape[1]
             methods, notes = suitable_methods(self.preset, *sizes, two_overlap)
             data.notes += notes
+            if words is not None:
+                methods.remove(BASELINE)
+                ensemble.members.append(Member("words", "adapting", BASELINE, words, as_given))
         if methods or own:
             fitter = self._fitter(data, evidence, seed)
             members, failures = fitter.fit(methods, own, self.n_jobs, self.verbose)
@@ -303,8 +310,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         evidence.adapting *= any(member.role == "adapting" for member in ensemble.members)
 
         unadapted = float(np.interp(distance, defaults.DISTANCES, defaults.UNADAPTED))
-        if two_overlap and known is None:
-            unadapted = max(unadapted, defaults.UNADAPTED_FOR_TWO)
+        if words is not None or (two_overlap and known is None):
+            unadapted = max(unadapted, defaults.LEAST_UNADAPTED)
         divide_vote(ensemble.members, evidence.adapting, unadapted)
         return ensemble
 

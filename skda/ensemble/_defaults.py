@@ -55,8 +55,9 @@ MOST_FOR_CLUSTERS = 0.85
 #: The vote of logistic regression among them, at A-distances where the domains look alike and
 #: where they do not.
 DISTANCES, UNADAPTED = (0.2, 0.6), (0.4, 0.07)
-#: With two classes that overlap, a wrong estimate of the proportions misleads all the others.
-UNADAPTED_FOR_TWO = 0.25
+#: It gets this much where the others are often misled: by two classes that overlap, whose label
+#: shift can hardly be seen, and by words, which are counts with at most this part non-zero.
+LEAST_UNADAPTED, DENSITY_OF_WORDS = 0.35, 0.05
 #: Their average is flatter than they are. Matching known proportions undoes that.
 SHARPENING = 1.5
 #: Turns ARRLS's fitted one-hot values into probabilities about as confident as they are right.

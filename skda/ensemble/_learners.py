@@ -24,7 +24,7 @@ from .._core.scaling import align_domains, holds_counts
 from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._members import Member, learner_outputs
-from ._views import ArcsinhScaler, Imputed, RobustlyScaled
+from ._views import ArcsinhScaler, RobustlyScaled
 
 MAX_VALIDATION_ROWS = 20_000
 _N_PERMUTED_ROWS = 5000
@@ -176,20 +176,18 @@ def base_member(method: str, estimator: Any, view: Any, weight: float, aligned: 
     return Member(name, "base", method, estimator, view, weight, aligned)
 
 
-def members_for_counts(source: Domain, imputer: Imputed) -> list[Member]:
-    """For words and the like, a linear model with as much of the vote as the other base learners.
+def model_of_words(source: Domain) -> Any:
+    """For sparse counts or TF-IDF, a linear model of the rows as they are; otherwise None.
 
-    Those scale each column, which makes a rare word count for as much as a common one.
+    The other members scale each column, which makes a rare word count as much as a common one.
     """
-    if not holds_counts(source.X):
-        return []
-    mean, variance = column_moments([source.X])
+    X = source.X
+    if not holds_counts(X) or (X != 0).sum() > defaults.DENSITY_OF_WORDS * np.prod(X.shape):
+        return None
+    mean, variance = column_moments([X])
     if np.max(mean**2 + variance) > np.sum(mean**2 + variance) / 2:  # The units differ.
-        return []
-    model = fit_any(
-        logistic(10, standardize=False, unit=True), source.X, source.y, weight=source.weight
-    )
-    return [base_member("linear, unscaled", model, (imputer,), 1.0, False)]
+        return None
+    return fit_any(logistic(100, standardize=False, unit=True), X, source.y, weight=source.weight)
 
 
 def permutation_importance(

@@ -22,6 +22,10 @@ from ._members import Ensemble, Member, learner_outputs
 from ._multi_source import DomainChoices, leave_one_domain_out
 from ._views import ArcsinhScaler
 
+#: Boosting grows a tree for each class, and each node of a forest holds a number for each. So many
+#: classes can only be told apart if they form clusters, which the adapting members are for.
+_MAX_CLASSES_OF_TREES = 100
+
 
 @dataclass
 class Evidence:
@@ -36,6 +40,9 @@ class Evidence:
     #: What calibrates the base learners on the source.
     inverse_temperature: float = 1.0
 
+    def two_overlap(self, n_classes: int) -> bool:
+        return n_classes == 2 and not self.classes_apart
+
 
 def gather_evidence(
     data: TrainingData, X_target: Matrix, relevance: Array, knows_shares: bool, seed: int
@@ -43,7 +50,8 @@ def gather_evidence(
     """``X_target`` is a sample, and ``relevance`` says how informative each column is."""
     from_features = evidence_from_features(data.imputed_source, data.rng)
     is_complete = from_features > 1 - defaults.LEAST_VOTE
-    if is_complete and data.source.site is None:
+    n_classes = len(data.task.classes)
+    if n_classes > _MAX_CLASSES_OF_TREES or (is_complete and data.source.site is None):
         return Evidence(1.0)
     scaler = ArcsinhScaler(data.encoder, data.source.X, X_target, relevance)
     Z_target = scaler.transform(X_target)
@@ -127,10 +135,11 @@ def divide_vote(members: list[Member], adapting: float, unadapted: float) -> Non
 
 
 def follow_shares(
-    ensemble: Ensemble, outputs: Array | None, shift: Shift, known: Array | None, adapting: float
+    ensemble: Ensemble, outputs: Array | None, shift: Shift, known: Array | None, evidence: Evidence
 ) -> None:
     """Move the logits towards the target's class proportions. ``outputs`` are for its sample."""
-    if known is None and not shift.changed:
+    adapting = evidence.adapting
+    if known is None and (not shift.changed or evidence.two_overlap(len(shift.shares))):
         return
     ensemble.scale *= 1 + (defaults.SHARPENING - 1) * adapting
     logits = None if outputs is None else ensemble.decision(outputs)
