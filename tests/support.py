@@ -54,6 +54,8 @@ SHALLOW = [
     skda.AutoAdaptClassifier(preset="fast", random_state=0),
 ]
 ALL = SHALLOW + DEEP
+#: The other networks differ from these in their loss alone, and read their input by the same code.
+READERS = SHALLOW + DEEP[:2]
 REGRESSORS = [
     skda.AutoAdaptRegressor(random_state=0),
     skda.ImportanceWeightedRegressor(),
@@ -82,6 +84,11 @@ def each(estimators):
     return pytest.fixture(params=estimators, ids=label, name="estimator")(
         lambda request: clone(request.param)
     )
+
+
+def only(estimators):
+    """Narrow the fixture that ``each`` made, for one test."""
+    return pytest.mark.parametrize("estimator", estimators, ids=label, indirect=True)
 
 
 def blobs(n_source=60, n_target=50, n_features=6, n_classes=3, seed=0):

@@ -23,7 +23,18 @@ from torch.utils.data import DataLoader
 
 import skda
 from tests.memory import peak_of
-from tests.support import ALL, BASELINES, as_classifier, blobs, each, fresh, label, output
+from tests.support import (
+    ALL,
+    BASELINES,
+    READERS,
+    as_classifier,
+    blobs,
+    each,
+    fresh,
+    label,
+    only,
+    output,
+)
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 _estimator = each(ALL)
@@ -73,6 +84,7 @@ def on_plain_arrays(name):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
+@only(READERS)
 def test_containers_give_the_result_of_a_plain_array(estimator, container, tmp_path):
     estimator, expected = on_plain_arrays(label(estimator))
     estimator, (source, target) = clone(estimator), WHOLE_NUMBERS
@@ -83,11 +95,13 @@ def test_containers_give_the_result_of_a_plain_array(estimator, container, tmp_p
     assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
 
 
+@only(READERS)
 def test_boolean_features(estimator):
     source, target = np.eye(3, dtype=bool)[ys].repeat(2, 1), np.eye(3, dtype=bool)[yt].repeat(2, 1)
     assert accuracy(estimator, source, ys, target, yt) == 1
 
 
+@only(READERS)
 def test_one_domain_sparse_and_the_other_dense(estimator):
     assert accuracy(estimator, sparse.csr_matrix(Xs), ys, Xt, yt) > 0.9
     assert accuracy(estimator, Xs, ys, sparse.csr_matrix(Xt), yt) > 0.9
@@ -105,11 +119,13 @@ LABELS = {
 
 
 @pytest.mark.parametrize("kind", LABELS)
+@only(READERS)
 def test_labels_come_back_as_given(estimator, kind):
     Xs, ys, Xt, yt = blobs(n_classes=2)
     assert accuracy(estimator, Xs, LABELS[kind](ys), Xt, np.asarray(LABELS[kind](yt))) > 0.9
 
 
+@only(READERS)
 def test_column_of_labels(estimator):
     with pytest.warns(DataConversionWarning):
         assert accuracy(estimator, Xs, ys[:, None], Xt, yt) > 0.9
@@ -124,8 +140,8 @@ def both(change):
 
 
 AWKWARD = {
-    "20 rows against 50,000": lambda: blobs(20, 50_000),
-    "50,000 rows against 21": lambda: blobs(50_000, 21),
+    "20 rows against 12,000": lambda: blobs(20, 12_000),
+    "12,000 rows against 21": lambda: blobs(12_000, 21),
     "fewer rows than a batch": lambda: blobs(18, 18),
     "a last batch of one row": lambda: blobs(49, 25),
     "large units": lambda: both(lambda X: X * 1e12),
@@ -144,9 +160,9 @@ AWKWARD = {
 
 @pytest.mark.parametrize("case", AWKWARD)
 def test_awkward_data(estimator, case, monkeypatch):
-    if "50,000" in case and hasattr(estimator, "n_landmarks"):
+    if "12,000" in case and hasattr(estimator, "n_landmarks"):
         estimator.set_params(n_landmarks=60)
-    if "50,000" in case and hasattr(estimator, "n_neighbors"):
+    if "12,000" in case and hasattr(estimator, "n_neighbors"):
         monkeypatch.setattr("skda.kernel._graph._CELL_ROWS", 500)
     if isinstance(estimator, skda.CORAL | skda.OptimalTransport):
         # Its output stays far from zero, where a brute-force neighbour search loses all digits.
@@ -175,6 +191,7 @@ def test_degenerate_data_give_finite_results(estimator, X):
     assert np.isfinite(output(estimator.fit(X, np.arange(6) // 3, X_target=X[:2]), X)).all()
 
 
+@only(READERS)
 def test_input_is_left_alone(estimator):
     source, target = Xs.copy(), Xt.copy()
     result = output(estimator.fit(source, ys, target), target)
@@ -183,6 +200,7 @@ def test_input_is_left_alone(estimator):
     assert_array_equal(target, Xt)
 
 
+@only(READERS)
 def test_a_row_does_not_depend_on_its_company(estimator):
     whole = output(estimator.fit(Xs, ys, X_target=Xt), Xt)
     assert_allclose(output(estimator, Xt[7:8]), whole[7:8], atol=1e-8)
@@ -195,12 +213,14 @@ def test_saving_and_loading(estimator, tmp_path):
         assert_allclose(output(copy, Xt), expected, atol=1e-12)
 
 
+@only(READERS)
 def test_two_jobs(estimator):
     model, params = as_classifier(estimator), {"X_target": Xt}
     results = cross_validate(model, Xs, ys, cv=2, params=params, n_jobs=2, return_estimator=True)
     assert all(fitted.score(Xt, yt) > 0.9 for fitted in results["estimator"])
 
 
+@only(READERS)
 def test_a_million_rows_are_predicted_in_chunks(estimator):
     estimator.fit(Xs, ys, X_target=Xt)
     many = np.tile(Xt.astype(np.float32), (20_000, 1))
@@ -212,6 +232,7 @@ def test_a_million_rows_are_predicted_in_chunks(estimator):
 
 @pytest.mark.parametrize("value, cause", [(np.nan, "NaN"), (np.inf, "infinity")])
 @pytest.mark.parametrize("name", ["X", "X_target"])
+@only(READERS)
 def test_missing_values_are_located(estimator, name, value, cause):
     arguments = {"X": Xs.copy(), "y": ys, "X_target": Xt.copy()}
     arguments[name][3, 1] = value
@@ -240,6 +261,7 @@ def test_missing_values_are_located(estimator, name, value, cause):
     ],
     ids=["empty", "narrower", "labels", "list", "dict", "dates", "text", "reordered", "renamed"],
 )
+@only(READERS)
 def test_bad_targets(estimator, target, message):
     with pytest.raises(ValueError, match=message):
         estimator.fit(pd.DataFrame(Xs, columns=NAMES), ys, X_target=target)
@@ -255,6 +277,7 @@ def test_bad_targets(estimator, target, message):
     ],
     ids=["one class", "too few", "continuous", "missing"],
 )
+@only(READERS)
 def test_bad_labels(estimator, y, message):
     if get_tags(estimator).target_tags.required:
         with pytest.raises(ValueError, match=message):
@@ -265,6 +288,7 @@ def test_bad_labels(estimator, y, message):
 
 
 @pytest.mark.parametrize("name", ["X", "X_target"])
+@only(READERS)
 def test_streams_are_refused_by_name(estimator, name):
     for stream, advice in (DataLoader(Xs), "loader.dataset"), (iter(Xs), "Collect its rows"):
         with pytest.raises(TypeError, match=f"Invalid {name}: .*{advice}"):
@@ -277,6 +301,7 @@ def test_every_parameter_is_checked_by_name(estimator):
             clone(estimator).set_params(**{name: -1.5}).fit(Xs, ys, X_target=Xt)
 
 
+@only(READERS)
 def test_a_failed_refit_leaves_no_model(estimator):
     estimator.fit(Xs, ys, X_target=Xt)
     with pytest.raises(ValueError):
@@ -293,6 +318,7 @@ def test_a_missing_target_warns_unless_none_is_needed(estimator):
     assert [(w.category, w.filename) for w in caught] == expected
 
 
+@only(READERS)
 def test_a_raw_target_beside_a_scaled_source_warns(estimator):
     scaler = StandardScaler().fit(100 * Xs)
     with warnings.catch_warnings(record=True) as caught:

@@ -1,5 +1,10 @@
 """Input that real users have gets the clean result, or an error that names its cause."""
 
+import pickle
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -236,3 +241,31 @@ def test_target_labels_on_another_scale_are_refused(model):
         wrapped.fit(Xs, y, **target, y_target_labeled=y_target[:20])
     wrapped.fit(Xs, y, **target, y_target_labeled=np.log(y_target[:20]))
     assert wrapped.score(Xt, y_target) > 0.7
+
+
+def test_fits_in_two_threads_leave_the_warnings_filters_alone():
+    """Each thread ends its own ``catch_warnings`` while the other is still inside one."""
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    class Racing(LogisticRegression):
+        def fit(self, X, y, sample_weight=None):
+            if self.C == 2:
+                first_in.wait()
+            with warnings.catch_warnings(action="error", category=BytesWarning):
+                (first_in if self.C == 1 else second_in).set()
+                (second_in if self.C == 1 else first_out).wait()
+            first_out.set()
+            return self
+
+    before = list(warnings.filters)
+    models = [skda.ImportanceWeightedClassifier(Racing(C=C)) for C in (1, 2)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda model: model.fit(Xs, ys, X_target=Xt), models))
+    assert warnings.filters == before
+
+
+def test_many_classes_fit_in_little_memory():
+    rng, y = np.random.default_rng(0), np.arange(640) % 160
+    X, X_target = rng.standard_normal((160, 12))[y] + 0.1 * rng.standard_normal((2, 640, 12))
+    model = skda.AutoAdaptClassifier(preset="fast", random_state=0).fit(X, y, X_target=X_target)
+    assert model.score(X_target, y) > 0.95 and len(pickle.dumps(model)) < 2e7

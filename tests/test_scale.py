@@ -13,7 +13,7 @@ from skda._core.numeric.maps import Scaling
 from skda.datasets import load_shifted_digits, make_shift
 from skda.kernel._graph import neighborhoods
 from tests.memory import peak_of
-from tests.support import ALL, SHALLOW, as_classifier, blobs, fresh, label, output
+from tests.support import READERS, SHALLOW, as_classifier, blobs, fresh, label, output
 
 WITH_SOLVER = [e for e in SHALLOW if getattr(e, "solver", None) == "auto"]
 
@@ -39,7 +39,7 @@ def test_nothing_is_n_by_n(estimator):
 
 
 @pytest.mark.parametrize(
-    "estimator", [e for e in ALL if label(e) != "OptimalTransport-linear"], ids=label
+    "estimator", [e for e in READERS if label(e) != "OptimalTransport-linear"], ids=label
 )
 def test_wide_sparse_rows_are_not_made_dense(estimator, few_trees):
     rng = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import skda
 from tests.support import ALL, DEEP, REGRESSORS, SHALLOW, blobs, fresh, label
@@ -68,12 +68,36 @@ def expected_failures(estimator):
 WITHOUT_TARGET = SHALLOW + DEEP[:1] + REGRESSORS[:4]
 #: The ends of the names of the checks that need a well-trained model.
 SCORED = ("_train", "_classes", "_one_label_sample_weights", "class_weight_classifiers")
-
-
-@parametrize_with_checks(
-    WITHOUT_TARGET + [with_target(estimator) for estimator in ALL + REGRESSORS],
-    expected_failed_checks=expected_failures,
+#: And of those that a network's own loss or parameters could fail.
+OF_A_LOSS = (
+    *SCORED[1:],
+    *("_params", "_in_init", "_constructible", "_cloneable", "_repr", "_pickle", "_idempotent"),
+    *("_1sample", "_1feature", "_one_label", "_unchanged", "_parameters"),
 )
+
+
+#: These try some twenty formats each, which one function turns into the same matrix.
+FORMATS = ("sparse_array", "sparse_matrix")
+
+
+def cases():
+    """Networks that differ only in their loss skip the checks of input, which they share."""
+    for given, has_target in [(e, False) for e in WITHOUT_TARGET] + [
+        (e, True) for e in ALL + REGRESSORS
+    ]:
+        estimator = with_target(given) if has_target else given
+        failures = expected_failures(estimator)
+        for instance, check in estimator_checks_generator(estimator):
+            name = check.func.__name__
+            if given in DEEP[2:] and not name.endswith(OF_A_LOSS):
+                continue
+            if name.endswith(FORMATS) and not has_target:
+                continue
+            marks = [pytest.mark.xfail(reason=failures[name])] if name in failures else []
+            yield pytest.param(instance, check, marks=marks, id=f"{label(estimator)}-{name}")
+
+
+@pytest.mark.parametrize(("estimator", "check"), list(cases()))
 def test_check(estimator, check):
     scored = check.func.__name__.endswith(SCORED)
     check(estimator if scored else fresh(estimator, max_steps=2, max_rounds=2))

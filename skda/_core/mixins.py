@@ -1,6 +1,8 @@
 """What skda's own estimators add to ``BaseAdapter``."""
 
 import functools
+import threading
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
@@ -22,6 +24,33 @@ from .validation import check_rows, warn
 _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
 
+class _FitsInThreads:
+    """Puts the warnings filters back after fits that overlapped.
+
+    scikit-learn's input checks swap the filters and swap them back, which threads get out of order.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.running = threading.Lock(), list[int]()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.running:
+                self.filters, self.threads = list(warnings.filters), set()
+            self.running.append(threading.get_ident())
+            self.threads.add(threading.get_ident())
+
+    def __exit__(self, *error: Any) -> None:
+        with self.lock:
+            self.running.remove(threading.get_ident())
+            if not self.running and len(self.threads) > 1:
+                warnings.resetwarnings()
+                warnings.filters.extend(self.filters)  # type: ignore[attr-defined]
+
+
+_fits_in_threads = _FitsInThreads()
+
+
 def atomic_fit(fit: _Fit) -> _Fit:
     """Check the parameters first, and leave the estimator unfitted unless ``fit`` finishes."""
 
@@ -34,7 +63,8 @@ def atomic_fit(fit: _Fit) -> _Fit:
         forget(self)
         try:
             check_params(self)
-            return fit(self, *args, **kwargs)
+            with _fits_in_threads:
+                return fit(self, *args, **kwargs)
         except BaseException:
             forget(self)
             raise

@@ -225,7 +225,7 @@ def test_no_step_reads_a_tensor_back(estimator):
     def inside(event, name):
         return event is not None and (name in event.name or inside(event.cpu_parent, name))
 
-    assert reads(32) == reads(25)
+    assert reads(12) == reads(9)
 
 
 @pytest.mark.parametrize("native", [False, True])

@@ -74,6 +74,23 @@ def test_equal_rows_are_separate_cases_where_that_is_common():
     assert model.report_.n_labels == 40 and len(set(model.suggest_labels(target, 1460))) == 1460
 
 
+def test_the_later_label_wins(model):
+    expected = copy.copy(model).update(Xt[:20], yt[:20])
+    model.update(Xt[:20], np.where(yt[:20] == "ill", "well", "typo")).update(Xt[:20], yt[:20])
+    assert_allclose(model.predict_proba(Xt), expected.predict_proba(Xt))
+    assert model.report_.n_labels == 20 and model.classes_.tolist() == ["ill", "well"]
+
+
+def test_a_batch_that_comes_again_counts_once_even_where_equal_rows_are_common():
+    coarse, target = (A.gt(0) for A in (X, Xt))
+    model = auto().fit(coarse, y, X_target=target)
+    for _ in range(3):
+        model.update(target[:20], yt[:20])
+    assert model.update(pd.concat([target[:20]] * 5), np.tile(yt[:20], 5)).report_.n_labels == 20
+    assert model.update(target[20:40], yt[20:40]).report_.n_labels == 40
+    assert model.update(target[:60], yt[:60]).report_.n_labels == 60
+
+
 @pytest.mark.parametrize(
     "rows", [[0], np.flatnonzero(yt == "ill")[:8], [3] * 5], ids=["one", "one class", "copies"]
 )

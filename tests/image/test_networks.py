@@ -104,7 +104,7 @@ def test_only_training_batches_are_augmented(tiny_model, folders):
     assert not torch.equal(augmenting(X, rng), augmenting(X, rng))
 
 
-def test_memory_does_not_follow_the_number_of_pictures(tiny_model, folders):
+def test_memory_does_not_follow_the_number_of_pictures(tiny_model, folders, monkeypatch):
     (Xs, ys), (Xt, _) = map(load_image_folder, folders)
     model = skda.DTNClassifier(module=PretrainedBackbone(tiny_model), max_steps=1, batch_size=8)
 
@@ -112,6 +112,8 @@ def test_memory_does_not_follow_the_number_of_pictures(tiny_model, folders):
         return peak_of(lambda: model.fit(Xs, ys, X_target=np.tile(Xt, copies)))[1]
 
     # The 540 further pictures would take 6.6 MB decoded.
+    # The model of the shift reads a sample, which is full in both.
+    monkeypatch.setattr("skda.deep._classifier.MAX_TARGET_ROWS", 50)
     assert -peak(3) + peak(33) < 1e6
 
 

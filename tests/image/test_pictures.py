@@ -2,13 +2,14 @@
 
 import os
 
+import imagecodecs
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
 from skda.image import load_image_folder
-from skda.image._decode import open_picture
+from skda.image._decode import open_picture, white_of
 
 
 def test_a_real_folder(tmp_path):
@@ -54,6 +55,10 @@ def see_through(mode):
     return save
 
 
+def wide_colours(path):
+    imagecodecs.imwrite(path, np.dstack([np.round(GREY * (4095 / 255)).astype(np.uint16)] * 3))
+
+
 VARIANTS = {
     "grey.png": PLAIN.save,
     "palette.gif": PLAIN.convert("P").save,
@@ -62,6 +67,8 @@ VARIANTS = {
     "12 bits in 16.png": Image.fromarray(np.round(GREY * (4095 / 255)).astype(np.uint16)).save,
     "8 bits in 16.tif": Image.fromarray(GREY.astype(np.uint16)).save,
     "16-bit.tif": Image.fromarray(GREY.astype(">u2") * np.uint16(257)).save,
+    "12 bits in colour.png": wide_colours,
+    "12 bits in colour.tif": wide_colours,
     "float.tif": Image.fromarray(GREY / np.float32(255)).save,
     "alpha.png": see_through("RGB"),
     "grey alpha.png": see_through("L"),
@@ -73,7 +80,19 @@ VARIANTS = {
 @pytest.mark.parametrize("name", VARIANTS)
 def test_every_encoding_gives_the_same_picture(tmp_path, name):
     VARIANTS[name](tmp_path / name)
-    assert_allclose(np.asarray(open_picture(tmp_path / name), float), np.dstack([GREY] * 3), atol=2)
+    picture = open_picture(tmp_path / name, white_of([tmp_path / name]))
+    assert_allclose(np.asarray(picture, float), np.dstack([GREY] * 3), atol=2)
+
+
+def test_pictures_of_16_bits_share_the_scale_of_the_fit(tmp_path):
+    paths = [tmp_path / f"{most}.png" for most in (4000, 4200, 20_000)]
+    for path in paths:
+        Image.fromarray(np.array([[3000, int(path.stem)]], np.uint16)).save(path)
+    whites = white_of(paths[:2])
+    assert [open_picture(path, whites).getpixel((0, 0))[0] for path in paths[:2]] == [47, 47]
+    for path, known in (paths[2], whites), (paths[0], ()):
+        with pytest.raises(ValueError, match=f"{path.name}.*Pass white to ImageFeatures"):
+            open_picture(path, known)
 
 
 @pytest.mark.parametrize("keep", [0, 20, -200])

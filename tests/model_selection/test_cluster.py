@@ -5,6 +5,7 @@ import signal
 from collections import defaultdict
 
 import joblib
+import numpy as np
 import pytest
 import torch
 from distributed import Client, LocalCluster
@@ -31,12 +32,12 @@ def client():
         yield c
 
 
-def scores(model, grid, n_jobs=None):
+def scores(model, grid, n_jobs=None, method="source"):
     search = GridSearchCV(
         model,
         grid,
-        scoring=make_target_scorer(Xt),
-        cv=2,
+        scoring=make_target_scorer(Xt, method),
+        cv=[(np.arange(0, 200, 2), np.arange(1, 200, 2))] if method == "committee" else 2,
         n_jobs=n_jobs,
         refit=False,
         error_score="raise",
@@ -44,13 +45,19 @@ def scores(model, grid, n_jobs=None):
     return search.fit(Xs, ys, X_target=Xt).cv_results_["mean_test_score"]
 
 
-@pytest.mark.parametrize("backend", [dask_cluster, lambda _: joblib.parallel_config("dask")])
-def test_results_equal_the_serial_run(client, backend):
-    def run(n_jobs):
-        table = compare({"dtn": DTN, "spl": skda.SPLClassifier()}, Xs, ys, Xt, n_jobs=n_jobs, cv=2)
-        return scores(DTN, {"lam": [1, 10]}, n_jobs), table.drop(columns="fit_time")
+def run(n_jobs):
+    models = {"dtn": DTN, "no adaptation": skda.RLSClassifier()}
+    table = compare(models, Xs, ys, Xt, n_jobs=n_jobs, cv=2, method="source")
+    return scores(DTN, {"lam": [1, 10]}, n_jobs, "committee"), table.drop(columns="fit_time")
 
-    serial = run(1)
+
+@pytest.fixture(scope="module")
+def serial():
+    return run(1)
+
+
+@pytest.mark.parametrize("backend", [dask_cluster, lambda _: joblib.parallel_config("dask")])
+def test_results_equal_the_serial_run(client, backend, serial):
     with backend(client):
         clustered = run(2)
     assert_allclose(clustered[0], serial[0], rtol=1e-6)

@@ -9,6 +9,7 @@ from distributed import Client
 from pandas.testing import assert_frame_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
 from sklearn.metrics import root_mean_squared_error
 
@@ -144,3 +145,13 @@ def test_frames_of_integers_and_floats_stack():
         k: (pl.DataFrame(X.astype(int) if k == "a" else X), y) for k, (X, y) in DOMAINS.items()
     }
     assert compare_domains({}, domains, tasks="rest")["score"].notna().all()
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, skda.make_pipeline])
+def test_the_cache_tells_frozen_models_apart(wrap, tmp_path):
+    def score(labels):
+        frozen = FrozenEstimator(RandomForestClassifier(5, random_state=0).fit(Xt, labels))
+        models = {"no adaptation": wrap(frozen)}
+        return compare_domains(models, DOMAINS, cache=tmp_path, seeds=2)["score"].iloc[-1]
+
+    assert score(yt) > 0.6 > score((yt + 1) % 3)

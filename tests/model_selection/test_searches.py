@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV
 from sklearn.preprocessing import StandardScaler
 
 import skda
@@ -193,3 +194,24 @@ def test_the_heat_map_and_the_rule_agree_in_a_search_that_swaps_steps():
     assert np.array_equal(display.scores.T.ravel(), search.cv_results_["mean_test_score"])
     with pytest.raises(ValueError, match=r"searched parameters, \['last', 'scale'\]"):
         SearchDisplay.from_search(search, "last", "mu")
+
+
+def test_a_halving_search_refuses_the_rule_that_it_would_ignore():
+    X, y, X_target, _ = blobs()
+    model = skda.RLSClassifier()
+    search = HalvingGridSearchCV(model, {"sigma": [0.1, 1]}, refit=keep_default(model), cv=2)
+    with pytest.raises(ValueError, match="halving search ignores"):
+        search.fit(X, y, X_target=X_target)
+
+
+def test_a_dict_of_scorers_takes_weights_and_passes_on_a_refusal():
+    X, y, X_target, _ = blobs()
+
+    def search(model, grid, method):
+        scoring = {"ours": make_target_scorer(X_target, method), "theirs": "r2"}
+        return GridSearchCV(model, grid, scoring=scoring, refit="ours", cv=2)
+
+    with pytest.raises(ValueError, match="needs a classifier"):
+        search(Ridge(), {"alpha": [1, 2]}, "information").fit(X, X[:, 0])
+    wrong, model = np.arange(60) >= 48, search(skda.RLSClassifier(), {"sigma": [1]}, "source")
+    assert model.fit(X, np.where(wrong, 0, y), sample_weight=1.0 * ~wrong).best_score_ == 1

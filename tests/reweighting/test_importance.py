@@ -1,10 +1,14 @@
+import imblearn.pipeline
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from imblearn.over_sampling import SMOTE
+from imblearn.under_sampling import RandomUnderSampler
 from numpy.testing import assert_allclose
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -70,3 +74,31 @@ def test_gradient_boosting_keeps_its_categories_and_missing_values():
 def test_unsuitable_estimators(estimator, cause):
     with pytest.raises(ValueError, match=f"estimator must {cause}"):
         ImportanceWeightedClassifier(estimator).fit(Xs, ys, X_target=Xt)
+
+
+WRAPPED = {
+    "a sampler that picks": imblearn.pipeline.make_pipeline(
+        RandomUnderSampler(), LogisticRegression()
+    ),
+    "a sampler that makes rows": imblearn.pipeline.make_pipeline(SMOTE(), LogisticRegression()),
+    "a search": GridSearchCV(
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        {"logisticregression__C": [1, 9]},
+        cv=2,
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*sample_weight")
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("kind", WRAPPED)
+def test_the_weights_reach_the_end_of_other_pipelines(kind, routing):
+    (X, y), (X_target, y_target) = parabola(0, 0), parabola(2, 1)
+    with sklearn.config_context(enable_metadata_routing=routing):
+        unweighted, weighted = (
+            ImportanceWeightedClassifier(WRAPPED[kind], power=power)
+            .fit(X, y, X_target=X_target)
+            .score(X_target, y_target)
+            for power in (0, 1)
+        )
+    assert weighted > unweighted + 0.05

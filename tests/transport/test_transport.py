@@ -47,3 +47,17 @@ def test_large_data_need_no_square_matrix(method):
     model = make_pipeline(OptimalTransport(method, max_rows=500), Ridge())
     score, peak = peak_of(lambda: model.fit(X, y, X_target=target).score(target, truth))
     assert score > 0.85 and peak < 200e6
+
+
+@pytest.mark.parametrize("reg", [1e-2, 1e-3, 1e-4])
+def test_a_sharp_plan_keeps_its_marginals(reg):
+    X, X_target = np.random.default_rng(0).lognormal(size=(2, 120, 3))
+    moved = OptimalTransport("entropic", reg=reg).fit(X, X_target=X_target).transform(X_target)
+    assert_allclose(moved.mean(axis=0), X.mean(axis=0), atol=0.02)
+
+
+def test_a_plan_that_misses_its_marginals_is_refused(monkeypatch):
+    monkeypatch.setattr("skda.transport._maps._MAX_STEPS", 1)
+    X, X_target = np.random.default_rng(0).lognormal(size=(2, 120, 3))
+    with pytest.raises(ValueError, match="reg=1e-05 is too small"):
+        OptimalTransport("entropic", reg=1e-5).fit(X, X_target=X_target)
