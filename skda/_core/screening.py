@@ -159,7 +159,7 @@ def _identifiers(data: Domains, names: Names, apart: Array, eligible: Array | bo
         values = dense(data.X[:, [j]])[:, 0]
         signs = np.sign(np.diff(values))
         is_clock = apart[j] and abs(signs.sum()) == np.count_nonzero(signs) > len(values) / 2
-        return is_clock or is_identifier(j if names is None else names[j], values)
+        return bool(is_clock) or is_identifier(j if names is None else names[j], values)
 
     found = np.array([j for j in np.flatnonzero(candidates).tolist() if identifies(j)], dtype=int)
     return found if len(found) <= min(_MAX_DOMAIN_FEATURES, len(apart) - 1) else found[:0]

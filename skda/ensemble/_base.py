@@ -129,7 +129,7 @@ class BaseAutoAdapt(BaseAdapter):
             notes=ignored_columns(data.encoder) + data.notes,
             unfamiliar_share=float(unfamiliar.mean()),
             _unfamiliar=np.union1d(rows, data.outliers),
-            _columns=describe_columns(data.encoder, *tables, *samples, fitted.reliance),
+            _columns=describe_columns(data.encoder, tables, samples, fitted.reliance),
         )
 
     def _check_rows(self, X: Data, name: str) -> Matrix:

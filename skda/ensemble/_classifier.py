@@ -117,6 +117,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
     (True, [])
     """
 
+    classes_: Array
     _target_: ClassificationState
     _report_type = AdaptationReport
     _rules = {

@@ -1,6 +1,7 @@
 """What moved between the domains: columns, categories, missing values and whole rows."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,13 +47,13 @@ def _new_categories(column: Any, source: Array, target: Array) -> tuple[list[str
 
 
 def describe_columns(
-    encoder: TableEncoder, X: Data, X_target: Data, source: Matrix, target: Matrix, reliance: Array
+    encoder: TableEncoder, given: Sequence[Data], samples: Sequence[Matrix], reliance: Array
 ) -> dict[str, Any]:
     """The report's table of columns, from the tables as given and from samples of encoded rows."""
     n, owner = len(encoder.names), encoder.owner
     source, target = (
         A[spaced_rows(A.shape[0], min(_MAX_ROWS, 200 + 10**6 // stored_width(A)))]
-        for A in (source, target)
+        for A in samples
     )
     each, shift = _separation(source, target), np.zeros(n)
     np.maximum.at(shift, owner, each)
@@ -61,7 +62,7 @@ def describe_columns(
     for side, rows in zip(missing, (source, target), strict=True):
         if not sparse.issparse(rows):
             np.maximum.at(side, owner, np.isnan(rows).mean(axis=0))
-    tables = [check_table(table, "X") for table in (X, X_target)]
+    tables = [check_table(table, "X") for table in given]
     for j, column in enumerate(encoder.columns):
         if isinstance(column, Numbers | Dates) or any(map(sparse.issparse, tables)):
             continue

@@ -80,7 +80,7 @@ class BestPlain(BaseEstimator):
         candidates = list(map(clone_for_screened_rows, self._candidates()))
         best = min(candidates, key=loss) if splits else candidates[0]
         self.estimator_ = fit_any(best, X, y, X_target)
-        vars(self).update(task.attributes)
+        self.__dict__.update(task.attributes)
         return self
 
     def predict(self, X: Matrix) -> Array:
