@@ -22,6 +22,7 @@ class Task(NamedTuple):
     y: Any
     X_target: Any
     y_target: Any
+    sites: Any = None
 
 
 def arrow(source: str, target: str) -> str:

@@ -21,6 +21,7 @@ SITES = {
     "thyroid": ["SVI", "other"],
     "crashes": ["frontal", "other"],
 }
+PEOPLE = {"speech": ["george", "lucas", "nicolas"], "eeg": ["subjecta", "subjectb"]}
 #: The sensor's end of the motor and the load, of the source and the target.
 BEARINGS = [
     (("drive", 0), ("drive", 3)),
@@ -52,7 +53,20 @@ def muscles(folder: Path) -> Iterator[Task]:
     people = emg(folder / "emg")
     for name in "Female0", "Male1", "Male3":
         others = [rows for person, rows in people.items() if person != name]
-        yield Task(name, *map(np.concatenate, zip(*others, strict=True)), *people[name])
+        person = np.repeat(np.arange(len(others)), [len(y) for _, y in others])
+        yield Task(name, *map(np.concatenate, zip(*others, strict=True)), *people[name], person)
+
+
+def signals(folder: Path) -> Iterator[Task]:
+    """12 tasks: machines, speakers, brain signals and muscles."""
+    yield from (task._replace(name=f"bearings {task.name}") for task in bearings(folder))
+    for data, names in PEOPLE.items():
+        with np.load(folder / "signals" / f"{data}.npz") as file:
+            X, y, person = file["X"].astype(np.float32), file["y"], file["domain"]
+        for name in names:
+            own = person == name
+            yield Task(f"{data} {name}", X[~own], y[~own], X[own], y[own], person[~own])
+    yield from (task._replace(name=f"emg {task.name}") for task in muscles(folder))
 
 
 def texts(folder: Path) -> Iterator[Task]:
@@ -108,4 +122,4 @@ def long_tailed(task: Task) -> Task:
 def open_set(task: Task) -> Task:
     """The source lacks every fourth class."""
     known = ~np.isin(task.y, np.unique(task.y)[3::4])
-    return task._replace(X=task.X[known], y=task.y[known])
+    return task._replace(X=task.X[known], y=task.y[known], sites=None)

@@ -15,7 +15,9 @@ from .reweighting import (
     ImportanceWeightedRegressor,
     LabelShiftClassifier,
 )
+from .signal import SignalFeatures
 from .subspace import CORAL, FSSL, GFK, JDA, TCA, TJM, DIPLSRegressor, SPLClassifier
+from .text import TextFeatures
 from .transport import OptimalTransport
 
 if TYPE_CHECKING:
@@ -76,8 +78,10 @@ __all__ = [
     "PretrainedBackbone",
     "RLSClassifier",
     "SPLClassifier",
+    "SignalFeatures",
     "SourceOnlyClassifier",
     "SourceOnlyRegressor",
+    "TextFeatures",
     "as_source",
     "datasets",
     "load_image_folder",

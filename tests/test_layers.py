@@ -23,6 +23,8 @@ LAYERS = [
     "transport",
     "reweighting",
     "image",
+    "text",
+    "signal",
     "preprocessing",
     "metrics",
     "datasets",
@@ -66,7 +68,10 @@ def test_only_the_core_is_imported_privately_across_subpackages():
 
 def test_only_the_networks_import_torch():
     users = {file for file, name in imports() if name[0] in ("torch", "skorch")}
-    assert {file for file in users if file[0] not in ("deep", "image")} == {("_core", "hardware")}
+    assert {file for file in users if file[0] not in ("deep", "image")} == {
+        ("_core", "hardware"),
+        ("text", "_sentences"),
+    }
 
 
 def live_source():

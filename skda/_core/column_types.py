@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.preprocessing import OneHotEncoder
 
 from .saving import Saved
 from .typing import Array
+from .words import TOKEN
 
 #: A category or word needs this many rows to be learned. A rarer one may name a person.
 MIN_COUNT = 5
@@ -183,16 +186,38 @@ class Categories(Saved):
 
 @dataclass(frozen=True)
 class Words(Saved):
-    """One indicator for each common word."""
+    """One indicator for each common word, and then any scores of a linear model of all words."""
 
     vectorizer: CountVectorizer
+    features: Any = None
+    coef: Any = None
 
     @property
     def width(self) -> int:
-        return len(self.vectorizer.vocabulary_)
+        return len(self.vectorizer.vocabulary_) + (0 if self.coef is None else self.coef.shape[1])
+
+    def scored(self, values: Array, Y: Array, features: Any) -> tuple[Self, Array]:
+        """With a model of ``Y``, and each row's scores by a fit that did not see it."""
+        texts, ridge = _as_texts(values), Ridge(fit_intercept=False)
+        F, Y = features.fit_transform(texts), Y - Y.mean(axis=0)
+        scores = cross_val_predict(
+            ridge, F, Y, cv=KFold(min(10, len(Y)), shuffle=True, random_state=0)
+        )
+        coef = ridge.fit(F, Y).coef_.reshape(Y.shape[1], -1).T
+        return replace(self, features=features, coef=coef), scores.reshape(Y.shape)
 
     def __call__(self, values: Array) -> Array:
-        return self.vectorizer.transform([key or "" for key in as_keys(values)]).toarray()
+        texts = _as_texts(values)
+        common = self.vectorizer.transform(texts).toarray()
+        return (
+            common
+            if self.coef is None
+            else np.c_[common, self.features.transform(texts) @ self.coef]
+        )
+
+
+def _as_texts(values: Array) -> list[str]:
+    return [key or "" for key in as_keys(values)]
 
 
 @dataclass(frozen=True)
@@ -247,6 +272,11 @@ def _written_as_text(names: Array, counts: Array) -> Column | None:
     return None
 
 
+def _is_phrase(key: str) -> bool:
+    """Several words; Thai, Japanese and Chinese put no spaces between them."""
+    return " " in key or bool(re.search(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}", key))
+
+
 def kind_of_objects(values: Array, declared_categorical: bool) -> Column:
     """How to read a column whose dtype is not a number's."""
     present = values[~is_missing(values)]
@@ -266,8 +296,10 @@ def kind_of_objects(values: Array, declared_categorical: bool) -> Column:
     names, counts = np.array([k for k, _ in pairs], dtype=object), np.array([n for _, n in pairs])
     if not declared_categorical and (kind := _written_as_text(names, counts)):
         return kind
-    if len(names) > len(keys) / 2 > _MAX_CODES / 2 and np.mean([" " in key for key in keys]) > 0.5:
-        words = CountVectorizer(binary=True, min_df=MIN_COUNT, max_features=_MAX_WORDS)
+    if len(names) > len(keys) / 2 > _MAX_CODES / 2 and np.mean(list(map(_is_phrase, keys))) > 0.5:
+        words = CountVectorizer(
+            token_pattern=TOKEN, binary=True, min_df=MIN_COUNT, max_features=_MAX_WORDS
+        )
         try:
             return Words(words.fit(keys))
         except ValueError:  # No word is common enough.

@@ -1,6 +1,8 @@
 """Optional dependencies, and the axes that the displays draw on."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -34,3 +36,17 @@ def make_axes(ax: Any, count: int, width: float, height: float, columns: int = 3
 def as_text(value: object) -> str:
     """A label that matplotlib will not read as a formula."""
     return str(value).replace("$", r"\$")
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    logging = importlib.import_module("transformers.utils.logging")
+    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()

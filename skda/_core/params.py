@@ -1,6 +1,8 @@
 """Rules for constructor arguments, checked at ``fit``."""
 
 import math
+import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -47,6 +49,13 @@ POSITIVE = Rule("a number > 0", lambda v: _number(v) and v > 0)
 NON_NEGATIVE = Rule("a number >= 0", lambda v: _number(v) and v >= 0)
 FRACTION = Rule("a number in [0, 1)", lambda v: _number(v) and 0 <= v < 1)
 SEED = NONE | integer(0) | Rule("a RandomState", lambda v: isinstance(v, np.random.RandomState))
+
+
+MODEL = Rule("a name or a path", lambda v: isinstance(v, str | os.PathLike))
+#: For code that does not import torch.
+DEVICE_NAME = Rule(
+    '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))
+)
 
 
 def check_params(estimator: object) -> None:

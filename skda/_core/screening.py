@@ -51,6 +51,13 @@ class Rescaling(Saved):
     #: Which columns are quantities, and so may be in other units.
     measured: Array | bool = True
 
+    @classmethod
+    def of(cls, data: Domains, measured: Array | bool = True) -> Self:
+        """What converts the target to the source's units."""
+        quantiles, target = Quantiles.of(data.X), data.target or data.labeled
+        rescaling = cls(source=quantiles, target=quantiles, measured=measured)
+        return rescaling if target is None else rescaling.for_target(target.X)
+
     def for_source(self) -> Self:
         return replace(self, gain=1.0, target=self.source)
 
@@ -233,10 +240,7 @@ def screen(
     if not all(map(holds_numbers, data.parts)):
         data, found = drop_outliers(data, groups)
         return data, Rescaling(), found
-    quantiles = Quantiles.of(data.X)
-    rescaling = Rescaling(source=quantiles, target=quantiles, measured=measured)
-    if (target := data.target or data.labeled) is not None:
-        rescaling = rescaling.for_target(target.X)
+    rescaling = Rescaling.of(data, measured)
     rescaling = rescaling if converts else replace(rescaling, gain=1.0)
     found, data = rescaling.conversions(names, data.X.ndim), rescaling.apply(data)
 

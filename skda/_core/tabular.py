@@ -6,6 +6,7 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.utils import check_array
 
 from .column_types import (
@@ -16,6 +17,7 @@ from .column_types import (
     Column,
     Dates,
     Numbers,
+    Words,
     is_identifier,
     kind_of_objects,
 )
@@ -124,6 +126,24 @@ class TableEncoder(Saved):
         if np.isnan(values[0]) and np.isnan(values).all():
             return EMPTY
         return IDENTIFIER if X.shape[1] > 1 and is_identifier(self.names[j], values) else kind
+
+    def encode_source(self, X: Data, Y: Array, features: Any) -> Matrix:
+        """Encode the labelled rows, and from now on add scores for ``Y`` to each column of text.
+
+        ``features`` is an unfitted transformer of texts.
+        """
+        encoded = self.encode(X)
+        for j, column in enumerate(self.columns):
+            if isinstance(column, Words):
+                values = column_values(check_table(X, "X"), j)
+                self.columns[j], scores = column.scored(values, Y, clone(features))
+                places = [np.searchsorted(self.owner, j, "right")] * Y.shape[1]
+                encoded = np.insert(encoded, places, scores, axis=1)
+                self.owner, self.fill = (
+                    np.insert(self.owner, places, j),
+                    np.insert(self.fill, places, 0),
+                )
+        return encoded
 
     def expect_categories(self, X: Data, name: str) -> None:
         """From now on, refuse rows that lack all the categories which most rows of ``X`` have.

@@ -139,6 +139,10 @@ class Classification(Saved):
     def decode(self, y: Array) -> Array:
         return self.classes[y]
 
+    def columns(self, y: Array) -> Array:
+        """What a least squares model is fitted to."""
+        return np.eye(len(self.classes))[y][:, len(self.classes) == 2 :]
+
     def groups(self, y: Array) -> Array:
         """Sets of rows that are alike, each of which a split or a sample has to keep."""
         return y
@@ -199,6 +203,9 @@ class Regression(Saved):
 
     def decode(self, y: Array) -> Array:
         return y
+
+    def columns(self, y: Array) -> Array:
+        return y.reshape(len(y), -1)
 
     def groups(self, y: Array) -> Array:
         return np.zeros(len(y), dtype=int)

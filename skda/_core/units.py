@@ -28,7 +28,7 @@ def _sizes(X: Matrix) -> Array:
     """The values of each column, or each row's root mean square in each channel."""
     if X.ndim == 2:
         return dense(X[:, spaced_rows(X.shape[1], _MAX_COLUMNS)])
-    return np.sqrt(np.mean(np.square(X, dtype=np.float64), axis=tuple(range(2, X.ndim))))
+    return np.sqrt(np.mean(np.square(np.nan_to_num(X), dtype=float), axis=tuple(range(2, X.ndim))))
 
 
 def _quantiles(values: Array, counts: Array) -> Array:

@@ -19,7 +19,11 @@ PIPELINE_HINT = (
     "sklearn's Pipeline and ColumnTransformer transform X but not X_target; "
     "skda.make_pipeline transforms both."
 )
+_MAX_MESSAGE = 1000
 _LIBRARIES = ("skda", "sklearn", "joblib")
+# HEIC is listed although Pillow needs a plugin for it: an error beats losing a phone's photos.
+PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".tif"}
+PICTURE_SUFFIXES |= {".tiff", ".webp", ".avif", ".heic", ".heif", ".pbm", ".pgm", ".ppm"}
 _SEVERAL = "Stack them into one, with numpy.concatenate or pandas.concat, or fit a model for each."
 
 
@@ -35,7 +39,10 @@ def naming(argument: str) -> Iterator[None]:
     except (ValueError, TypeError) as error:
         kind: type[Exception] = TypeError if isinstance(error, TypeError) else ValueError
         kind = UnusableInput if isinstance(error, UnusableInput) else kind
-        raise kind(f"Invalid {argument}: {error}") from error
+        # numpy and scikit-learn may quote the user's data at any length.
+        if len(cause := str(error)) > _MAX_MESSAGE:
+            raise kind(f"Invalid {argument}: {cause[: _MAX_MESSAGE // 2]} [...]") from None
+        raise kind(f"Invalid {argument}: {cause}") from error
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -160,6 +167,12 @@ def check_rows(X: Data, name: str, *, allow_nd: bool = False) -> Matrix:
             if rows.dtype.kind not in "biuf":
                 raise ValueError(f"features must be numbers; got dtype {rows.dtype}.")
         except (TypeError, ValueError) as error:
+            if holds_paths(X) and not isinstance(X, str | Mapping):
+                # numpy's message would print them all.
+                raise UnusableInput(
+                    "it holds strings. Put TextFeatures or ImageFeatures first in a pipeline, or "
+                    "use AutoAdaptClassifier, which takes texts and paths of pictures."
+                ) from None
             if cause := _why_not_numbers(X):
                 raise UnusableInput(cause) from error
             raise
@@ -230,6 +243,10 @@ def holds_vectors(X: Data) -> bool:
     return holds_numbers(X) and X.ndim == 2
 
 
+def is_picture_name(path: str | os.PathLike[str]) -> bool:
+    return os.path.splitext(path)[1].lower() in PICTURE_SUFFIXES
+
+
 def holds_paths(X: Data) -> bool:
     if getattr(X, "ndim", 1) != 1 or not hasattr(X, "__len__"):
         return False
@@ -251,6 +268,40 @@ def check_paths(X: Data, name: str) -> Array:
         )
     if missing := [path for path in paths if not os.path.isfile(path)]:
         raise FileNotFoundError(
-            f"{name} names {len(missing)} missing file(s), such as {missing[0]}."
+            f"{name} names {len(missing)} missing file(s), such as {str(missing[0])[:200]}."
         )
     return np.array([os.path.abspath(path) for path in paths], dtype=object)
+
+
+def check_signals(X: Data, name: str) -> Array:
+    """Numbers of shape (rows, channels, time), in which NaN is a missing reading."""
+    with naming(name):
+        refuse_streams(X)
+        if isinstance(X, list | tuple) and len({np.shape(window) for window in X}) > 1:
+            raise ValueError("its windows differ in shape. Cut or pad them to one length.")
+        rows = check_array(from_tensor(X), allow_nd=True, ensure_all_finite="allow-nan")
+        if rows.ndim != 3 or rows.shape[2] < 2 or not rows.shape[1]:
+            raise ValueError(
+                f"signals must have the shape (rows, channels, time), with two or more steps; got "
+                f"{rows.shape}. For one channel, pass {name}[:, None]."
+            )
+    return rows
+
+
+def check_texts(X: Data, name: str) -> Array:
+    """A vector of strings, from a list or one column. A missing text is an empty one."""
+    import pandas as pd
+
+    with naming(name):
+        refuse_streams(X)
+        texts = np.asarray(X, dtype=object)
+        texts = texts[:, 0] if texts.shape[1:] == (1,) else texts
+        if texts.ndim != 1 or not len(texts):
+            raise ValueError(f"it must be a non-empty list of texts; got shape {texts.shape}.")
+        texts = np.where(pd.isna(texts), "", texts)
+        if odd := [i for i, text in enumerate(texts) if not isinstance(text, str)]:
+            raise ValueError(
+                f"row {odd[0]} is of type {type(texts[odd[0]]).__name__}, and no text. Convert or "
+                "decode it."
+            )
+    return texts

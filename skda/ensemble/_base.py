@@ -18,18 +18,21 @@ from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import row_blocks, sample_rows
 from .._core.params import FRACTION, Rule, integer, make_rng
 from .._core.screening import missed_scaling
-from .._core.tabular import check_table
 from .._core.task import Task, task_of
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import take, warn
 from ..base import BaseAdapter
 from ._data import TrainingData
 from ._drift import describe_columns, ignored_columns
+from ._encoders import Extractor, text_features
 from ._members import Ensemble
 from ._target import TargetState, row_hashes, stratified_sample
 
 #: Labels are suggested from a random sample of this many rows.
 _MAX_POOL = 5000
+
+#: The entries that a signal, text or picture is taken to need, so that a block has 1,000.
+_EXTRACTED_WIDTH = 1024
 
 COVERAGE = Rule("a number between 0 and 1", lambda v: FRACTION.accepts(v) and v > 0)
 
@@ -52,12 +55,17 @@ class Fitted:
 
 
 class BaseAutoAdapt(BaseAdapter):
-    """An ensemble that takes any table. Subclasses supply the members and the report's class."""
+    """An ensemble that takes any rows. Subclasses supply the members and the report's class."""
 
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
 
     _report_type: ClassVar[type]
     _target_: Any
+    _extractor_ = Extractor()
+    preset: str | None
+    encoder: Any
+    device: Any
+    verbose: bool
     random_state: Any
 
     def __sklearn_tags__(self) -> Tags:
@@ -84,9 +92,10 @@ class BaseAutoAdapt(BaseAdapter):
 
         Parameters
         ----------
-        X : frame, array-like or sparse matrix of shape (n_source, n_features)
+        X : frame, array-like or sparse matrix
+            A table; signals of shape (rows, channels, time); texts; or paths of pictures.
         y : array-like of shape (n_source,)
-        X_target : frame, array-like or sparse matrix of shape (n_target, n_features)
+        X_target : frame, array-like or sparse matrix
         sample_weight : array-like of shape (n_source,), default=None
         source_domain : array-like of shape (n_source,), default=None
             The domain of each source row, such as its site. Each large one then plays the target
@@ -94,6 +103,8 @@ class BaseAutoAdapt(BaseAdapter):
         X_target_labeled, y_target_labeled : array-like, default=None
             Any labelled target rows, as for ``update``. Labels from before this call are forgotten.
         """
+        options = {"device": self.device, "verbose": self.verbose}
+        self._extractor_ = Extractor.choose(X, self.encoder, self.preset, **options)
         given = self.validate_domains(
             X,
             y,
@@ -103,7 +114,11 @@ class BaseAutoAdapt(BaseAdapter):
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
         )
-        data = TrainingData.encode(given, task_of(self), make_rng(self.random_state))
+        task, rng = task_of(self), make_rng(self.random_state)
+        self._extractor_, given, notes = self._extractor_.fit(given, task.decode(given.y))
+        data = TrainingData.encode(given, task, rng, text_features(self.encoder, **options))
+        data.notes += notes
+        data.width_of_embedding = self._extractor_.width_of_embedding
         fitted = self._fit_members(data, given.costs)
         self._ensemble_, self._target_ = fitted.ensemble, fitted.state
         self._rescaling_ = data.rescaling
@@ -133,7 +148,7 @@ class BaseAutoAdapt(BaseAdapter):
         )
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
-        return check_table(X, name)
+        return self._extractor_.check(X, name)
 
     def _encode_target_labels(self, task: Task, y: Array, y_source: Array) -> Array:
         """They may be of new classes, so the target's state checks and encodes them."""
@@ -148,7 +163,7 @@ class BaseAutoAdapt(BaseAdapter):
     def _encode(self, X: Data, name: str = "X") -> Matrix:
         """Checked rows as numbers, in the source's units."""
         encoder = self._ensemble_.encoder
-        encoded = encoder.encode(X, name)
+        encoded = encoder.encode(self._extractor_(X), name)
         if encoded.shape[0] > 1:
             self._rescaling_.check(encoded, encoder.output_names)
         return self._rescaling_(encoded)
@@ -167,7 +182,11 @@ class BaseAutoAdapt(BaseAdapter):
         """Apply ``function`` to each block of encoded rows."""
         X, ensemble = self._validate_as_given(X), self._ensemble_
         n, results = X.shape[0], []
-        width = 4 * max(ensemble.working_width(X), 16, len(getattr(self, "classes_", ())))
+        width = 4 * max(
+            ensemble.working_width(X) if self._extractor_.kind == "table" else _EXTRACTED_WIDTH,
+            16,
+            len(getattr(self, "classes_", ())),
+        )
         for block in row_blocks(n, width):
             rows = X if block == slice(0, n) else take(X, np.arange(block.start, block.stop))
             results.append(function(self._encode(rows)))
@@ -175,7 +194,8 @@ class BaseAutoAdapt(BaseAdapter):
 
     def as_source(self) -> Self:
         """A view that takes source rows: it does not align them, or move them to the target."""
-        return changed(self, _ensemble_=replace(self._ensemble_, is_source=True))
+        ensemble = replace(self._ensemble_, is_source=True)
+        return changed(self, _ensemble_=ensemble, _extractor_=self._extractor_.for_source())
 
     def _learn(self, X: Data, y: Array, name: str) -> None:
         state = self._target_.updated(self._ensemble_, self._encode(X, name), y)

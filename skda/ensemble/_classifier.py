@@ -1,6 +1,5 @@
 """The classifier that needs no tuning."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,7 +22,7 @@ from .._core.label_shift import (
 )
 from .._core.microaggregation import group_means, similar_groups
 from .._core.numeric.blocks import sample_rows, stack_rows
-from .._core.params import FLAG, NONE, SEED, Rule, draw_seed, integer, one_of
+from .._core.params import DEVICE_NAME, FLAG, NONE, SEED, Rule, draw_seed, integer, one_of
 from .._core.routing import fit_any
 from .._core.scaling import MIN_ROWS_TO_ALIGN
 from .._core.shift_model import Shift, estimate_shift
@@ -35,6 +34,7 @@ from . import _defaults as defaults
 from ._adapting import BASELINE, MemberFitter, baseline, own_estimators, suitable_methods
 from ._base import COVERAGE, BaseAutoAdapt, Fitted
 from ._data import TrainingData
+from ._encoders import ENCODER
 from ._learners import CLASSIFIERS, base_member, model_of_words, permutation_importance
 from ._members import Ensemble, Member, View
 from ._multi_source import reweighted
@@ -44,9 +44,6 @@ from ._target import ClassificationState, rows_repeat
 from ._views import Imputed, Leaves, RobustlyScaled, Standardized, UnitRows
 from ._weighting import Evidence, divide_vote, follow_shares, gather_evidence
 
-_DEVICE = Rule(
-    '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))
-)
 #: Of the target's probabilities, which the model keeps to bring its report up to date.
 _MAX_KEPT_ENTRIES = 50_000
 _N_EMBEDDING_TREES = 20
@@ -57,7 +54,7 @@ def _is_label(value: Any) -> bool:
 
 
 class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
-    """A classifier for any table or feature vectors, which adapts as far as the data support.
+    """A classifier for tables, signals, texts and pictures, which adapts as far as is safe.
 
     Pass frames as they are: with text, categories, dates and missing values. A linear model,
     boosted trees and forests predict the target as it is, and with its columns aligned. Where
@@ -67,9 +64,13 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
     Parameters
     ----------
     preset : {"best", "fast", None}, default="best"
-        The adapting members. "fast" has SPL, ARRLS and MEDA, and does not import torch. "best"
-        adds a small DTN. None fits only ``estimators``. Members that do not suit the data are
-        left out, and ``report_`` says so.
+        The adapting members. "fast" has SPL, ARRLS and MEDA, and neither imports torch nor
+        downloads. "best" adds a small DTN, and a pretrained model for texts and pictures. None
+        fits only ``estimators``. Members that do not suit the data are left out, with a note.
+    encoder : str, path or transformer, default=None
+        For texts and pictures, a Hugging Face model's name or a folder, in place of the default of
+        ``TextFeatures`` or ``ImageFeatures``. It also reads a table's text columns. A transformer
+        of your own is fitted on the source, and gets the rows as they are.
     estimators : dict, list of (name, classifier), or list of classifiers, default=None
         Further members, adapting or not. They get the rows encoded, filled and unscaled, as an
         array or sparse matrix. Each counts a third as much as the built-in ones together.
@@ -122,11 +123,12 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
     _report_type = AdaptationReport
     _rules = {
         "preset": one_of("best", "fast", None),
+        "encoder": ENCODER,
         "estimators": Rule("a dict or a list", lambda v: isinstance(v, Mapping | list | tuple))
         | NONE,
         "target_shares": SHARES,
         "unknown_label": Rule("a string or a whole number", _is_label) | NONE,
-        "device": _DEVICE,
+        "device": DEVICE_NAME,
         "n_jobs": Rule("an integer other than 0", lambda v: integer(-(2**31)).accepts(v) and v != 0)
         | NONE,
         "random_state": SEED,
@@ -137,6 +139,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         self,
         *,
         preset: str | None = "best",
+        encoder: Any = None,
         estimators: Any = None,
         target_shares: Any = None,
         unknown_label: Any = None,
@@ -147,6 +150,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         verbose: bool = False,
     ) -> None:
         self.preset = preset
+        self.encoder = encoder
         self.estimators = estimators
         self.target_shares = target_shares
         self.unknown_label = unknown_label

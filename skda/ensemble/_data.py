@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core.column_types import Numbers
+from .._core.column_types import Numbers, Words
 from .._core.domains import Domain, Domains, sample_domain
 from .._core.numeric.blocks import stored_width
 from .._core.screening import Rescaling, screen
@@ -34,9 +34,12 @@ class TrainingData:
     #: What was left out, for the report.
     notes: list[str]
     rng: np.random.Generator
+    #: If the rows are features of texts, how many of their columns come before the words.
+    width_of_embedding: int | None = None
 
     @classmethod
-    def encode(cls, given: Domains, task: Task, rng: np.random.Generator) -> Self:
+    def encode(cls, given: Domains, task: Task, rng: np.random.Generator, texts: Any) -> Self:
+        """``texts`` is the transformer for any columns of text."""
         encoder, notes = TableEncoder().fit(given.X), []
 
         def encoded(domain: Domain, name: str) -> Domain:
@@ -45,7 +48,9 @@ class TrainingData:
                 groups = None if domain.y is None else task.groups(domain.y)
                 domain = sample_domain(domain, limit, rng, groups)
                 notes.append(f"The members learned from {len(domain):,} random rows of {name}.")
-            return replace(domain, X=encoder.encode(domain.X, name))
+            if domain.y is None or not encoder.comes_from(Words).any():
+                return replace(domain, X=encoder.encode(domain.X, name))
+            return replace(domain, X=encoder.encode_source(domain.X, task.columns(domain.y), texts))
 
         source, target = (
             encoded(given.source, "X"),

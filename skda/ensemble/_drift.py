@@ -52,8 +52,7 @@ def describe_columns(
     """The report's table of columns, from the tables as given and from samples of encoded rows."""
     n, owner = len(encoder.names), encoder.owner
     source, target = (
-        A[spaced_rows(A.shape[0], min(_MAX_ROWS, 200 + 10**6 // stored_width(A)))]
-        for A in samples
+        A[spaced_rows(A.shape[0], min(_MAX_ROWS, 200 + 10**6 // stored_width(A)))] for A in samples
     )
     each, shift = _separation(source, target), np.zeros(n)
     np.maximum.at(shift, owner, each)

@@ -10,13 +10,14 @@ from .._core.cross_validation import folds
 from .._core.domains import Domain, sample_domain
 from .._core.microaggregation import similar_groups
 from .._core.numeric.blocks import column_moments, dense, sample_rows
-from .._core.params import NONE, NUMBER, SEED, draw_seed
+from .._core.params import DEVICE_NAME, FLAG, NONE, NUMBER, SEED, draw_seed, integer, one_of
 from .._core.typing import Array, Data, Matrix
 from ..metrics import proxy_a_distance
 from . import _defaults as defaults
 from ._base import COVERAGE, BaseAutoAdapt, Fitted
 from ._data import TrainingData
 from ._drift import familiarity_by_distance
+from ._encoders import ENCODER
 from ._learners import MAX_VALIDATION_ROWS, REGRESSORS, log_rmse, permutation_importance
 from ._members import Ensemble, Member
 from ._multi_source import leave_one_domain_out, reweighted
@@ -30,7 +31,7 @@ _MAX_KEPT_ROWS = 2000
 
 
 class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
-    """A regressor for any table or spectra, which aligns the target only if an instrument moved it.
+    """A regressor for any rows, which aligns the target only if an instrument moved it.
 
     Pass frames as they are: with text, categories, dates and missing values. The members are a
     linear model, boosted trees, the two in a row, a forest, and PLS where there are 30 measured
@@ -39,10 +40,20 @@ class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
 
     Parameters
     ----------
+    preset : {"best", "fast"}, default="best"
+        "best" downloads a pretrained model for texts and pictures. On other rows they are the same.
+    encoder : str, path or transformer, default=None
+        For texts and pictures, a Hugging Face model's name or a folder, in place of the default of
+        ``TextFeatures`` or ``ImageFeatures``. It also reads a table's text columns. A transformer
+        of your own is fitted on the source, and gets the rows as they are.
     target_mean : float, default=None
         The mean of ``y`` in the target, if known. It is the most useful thing to know.
+    device : str or torch.device, default="auto"
+        Where a pretrained model runs. "auto" is the GPU if there is one.
     random_state : int, RandomState or None, default=None
         An int makes a fit repeatable.
+    verbose : bool, default=False
+        Show a pretrained model's progress.
 
     Attributes
     ----------
@@ -68,11 +79,31 @@ class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
     _has_one_output = True
     _target_: RegressionState
     _report_type = RegressionReport
-    _rules = {"target_mean": NUMBER | NONE, "random_state": SEED}
+    _rules = {
+        "preset": one_of("best", "fast"),
+        "encoder": ENCODER,
+        "target_mean": NUMBER | NONE,
+        "device": DEVICE_NAME,
+        "random_state": SEED,
+        "verbose": FLAG | integer(0),
+    }
 
-    def __init__(self, *, target_mean: float | None = None, random_state: Any = None) -> None:
+    def __init__(
+        self,
+        *,
+        preset: str = "best",
+        encoder: Any = None,
+        target_mean: float | None = None,
+        device: Any = "auto",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.preset = preset
+        self.encoder = encoder
         self.target_mean = target_mean
+        self.device = device
         self.random_state = random_state
+        self.verbose = verbose
 
     def _fit_members(self, data: TrainingData, costs: Array | None) -> Fitted:
         if len(data.source) < _MIN_ROWS:

@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._folder import load_image_folder
+from ._thumbnails import Thumbnails
 
 if TYPE_CHECKING:
     from ._backbone import PretrainedBackbone
     from ._features import ImageFeatures
 
-__all__ = ["ImageFeatures", "PretrainedBackbone", "load_image_folder"]
+__all__ = ["ImageFeatures", "PretrainedBackbone", "Thumbnails", "load_image_folder"]
 
 _NEED_TORCH = {"ImageFeatures": "._features", "PretrainedBackbone": "._backbone"}
 

@@ -24,15 +24,13 @@ from .._core.hardware import (
     uploaded,
 )
 from .._core.mixins import atomic_fit
-from .._core.params import FLAG, NONE, Rule, integer
+from .._core.params import FLAG, MODEL, NONE, integer
 from .._core.saving import Saved
 from .._core.typing import Array, Data
 from .._core.validation import check_paths
 from ._pretrained import Encoder, feature_width, load_pretrained
 from ._reader import PictureReader, one_ahead
 from ._store import FeatureStore, open_store, picture_key
-
-_PATH = Rule("a name or a path", lambda v: isinstance(v, str | os.PathLike))
 
 
 def _fingerprint(encoder: Encoder, reader: PictureReader) -> str:
@@ -83,11 +81,11 @@ class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Ba
     """
 
     _rules = {
-        "model": _PATH,
+        "model": MODEL,
         "white": integer(1) | NONE,
         "batch_size": integer(1),
         "device": DEVICE,
-        "cache": _PATH | NONE,
+        "cache": MODEL | NONE,
         "verbose": FLAG | integer(0),
     }
 

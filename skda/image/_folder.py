@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-# HEIC is listed although Pillow needs a plugin for it: an error beats losing a phone's photos.
-_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".tif", ".tiff"}
-_SUFFIXES |= {".webp", ".avif", ".heic", ".heif", ".pbm", ".pgm", ".ppm"}
+from .._core.validation import PICTURE_SUFFIXES, is_picture_name
+
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir")
 
 
@@ -22,7 +21,7 @@ def _pictures(folder: Path, parents: frozenset[Path] = frozenset()) -> Iterator[
             continue
         if entry.is_dir():
             yield from _pictures(entry, parents | {folder.resolve()})
-        elif entry.suffix.lower() in _SUFFIXES:
+        elif is_picture_name(entry):
             yield entry
 
 
@@ -55,7 +54,7 @@ def load_image_folder(path: str | os.PathLike[str], *, labeled: bool = True) -> 
         raise FileNotFoundError(f"path must be a folder; {root} is not one.")
     files = list(_pictures(root))
     if not files:
-        raise ValueError(f"{root} holds no pictures ({', '.join(sorted(_SUFFIXES))}).")
+        raise ValueError(f"{root} holds no pictures ({', '.join(sorted(PICTURE_SUFFIXES))}).")
     X = np.array([str(file) for file in files], dtype=object)
     if not labeled:
         return X

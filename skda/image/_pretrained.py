@@ -1,30 +1,14 @@
 """Loading a Hugging Face vision model as a feature extractor."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from .._core.extras import require
+from .._core.extras import quiet_transformers, require
 from .._core.hardware import own_defaults, seeded
 from .._core.saving import Saved
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    logging = require("transformers.utils.logging", "image")
-    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 class Encoder(Saved, nn.Module):
@@ -66,7 +50,7 @@ def load_pretrained(model: str | os.PathLike[str]) -> tuple[Encoder, Any]:
     require("PIL", "image")
     name, cpu = os.path.expanduser(model), torch.device("cpu")
     try:
-        with _quiet(), own_defaults(cpu), seeded(0, cpu):
+        with quiet_transformers(), own_defaults(cpu), seeded(0, cpu):
             processor = transformers.AutoImageProcessor.from_pretrained(
                 name, backend="pil", trust_remote_code=False
             )

@@ -15,15 +15,18 @@ from .._core.estimators import (
     as_numbers,
     clone_for_screened_rows,
     logistic,
+    numeric_rows,
     soft_predictions,
+    steps_of,
     stock_prefix,
 )
-from .._core.routing import fit_any
+from .._core.routing import fit_any, fit_transform
 from .._core.scaling import Standardize
 from .._core.shift_model import INVERSE_TEMPERATURE
 from .._core.tabular import TableEncoder
 from .._core.task import Classification, Regression, predicts_numbers, task_type
 from .._core.typing import Array, Data, Matrix
+from ..ensemble import AutoAdaptClassifier, AutoAdaptRegressor, make_encoder
 from ..kernel import RLSClassifier
 from ..pipeline import make_pipeline
 
@@ -101,10 +104,32 @@ class BestPlainRegressor(RegressorMixin, BestPlain):
         return [ridge, RandomForestRegressor(_N_TREES, max_features=1 / 3, random_state=0)]
 
 
+def _default_encoders(X: Data, *estimators: Any) -> list[Any]:
+    """For signals, texts or pictures: an ensemble's own encoder, or one that downloads nothing."""
+    last = [steps[-1] for steps in map(steps_of, estimators) if len(steps) == 1]
+    own = [step for step in last if isinstance(step, AutoAdaptClassifier | AutoAdaptRegressor)]
+    encoder = (
+        make_encoder(X, own[0].encoder, preset=own[0].preset)
+        if own
+        else make_encoder(X, preset="fast")
+    )
+    return [] if encoder is None else [encoder]
+
+
+def as_vectors(estimator: Any, source: Domain, *targets: Data) -> list[Matrix]:
+    """Rows that a fitted candidate takes, as numbers to judge it by."""
+    steps, parts = steps_of(estimator), [source.X, *targets]
+    encodes = as_numbers(source.X) is None and any(hasattr(step, "transform") for step in steps)
+    for encoder in () if encodes else _default_encoders(source.X, estimator):
+        parts = [fit_transform(encoder, source.X, source.y, {}), *map(encoder.transform, targets)]
+    return numeric_rows(steps, *parts)
+
+
 def with_baseline(estimators: Mapping[str, Any], *domains: Data) -> dict[str, Any]:
     """A plain model comes first, behind a candidate's own encoding steps if the rows need them."""
     numeric = all(as_numbers(X) is not None for X in domains)
     encoders = [] if numeric else max(map(stock_prefix, estimators.values()), key=len, default=[])
+    encoders = encoders or _default_encoders(domains[0], *estimators.values())
     plain = BestPlainRegressor() if task_of_all(estimators) is Regression else BestPlainClassifier()
     return {BASELINE: make_pipeline(*encoders, _Numbers(), plain), **estimators}
 

@@ -10,12 +10,13 @@ from sklearn.base import clone
 
 from .._core.density_ratio import density_ratio
 from .._core.domains import Domain
-from .._core.estimators import numeric_rows, soft_predictions, steps_of
+from .._core.estimators import soft_predictions
 from .._core.params import make_rng
 from .._core.routing import fit_any
 from .._core.task import Classification, Regression
 from .._core.typing import Array, Data
 from ..base import as_source
+from ._candidates import as_vectors
 from ._committee import Committee
 
 #: So many labels count as much as the judge's own view of a candidate.
@@ -57,7 +58,7 @@ def _source(case: Case) -> float:
 
 def _importance(case: Case) -> float:
     held = case.held
-    source, target = numeric_rows(steps_of(case.estimator), held.X, case.X_target)
+    source, target = as_vectors(case.estimator, held, case.X_target)
     ratio = density_ratio(source, target, make_rng(case.seed), weight=held.weight)
     weight = ratio if held.weight is None else ratio * held.weight
     return _source(replace(case, held=replace(held, weight=weight)))
@@ -76,9 +77,7 @@ def _reverse(case: Case) -> float:
 def _opinion(case: Case, y: Array, y_labeled: Array | None) -> list[Array]:
     """The committee's, for the target's rows and for the labelled ones."""
     extra = [] if case.labeled is None else [case.labeled.X]
-    source, target, *known = numeric_rows(
-        steps_of(case.estimator), case.held.X, case.X_target, *extra
-    )
+    source, target, *known = as_vectors(case.estimator, case.held, case.X_target, *extra)
     labeled = Domain(known[0], y_labeled) if known else None
     opinion = case.committee.predict(
         case.is_regressor, Domain(source, y, case.held.weight), target, labeled, case.seed

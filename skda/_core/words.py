@@ -1,0 +1,39 @@
+"""TF-IDF that keeps no word."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+
+from .saving import Saved
+from .typing import Array, Matrix
+
+#: Words; in scripts that have no spaces, single characters, whose pairs then stand for words.
+TOKEN = r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[\w\u0900-\u0dff]{2,}|[!?$€£%@#]"
+_MAX_TERMS = 100_000
+
+
+def _counts(texts: Array) -> Matrix:
+    words = HashingVectorizer(
+        token_pattern=TOKEN, ngram_range=(1, 2), norm=None, alternate_sign=False
+    )
+    return words.transform(texts)
+
+
+@dataclass(frozen=True)
+class HashedWords(Saved):
+    """Of words and pairs of words, which are known by their hashes alone."""
+
+    terms: Array
+    weighting: TfidfTransformer
+
+    @classmethod
+    def fit(cls, texts: Array) -> Self:
+        counts = _counts(texts)
+        terms, rows = np.unique(counts.indices, return_counts=True)
+        terms = np.sort(terms[np.argsort(-rows, kind="stable")[:_MAX_TERMS]]) if len(terms) else [0]
+        return cls(np.asarray(terms), TfidfTransformer(sublinear_tf=True).fit(counts[:, terms]))
+
+    def __call__(self, texts: Array) -> Matrix:
+        return self.weighting.transform(_counts(texts)[:, self.terms])

@@ -1,0 +1,162 @@
+"""From signals, texts and pictures to the feature vectors that the members learn from."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from .. import image
+from .._core.column_types import Words, kind_of_objects
+from .._core.domains import Domain, Domains
+from .._core.params import MODEL, NONE, Rule
+from .._core.routing import fit_transform
+from .._core.saving import Saved
+from .._core.screening import Rescaling
+from .._core.tabular import check_table
+from .._core.typing import Data, Matrix
+from .._core.validation import (
+    check_paths,
+    check_signals,
+    check_texts,
+    column_names,
+    holds_paths,
+    indexable,
+    is_picture_name,
+    naming,
+)
+from ..signal import SignalFeatures
+from ..text import TextFeatures
+
+_TRANSFORMER = Rule("a transformer", lambda v: hasattr(v, "transform") and not isinstance(v, type))
+ENCODER = MODEL | _TRANSFORMER | NONE
+
+
+def _as_given(X: Data, name: str) -> Data:
+    with naming(name):
+        X = indexable(X)
+    return X if hasattr(X, "shape") else np.asarray(X, dtype=object if holds_paths(X) else None)
+
+
+#: How each kind of rows is checked.
+CHECKS: dict[str, Callable[[Data, str], Any]] = {
+    "table": check_table,
+    "signals": check_signals,
+    "texts": check_texts,
+    "pictures": check_paths,
+    "other": _as_given,
+}
+
+
+def _kind_of(X: Data) -> str:
+    if (names := column_names(X)) is not None:
+        is_text = len(names) == 1 and (values := np.asarray(X)[:, 0]).dtype.kind in "OU"
+        return "texts" if is_text and isinstance(kind_of_objects(values, True), Words) else "table"
+    if isinstance(X, list | tuple) and X:
+        n_axes = 1 + np.ndim(X[0])
+    else:
+        n_axes = len(getattr(X, "shape", ()))
+    if n_axes != 1:
+        return "signals" if n_axes == 3 else "table"
+    first = next((cell for cell in X if isinstance(cell, str | os.PathLike)), None)
+    if first is None:
+        return "table"
+    is_path = isinstance(first, os.PathLike) or (
+        is_picture_name(first) and (os.path.isfile(first) or " " not in first)
+    )
+    return "pictures" if is_path else "texts"
+
+
+def _choose(X: Data, encoder: Any, preset: Any, **options: Any) -> tuple[str, Any]:
+    kind, model = _kind_of(X), {} if encoder is None else {"model": encoder}
+    if isinstance(encoder, TextFeatures):
+        return kind, clone(encoder) if kind == "texts" else None
+    if hasattr(encoder, "transform"):
+        return "other" if kind == "table" else kind, clone(encoder)
+    if kind == "texts":
+        downloads = encoder is not None or (preset == "best" and column_names(X) is None)
+        return kind, TextFeatures(**model, **options) if downloads else TextFeatures(None)
+    if kind == "pictures":
+        downloads = encoder is not None or preset == "best"
+        return kind, image.ImageFeatures(**model, **options) if downloads else image.Thumbnails()
+    if kind == "signals" and encoder is not None:
+        raise ValueError("encoder names a model of texts or pictures, but X holds signals.")
+    return kind, SignalFeatures() if kind == "signals" else None
+
+
+def make_encoder(X: Data, encoder: Any = None, *, preset: str | None = "best") -> Any:
+    """The unfitted transformer that the ``AutoAdapt`` estimators put before their members.
+
+    Parameters
+    ----------
+    X : array-like
+        Signals, texts, or paths of pictures. A table gives None, as they read it themselves.
+    encoder, preset
+        As in ``AutoAdaptClassifier``.
+
+    See Also
+    --------
+    skda.SignalFeatures, skda.TextFeatures, skda.ImageFeatures : The transformers.
+
+    Examples
+    --------
+    >>> make_encoder(["good film", "bad film"], preset="fast")
+    TextFeatures(model=None)
+    """
+    return _choose(X, encoder, preset)[1]
+
+
+def text_features(encoder: Any, **options: Any) -> Any:
+    """For the text columns of a table."""
+    if isinstance(encoder, TextFeatures):
+        return encoder
+    return TextFeatures(encoder if MODEL.accepts(encoder) else None, **options)
+
+
+@dataclass(frozen=True)
+class Extractor(Saved):
+    """A kind of rows, and the transformer that makes a table of them. A table needs none."""
+
+    kind: str = "table"
+    transformer: Any = None
+    #: Of signals. Their features are logarithms, in which other units could not be seen.
+    rescaling: Rescaling = Rescaling()
+
+    @classmethod
+    def choose(cls, X: Data, encoder: Any, preset: Any, **options: Any) -> Self:
+        return cls(*_choose(X, encoder, preset, **options))
+
+    def check(self, X: Data, name: str) -> Any:
+        return CHECKS[self.kind](X, name)
+
+    @property
+    def width_of_embedding(self) -> int | None:
+        """How many columns come before the words; None if the features are not of texts."""
+        return getattr(self.transformer, "n_embedding_features_", None)
+
+    def fit(self, given: Domains, labels: Data) -> tuple[Self, Domains, list[str]]:
+        """The fitted extractor, the domains as tables, and any notes for the report."""
+        if self.transformer is None:
+            return self, given, []
+        rescaling = Rescaling.of(given) if self.kind == "signals" else Rescaling()
+        source = replace(given.source, X=fit_transform(self.transformer, given.X, labels, {}))
+        fitted = replace(self, rescaling=rescaling)
+
+        def extracted(rows: Domain | None, name: str) -> Domain | None:
+            with naming(name):
+                return rows and replace(rows, X=fitted(rows.X))
+
+        # The labelled rows stay as they are, for update.
+        target = extracted(given.target, "X_target")
+        return fitted, replace(given, source=source, target=target), rescaling.conversions(None, 3)
+
+    def for_source(self) -> Self:
+        return replace(self, rescaling=self.rescaling.for_source())
+
+    def __call__(self, X: Data) -> Matrix:
+        if self.transformer is None:
+            return X
+        self.rescaling.check(X, None)
+        return self.transformer.transform(self.rescaling(X))

@@ -1,0 +1,165 @@
+"""Band powers, covariances between channels, and the course of the spectrum."""
+
+from typing import Self
+
+import numpy as np
+from scipy.signal import spectrogram
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted
+
+from .._core.clusters import relevance_for_classes
+from .._core.domains import Domain
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import map_rows, sample_rows
+from .._core.numeric.spectra import band_matrix
+from .._core.params import AUTO, integer
+from .._core.saving import Saved
+from .._core.typing import Array, Data
+from .._core.validation import check_signals
+
+_FRAME, _MAX_ROWS = 256, 1000
+#: More channels have too many pairs.
+_MAX_PAIRED_CHANNELS = 32
+_STAGES = 5
+#: Stages are kept if the labels explain this much of them, as a part of what they do of the bands.
+_USEFUL = 0.25
+#: Powers are measured down to this part of the window's mean, so that silence is finite.
+_FLOOR = 1e-6
+
+
+def _fill_gaps(X: Array) -> Array:
+    """Straight lines through missing readings. A channel with none is flat."""
+    X, time = X.astype(np.float64), np.arange(X.shape[2])
+    for i, j in np.argwhere(np.isnan(X).any(axis=2)):
+        seen = ~np.isnan(X[i, j])
+        X[i, j] = np.interp(time, time[seen], X[i, j, seen]) if seen.any() else 0.0
+    return X
+
+
+def _log_correlations(X: Array) -> Array:
+    """The off-diagonal of the logarithm of each window's correlation matrix: its tangent vector."""
+    Z = (X - X.mean(axis=2, keepdims=True)) / X.std(axis=2, keepdims=True).clip(1e-300)
+    values, vectors = np.linalg.eigh(Z @ Z.transpose(0, 2, 1) / X.shape[2])
+    logs = (vectors * np.log(values.clip(0) + 0.1)[:, None]) @ vectors.transpose(0, 2, 1)
+    return logs[:, *np.triu_indices(X.shape[1], 1)]
+
+
+def _stages(power: Array, n_stages: int) -> Array:
+    """The spectrum in each stage, less their mean. Stages hold equal parts of the loudness.
+
+    So it does not matter when in the window an event starts, or how fast it goes.
+    """
+    loudness = (power.sum(axis=(1, 2)) + 1e-300) ** 0.3
+    loudness /= loudness.sum(axis=1, keepdims=True)
+    place = n_stages * (loudness.cumsum(axis=1) - loudness / 2) - 0.5
+    weights = loudness[..., None] * np.exp(-2 * (place[..., None] - np.arange(n_stages)) ** 2)
+    floor = _FLOOR * power.mean(axis=(2, 3), keepdims=True) + 1e-300
+    logs = (
+        np.log(power + floor) @ (weights / (weights.sum(axis=1, keepdims=True) + 1e-300))[:, None]
+    )
+    return (logs - logs.mean(axis=3, keepdims=True)).reshape(len(power), -1)
+
+
+class SignalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEstimator):
+    """Turn windows of shape (rows, channels, time) into feature vectors.
+
+    Each channel gives its log band powers, log deviation and mean. From 2 to 32 channels also
+    give their correlations, in the tangent space. Missing readings (NaN) are interpolated, and a
+    dead channel gets the features that are usual in ``fit``.
+
+    Parameters
+    ----------
+    n_bands : int, default=24
+        The most bands, from 0 to half the sampling rate. The low ones are narrower.
+    n_stages : int or "auto", default="auto"
+        How many stages of an event, such as a spoken word, get their own spectrum. "auto" is 5 if
+        the stages say something about ``y``, and otherwise 1.
+
+    Attributes
+    ----------
+    n_stages_ : int
+        The number of stages.
+
+    See Also
+    --------
+    skda.AutoAdaptClassifier : Takes signals as they are.
+
+    Examples
+    --------
+    >>> windows = np.random.default_rng(0).standard_normal((10, 2, 128))
+    >>> SignalFeatures(n_bands=8).fit_transform(windows).shape
+    (10, 21)
+    """
+
+    _rules = {"n_bands": integer(1), "n_stages": integer(1) | AUTO}
+
+    def __init__(self, *, n_bands: int = 24, n_stages: int | str = "auto") -> None:
+        self.n_bands = n_bands
+        self.n_stages = n_stages
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        return tags
+
+    @atomic_fit
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Learn the windows' shape, and from any ``y`` whether the order in time matters."""
+        X = check_signals(X, "X")
+        self._shape_, rows = X.shape[1:], sample_rows(len(X), _MAX_ROWS, np.random.default_rng(0))
+        tries = self.n_stages == "auto" and y is not None and X.shape[2] >= 2 * _STAGES
+        self.n_stages_ = _STAGES if tries else 1 if self.n_stages == "auto" else int(self.n_stages)
+        whole, stages = self._blocks(X[rows])
+        self._fill_ = np.nan_to_num(np.ma.median(np.ma.masked_invalid(whole), axis=0).filled(0))
+        if tries:
+            codes = _as_classes(np.asarray(y)[rows])
+            ours, theirs = (
+                np.quantile(relevance_for_classes(Domain(block, codes)), 0.9)
+                for block in (stages, np.where(np.isnan(whole), self._fill_, whole))
+            )
+            self.n_stages_ = _STAGES if ours > _USEFUL * theirs else 1
+        self._n_features_out = self.transform(X[:1]).shape[1]
+        return self
+
+    def _powers(self, X: Array, frame: int, n_bands: int) -> Array:
+        """Of shape (rows, channels, bands, frames)."""
+        power = spectrogram(X, window="hann", nperseg=frame, noverlap=frame // 2)[2][:, :, 1:]
+        return band_matrix(power.shape[2], n_bands) @ power
+
+    def _blocks(self, X: Array) -> tuple[Array, Array]:
+        """The features of whole windows, which are NaN for a dead channel, and those of stages."""
+        X, (n, n_channels, length) = _fill_gaps(X), X.shape
+        power = self._powers(X, min(_FRAME, length), self.n_bands).mean(axis=3)
+        deviation = np.where(np.ptp(X, axis=2) > 0, X.std(axis=2), np.nan)[..., None]
+        logs = np.log(power + _FLOOR * deviation**2)
+        whole = [np.dstack([logs, np.log(deviation), X.mean(axis=2)]).reshape(n, -1)]
+        whole += [_log_correlations(X)] if n_channels <= _MAX_PAIRED_CHANNELS else []
+        if self.n_stages_ == 1:
+            return np.hstack(whole), np.empty((n, 0))
+        frame = int(np.clip(length // self.n_stages_, 2, _FRAME))
+        stages = _stages(self._powers(X, frame, -(-self.n_bands // 2)), self.n_stages_)
+        return np.hstack(whole), stages
+
+    def transform(self, X: Data) -> Data:
+        """The features of each window."""
+        check_is_fitted(self)
+        X = check_signals(X, "X")
+        if X.shape[1:] != self._shape_:
+            raise ValueError(f"X has windows of shape {X.shape[1:]}; fit had {self._shape_}.")
+
+        def one_block(rows: Array) -> Array:
+            whole, stages = self._blocks(rows)
+            return np.c_[np.where(np.isnan(whole), self._fill_, whole), stages]
+
+        return map_rows(one_block, X, 4 * X[0].size)
+
+
+def _as_classes(y: Array) -> Array:
+    """Codes of the labels, or of the quarters of a regressor's values."""
+    y = y.reshape(len(y), -1)[:, 0]
+    if y.dtype.kind in "iuf" and (type_of_target(y) == "continuous" or len(set(y)) > len(y) / 4):
+        y = np.searchsorted(np.quantile(y, [0.25, 0.5, 0.75]), y)
+    return np.unique(y, return_inverse=True)[1]
