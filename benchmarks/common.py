@@ -1,15 +1,19 @@
 """The tasks and the table printing that the benchmarks share."""
 
+import time
+import warnings
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.preprocessing import Normalizer
+from sklearn.utils.validation import has_fit_parameter
 
 import skda
 from skda import datasets
@@ -126,3 +130,28 @@ def emg(folder: str | Path, window: int = 52) -> dict[str, tuple[np.ndarray, np.
     if len(people) < 2:
         raise SystemExit(f"{folder} must hold a folder for each of two or more people.")
     return people
+
+
+def _scored(model: Any, task: Task, seed: int) -> tuple[float, float]:
+    warnings.simplefilter("ignore")
+    model = clone(model)
+    model.set_params(**{k: seed for k in model.get_params() if k.endswith("random_state")})
+    given = {"X_target": task.X_target, "source_domain": task.sites}
+    start = time.perf_counter()
+    model.fit(task.X, task.y, **{k: v for k, v in given.items() if has_fit_parameter(model, k)})
+    seconds = time.perf_counter() - start
+    return 100 * model.score(task.X_target, task.y_target), seconds
+
+
+def against_plain(
+    title: str, models: dict[str, Any], tasks: list[Task], seeds: int, jobs: int
+) -> None:
+    """Each model's accuracy and time on each task, and its worst gain over the first model."""
+    keys = list(product(tasks, models, range(seeds)))
+    runs = Parallel(jobs)(delayed(_scored)(models[name], task, seed) for task, name, seed in keys)
+    index = pd.MultiIndex.from_tuples([(task.name, name) for task, name, _ in keys])
+    means = pd.DataFrame(runs, index).groupby(level=[0, 1], sort=False).mean()
+    scores, seconds = (means[column].unstack(sort=False) for column in (0, 1))
+    worst = scores.sub(scores.iloc[:, 0], axis=0).min().to_frame("worst gain").T
+    show(f"{title}: accuracy (%)", pd.concat([scores, scores.agg(["mean"]), worst]), 1)
+    show(f"{title}: seconds of a fit", seconds, 1)

@@ -1,21 +1,34 @@
-"""Gestures from arm muscles: each person as the target of all the others."""
+"""Signals of machines, speakers, brains and muscles, each from another place or other people."""
 
 import argparse
+from pathlib import Path
+from typing import Any
 
-from common import SourceFree, emg, show_comparison
+import numpy as np
+import shift_tasks
+from common import SourceFree, Task, against_plain, emg, show_comparison
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skda
 from skda.model_selection import compare_domains
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="a subfolder a person, as docs/datasets.md says")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--jobs", type=int, default=1)
-    args = parser.parse_args()
+def skada_coral(task: Task) -> Any:
+    """skada takes vectors, so it gets our features."""
+    import skada
+
+    features = make_pipeline(skda.SignalFeatures(), StandardScaler()).fit(task.X, task.y)
+    X = features.transform(np.concatenate([task.X, task.X_target]))
+    y = np.r_[np.unique(task.y, return_inverse=True)[1], np.full(len(task.X_target), -1)]
+    domain = np.where(y < 0, -1, 1)
+    model = skada.CORAL(LogisticRegression(max_iter=1000)).fit(X, y, sample_domain=domain)
+    return np.unique(task.y)[model.predict(X[y < 0], sample_domain=domain[y < 0])]
+
+
+def muscles(args: argparse.Namespace) -> None:
     amplitudes = FunctionTransformer(lambda X: abs(X).mean(axis=2) ** 0.5)
     models = {
         "no adaptation": skda.SourceOnlyClassifier(),
@@ -25,7 +38,40 @@ def main() -> None:
         "source only, then adapt": SourceFree(),
     }
     options = {"tasks": "rest", "seeds": args.seeds, "n_jobs": args.jobs}
-    show_comparison(compare_domains(models, emg(args.folder), **options))
+    show_comparison(compare_domains(models, emg(args.folder / "emg"), **options))
+
+
+def main() -> None:
+    bands, forest = FunctionTransformer(shift_tasks.band_powers), RandomForestClassifier()
+    models = {
+        "plain": make_pipeline(bands, forest),
+        "SignalFeatures, forest": make_pipeline(skda.SignalFeatures(), forest),
+        "AutoAdapt": skda.AutoAdaptClassifier(),
+        "SourceOnly": skda.SourceOnlyClassifier(),
+        "DTN": skda.DTNClassifier(),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the data, laid out as docs/datasets.md says")
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        default=["as it is", "skewed"],
+        choices=["as it is", "skewed", "muscles", "skada"],
+    )
+    parser.add_argument("--models", nargs="+", choices=models, default=list(models))
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=1)
+    args = parser.parse_args()
+    tasks, models = list(shift_tasks.signals(args.folder)), {k: models[k] for k in args.models}
+    if "as it is" in args.parts:
+        against_plain("Signals", models, tasks, args.seeds, args.jobs)
+    if "skewed" in args.parts:
+        against_plain("Skewed", models, list(map(shift_tasks.skewed, tasks)), args.seeds, args.jobs)
+    if "muscles" in args.parts:
+        muscles(args)
+    if "skada" in args.parts:
+        hits = skada_coral(tasks[0]) == tasks[0].y_target
+        print(f"skada's CORAL on {tasks[0].name}: {100 * hits.mean():.1f}")
 
 
 if __name__ == "__main__":

@@ -116,6 +116,22 @@ def spectra(n=40, width=200, drift=1.0, seed=0):
     return X[:n], y[:n] - y[:n].mean(), X[n:], y[n:] - y[:n].mean()
 
 
+def tones(n=60, seed=0, gain=1.0):
+    """Two noisy channels, whose class is their pitch."""
+    rng, y = np.random.default_rng(seed), np.arange(n) % 2
+    phases = np.outer(0.5 + y, np.arange(128))[:, None] + rng.uniform(0, 7, (n, 2, 1))
+    return gain * (np.sin(phases) + 0.5 * rng.standard_normal((n, 2, 128))), y
+
+
+def sweeps(n=60, seed=0):
+    """A rising or a falling tone, somewhere in a quiet window. Their spectra are the same."""
+    rng, y = np.random.default_rng(seed), np.arange(n) % 2
+    X, rising = 0.01 * rng.standard_normal((n, 1, 3000)), np.sin(np.arange(1200) ** 2 / 900)
+    for row, label, start in zip(X, y, rng.integers(1800, size=n), strict=True):
+        row[0, start : start + 1200] += rising[:: 1 - 2 * label]
+    return X, y
+
+
 def as_classifier(estimator):
     if is_classifier(estimator):
         return estimator

@@ -1,6 +1,7 @@
 """Device, precision and torch's random state. Only ``deep`` and ``image`` import this."""
 
 import copy
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -86,7 +87,8 @@ def uploaded(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
     """A CPU network on ``device``. It is copied there once, and again if its weights change."""
     if device.type == "cpu":
         return network
-    state = device, [tensor.sum().item() for tensor in network.state_dict().values()]
+    tensors = (tensor.detach().contiguous().view(-1) for tensor in network.state_dict().values())
+    state = device, [zlib.crc32(tensor.view(torch.uint8).numpy()) for tensor in tensors]  # type: ignore[arg-type]
     if network not in _uploaded or _uploaded[network][0] != state:
         _uploaded[network] = state, copy.deepcopy(network).to(device)
     return _uploaded[network][1]

@@ -88,6 +88,9 @@ class TableEncoder(Saved):
         For each output, what stands in for a missing value: a median, or a category's share.
     """
 
+    #: If set, ``filled`` gives only so many leading columns of a sparse matrix, as an array.
+    n_dense = 0
+
     def fit(self, X: Data) -> Self:
         X = check_table(X, "X")
         self.names = column_names(X) or list(range(X.shape[1]))
@@ -210,6 +213,8 @@ class TableEncoder(Saved):
         return X
 
     def filled(self, encoded: Matrix) -> Matrix:
+        if self.n_dense:
+            return encoded[:, : self.n_dense].toarray()
         if sparse.issparse(encoded) or not (missing := np.isnan(encoded)).any():
             return encoded
         return np.where(missing, self.fill, encoded)

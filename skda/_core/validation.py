@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, assert_all_finite, check_array
 
-from .numeric.blocks import stack_rows
+from .numeric.blocks import spaced_rows, stack_rows
 from .typing import Array, Data, Matrix
 
 PIPELINE_HINT = (
@@ -20,6 +20,7 @@ PIPELINE_HINT = (
     "skda.make_pipeline transforms both."
 )
 _MAX_MESSAGE = 1000
+MAX_COLOURS = 4
 _LIBRARIES = ("skda", "sklearn", "joblib")
 # HEIC is listed although Pillow needs a plugin for it: an error beats losing a phone's photos.
 PICTURE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".gif", ".bmp", ".tif"}
@@ -273,6 +274,21 @@ def check_paths(X: Data, name: str) -> Array:
     return np.array([os.path.abspath(path) for path in paths], dtype=object)
 
 
+def refuse_ambiguous_axes(X: Matrix) -> None:
+    """Three axes are (rows, channels, time), unless they could as well be something else."""
+    if X.ndim != 3 or X.shape[1] <= MAX_COLOURS or X.shape[2] >= 2 * X.shape[1]:
+        return
+    # A picture is smooth across what would be its channels.
+    rows = np.asarray(X[spaced_rows(X.shape[0], 100)], dtype=np.float64)
+    rows = rows - rows.mean(axis=0)
+    if X.shape[1] >= X.shape[2] or np.mean(rows[:, 1:] * rows[:, :-1]) > np.mean(rows**2) / 3:
+        raise ValueError(
+            f"X has shape {X.shape}, whose axes are ambiguous. For pictures pass X[:, None]; for "
+            "signals of (time, channels), X.transpose(0, 2, 1); and for signals of (channels, "
+            "time), X[:, :, None]."
+        )
+
+
 def check_signals(X: Data, name: str) -> Array:
     """Numbers of shape (rows, channels, time), in which NaN is a missing reading."""
     with naming(name):
@@ -280,6 +296,7 @@ def check_signals(X: Data, name: str) -> Array:
         if isinstance(X, list | tuple) and len({np.shape(window) for window in X}) > 1:
             raise ValueError("its windows differ in shape. Cut or pad them to one length.")
         rows = check_array(from_tensor(X), allow_nd=True, ensure_all_finite="allow-nan")
+        rows = rows[:, :, 0] if rows.shape[2:-1] == (1,) else rows
         if rows.ndim != 3 or rows.shape[2] < 2 or not rows.shape[1]:
             raise ValueError(
                 f"signals must have the shape (rows, channels, time), with two or more steps; got "

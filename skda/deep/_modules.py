@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from .._core.numeric.spectra import band_matrix
 from .._core.saving import Saved
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU, "logistic": nn.Sigmoid}
@@ -16,6 +17,7 @@ _MAX_MAP_SIDE = 8
 #: A signal's features are averaged over at most this many stretches of time.
 _STRETCHES = 2
 _SIGNAL_CHANNELS = (32, 32)
+LONG, _MAX_FRAME, _N_BANDS, _FLOOR = 256, 256, 24, 1e-4
 
 
 def mlp(width: int, sizes: Sequence[int], activation: str) -> nn.Sequential:
@@ -42,12 +44,41 @@ def lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Seq
     return nn.Sequential(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
+class Spectrogram(Saved, nn.Module):
+    """From (channels, time) to the standardised log power of (channels x bands, frames)."""
+
+    window: Tensor
+    bands: Tensor
+
+    def __init__(self, n_channels: int, frame: int) -> None:
+        super().__init__()
+        self.register_buffer("window", torch.hann_window(2 * (frame // 2)))
+        self.register_buffer("bands", torch.tensor(band_matrix(frame // 2, _N_BANDS)).float())
+        self.floor = _FLOOR
+        self.norm = nn.BatchNorm1d(n_channels * (len(self.bands) + 1), affine=False)
+
+    def forward(self, X: Tensor) -> Tensor:
+        frames = X.unfold(2, len(self.window), len(self.window) // 2) * self.window
+        parts = torch.view_as_real(torch.fft.rfft(frames.float()))[..., 1:, :]
+        power = (parts[..., 0] ** 2 + parts[..., 1] ** 2).to(X.dtype) @ self.bands.T
+        # The window's level is a band of its own, so that a gain moves only that one.
+        level = power.mean((2, 3), keepdim=True) + 1e-12
+        logs = torch.cat([power / level + self.floor, level.expand(*power.shape[:3], 1)], 3).log()
+        return self.norm(logs.transpose(2, 3).flatten(1, 2))
+
+
 def signal_net(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
-    """For (channels, time): ``conv1`` and ``conv2``, a mean over time, then the dense layers."""
+    """For (channels, time): ``conv1`` and ``conv2``, a mean over time, then the dense layers.
+
+    A long signal first becomes a ``spectrogram``, which is shorter, and blind to the phase.
+    """
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     n_in, length = shape
-    # A long signal is shortened more, so that the second layer sees a good part of it.
-    step = min(8, max(2, round(length**0.5 / 4)))
+    if length >= LONG:
+        layers["spectrogram"] = front = Spectrogram(n_in, min(_MAX_FRAME, length // 4))
+        n_in, length = front.norm.num_features, 2 * length // len(front.window) - 1
+    # A longer signal is shortened more, so that the second layer sees a good part of it.
+    step = max(2, round(length**0.5 / 4))
     for name, n_out in zip(("conv1", "conv2"), _SIGNAL_CHANNELS, strict=True):
         layers[name] = nn.Sequential(
             nn.Conv1d(n_in, n_out, 2 * step + 1, stride=step, padding=step, bias=False),
@@ -57,6 +88,9 @@ def signal_net(shape: Sequence[int], sizes: Sequence[int], activation: str) -> n
         n_in, length = n_out, -(-length // step)
     window = -(-length // _STRETCHES)
     layers["pool"], layers["flatten"] = nn.AvgPool1d(window, ceil_mode=True), nn.Flatten()
+    if "spectrogram" in layers:
+        # An event may fill any part of a long window, which would change a mean.
+        layers["pool"], window = nn.MaxPool1d(length), length
     layers.update(mlp(n_in * -(-length // window), sizes, activation).named_children())
     return nn.Sequential(layers)
 

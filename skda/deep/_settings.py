@@ -11,6 +11,7 @@ import torch
 
 from .._core.task import predicts_numbers
 from ..image import PretrainedBackbone
+from ._modules import LONG
 
 #: Vectors with fewer features get a smaller network, and noise in place of dropout.
 _NARROW = 16
@@ -51,7 +52,9 @@ def _defaults(module: Any, shape: tuple[int, ...], n_rows: int) -> Settings:
     if module is not None:
         return Settings(2 * steps, standardize=False)
     if len(shape) == 2:
-        return Settings(steps, (128,), lr=6e-3, input_noise=0.1, input_warp=0.5)
+        # Noise would hide the faint bands of a long signal's spectrogram.
+        noise = 0.1 * (shape[1] < LONG)
+        return Settings(steps, (128,), lr=6e-3, input_noise=noise, input_warp=0.5)
     return Settings(2 * steps, activation="relu", input_warp=0.25)
 
 

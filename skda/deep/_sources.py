@@ -78,7 +78,8 @@ def check_source(X: Data, name: str, module: nn.Module | None) -> Matrix:
         if not isinstance(module, PretrainedBackbone):
             raise ValueError(
                 f"{name} holds strings. For paths of pictures, pass module=PretrainedBackbone(...) "
-                "or put ImageFeatures first in a pipeline; for your own module, use a Dataset."
+                "or put ImageFeatures first in a pipeline; for texts, TextFeatures; for your own "
+                "module, use a Dataset."
             )
         return check_paths(X, name)
     else:

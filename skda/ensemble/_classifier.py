@@ -41,6 +41,7 @@ from ._multi_source import reweighted
 from ._open_set import find_new_classes
 from ._report import AdaptationReport
 from ._target import ClassificationState, rows_repeat
+from ._texts import text_members
 from ._views import Imputed, Leaves, RobustlyScaled, Standardized, UnitRows
 from ._weighting import Evidence, divide_vote, follow_shares, gather_evidence
 
@@ -178,6 +179,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
 
     def _fit_members(self, data: TrainingData, costs: Array | None) -> Fitted:
         self._check_setup()
+        # Where texts have an embedding, it alone serves to measure the shift.
+        data.encoder.n_dense = data.width_of_embedding or 0
         source, target = data.sample_source(data.source.y), data.sample_target()
         before = _unadapted(data.imputed(source), data.imputed(target).X, data.rng)
         shift, known = self._estimate_shift(data, target)
@@ -185,7 +188,9 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         self._costs_ = np.ones(len(self.classes_)) if costs is None else costs
 
         seed, evidence = draw_seed(data.rng) // 2, Evidence()
-        if self.preset is not None:
+        if self.preset is not None and data.width_of_embedding is not None:
+            evidence = Evidence(1.0)
+        elif self.preset is not None:
             relevance = relevance_for_classes(data.imputed_source)
             evidence = gather_evidence(data, target.X, relevance, known is not None, seed)
         ensemble = self._fit_ensemble(data, evidence, known, before.distance, seed)
@@ -265,7 +270,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         """The base learners, the adapting members and the user's own, each with its weight."""
         ensemble, domains = Ensemble(data.task, data.encoder, []), evidence.domains
         labeled = replace(data.imputed_source, y=self.classes_[data.source.y])
-        words = None if self.preset is None else model_of_words(labeled)
+        is_text = self.preset is not None and data.width_of_embedding is not None
+        words = None if self.preset is None or is_text else model_of_words(labeled)
         as_given = (Imputed(data.encoder),)
         if (scaler := evidence.scaler) is not None:
             source = reweighted(data.source, domains.factor)
@@ -295,7 +301,13 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         two_overlap = evidence.two_overlap(len(self.classes_))
         methods: list[str] = []
         own = own_estimators(self.estimators)
-        if self.preset is not None and evidence.adapting:
+        if is_text:
+            # The estimate is too rough for two classes, and the other member hedges.
+            trusted = known is not None or not two_overlap
+            shares = self.target_shares_ if trusted else shares_of(data.source.y, 2)
+            ensemble.members += text_members(data, shares, data.n_target >= MIN_ROWS_TO_ALIGN)
+            ensemble.embedding = (*as_given, UnitRows()) if data.width_of_embedding else ()
+        elif self.preset is not None and evidence.adapting:
             sizes = len(data.source), len(data.target or ()), data.source.X.shape[1]
             methods, notes = suitable_methods(self.preset, *sizes, two_overlap)
             data.notes += notes

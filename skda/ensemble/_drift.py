@@ -74,7 +74,7 @@ def describe_columns(
     return {
         "column": encoder.names,
         "shift": np.maximum(shift, np.abs(missing[0] - missing[1])),
-        "reliance": np.bincount(owner, reliance, n),
+        "reliance": np.bincount(owner[: len(reliance)], reliance, n),
         "missing in source": missing[0],
         "missing in target": missing[1],
         "new categories": new,

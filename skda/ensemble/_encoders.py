@@ -19,13 +19,16 @@ from .._core.tabular import check_table
 from .._core.typing import Data, Matrix
 from .._core.validation import (
     check_paths,
+    check_rows,
     check_signals,
     check_texts,
     column_names,
+    from_tensor,
     holds_paths,
     indexable,
     is_picture_name,
     naming,
+    refuse_ambiguous_axes,
 )
 from ..signal import SignalFeatures
 from ..text import TextFeatures
@@ -46,6 +49,7 @@ CHECKS: dict[str, Callable[[Data, str], Any]] = {
     "signals": check_signals,
     "texts": check_texts,
     "pictures": check_paths,
+    "pixels": lambda X, name: (rows := check_rows(X, name, allow_nd=True)).reshape(len(rows), -1),
     "other": _as_given,
 }
 
@@ -58,8 +62,12 @@ def _kind_of(X: Data) -> str:
         n_axes = 1 + np.ndim(X[0])
     else:
         n_axes = len(getattr(X, "shape", ()))
+    if n_axes == 3 and hasattr(X, "shape"):
+        refuse_ambiguous_axes(from_tensor(X))
+    if n_axes > 2:
+        return "signals" if n_axes == 3 or np.shape(X[0])[1] == 1 else "pixels"
     if n_axes != 1:
-        return "signals" if n_axes == 3 else "table"
+        return "table"
     first = next((cell for cell in X if isinstance(cell, str | os.PathLike)), None)
     if first is None:
         return "table"
@@ -74,7 +82,7 @@ def _choose(X: Data, encoder: Any, preset: Any, **options: Any) -> tuple[str, An
     if isinstance(encoder, TextFeatures):
         return kind, clone(encoder) if kind == "texts" else None
     if hasattr(encoder, "transform"):
-        return "other" if kind == "table" else kind, clone(encoder)
+        return "other" if kind in ("table", "pixels") else kind, clone(encoder)
     if kind == "texts":
         downloads = encoder is not None or (preset == "best" and column_names(X) is None)
         return kind, TextFeatures(**model, **options) if downloads else TextFeatures(None)
@@ -133,8 +141,9 @@ class Extractor(Saved):
 
     @property
     def width_of_embedding(self) -> int | None:
-        """How many columns come before the words; None if the features are not of texts."""
-        return getattr(self.transformer, "n_embedding_features_", None)
+        """How many columns come before the words; None if there are no words."""
+        has_words = isinstance(self.transformer, TextFeatures) and self.transformer.words
+        return self.transformer.n_embedding_features_ if has_words else None
 
     def fit(self, given: Domains, labels: Data) -> tuple[Self, Domains, list[str]]:
         """The fitted extractor, the domains as tables, and any notes for the report."""

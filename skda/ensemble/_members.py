@@ -75,7 +75,7 @@ class Ensemble(Saved):
     def working_width(self, X: Any) -> int:
         """The entries that a row takes in the widest view."""
         steps = {step for member in self.members for step in member.view}
-        return max(self.encoder.stored_width(X), *(getattr(step, "width", 0) for step in steps))
+        return max([self.encoder.stored_width(X), *(getattr(step, "width", 0) for step in steps)])
 
     def _viewed(self, view: View, done: dict[View, Matrix]) -> Matrix:
         if view not in done:

@@ -46,7 +46,7 @@ def _log_correlations(X: Array) -> Array:
     return logs[:, *np.triu_indices(X.shape[1], 1)]
 
 
-def _stages(power: Array, n_stages: int) -> Array:
+def _stages(power: Array, n_stages: int, floor: float) -> Array:
     """The spectrum in each stage, less their mean. Stages hold equal parts of the loudness.
 
     So it does not matter when in the window an event starts, or how fast it goes.
@@ -55,9 +55,9 @@ def _stages(power: Array, n_stages: int) -> Array:
     loudness /= loudness.sum(axis=1, keepdims=True)
     place = n_stages * (loudness.cumsum(axis=1) - loudness / 2) - 0.5
     weights = loudness[..., None] * np.exp(-2 * (place[..., None] - np.arange(n_stages)) ** 2)
-    floor = _FLOOR * power.mean(axis=(2, 3), keepdims=True) + 1e-300
+    least = floor * power.mean(axis=(2, 3), keepdims=True) + 1e-300
     logs = (
-        np.log(power + floor) @ (weights / (weights.sum(axis=1, keepdims=True) + 1e-300))[:, None]
+        np.log(power + least) @ (weights / (weights.sum(axis=1, keepdims=True) + 1e-300))[:, None]
     )
     return (logs - logs.mean(axis=3, keepdims=True)).reshape(len(power), -1)
 
@@ -110,6 +110,7 @@ class SignalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, B
         """Learn the windows' shape, and from any ``y`` whether the order in time matters."""
         X = check_signals(X, "X")
         self._shape_, rows = X.shape[1:], sample_rows(len(X), _MAX_ROWS, np.random.default_rng(0))
+        self._frame_, self._floor_ = min(_FRAME, X.shape[2]), _FLOOR
         tries = self.n_stages == "auto" and y is not None and X.shape[2] >= 2 * _STAGES
         self.n_stages_ = _STAGES if tries else 1 if self.n_stages == "auto" else int(self.n_stages)
         whole, stages = self._blocks(X[rows])
@@ -132,15 +133,17 @@ class SignalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, B
     def _blocks(self, X: Array) -> tuple[Array, Array]:
         """The features of whole windows, which are NaN for a dead channel, and those of stages."""
         X, (n, n_channels, length) = _fill_gaps(X), X.shape
-        power = self._powers(X, min(_FRAME, length), self.n_bands).mean(axis=3)
+        power = self._powers(X, self._frame_, self.n_bands).mean(axis=3)
         deviation = np.where(np.ptp(X, axis=2) > 0, X.std(axis=2), np.nan)[..., None]
-        logs = np.log(power + _FLOOR * deviation**2)
+        logs = np.log(power + self._floor_ * deviation**2)
         whole = [np.dstack([logs, np.log(deviation), X.mean(axis=2)]).reshape(n, -1)]
         whole += [_log_correlations(X)] if n_channels <= _MAX_PAIRED_CHANNELS else []
         if self.n_stages_ == 1:
             return np.hstack(whole), np.empty((n, 0))
-        frame = int(np.clip(length // self.n_stages_, 2, _FRAME))
-        stages = _stages(self._powers(X, frame, -(-self.n_bands // 2)), self.n_stages_)
+        frame = int(np.clip(length // self.n_stages_, 2, self._frame_))
+        stages = _stages(
+            self._powers(X, frame, -(-self.n_bands // 2)), self.n_stages_, self._floor_
+        )
         return np.hstack(whole), stages
 
     def transform(self, X: Data) -> Data:

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 import skda
+from skda._core.hardware import uploaded
 from skda.datasets import make_shift
 from tests.support import DEEP, TINY, blobs, each
 
@@ -183,3 +184,13 @@ def test_another_default_device_changes_nothing(estimator):
     with torch.device("meta"):
         found = estimator.set_params(device="cpu").fit(Xs, ys, Xt).predict_proba(Xt)
     assert_array_equal(found, expected)
+
+
+def test_an_uploaded_copy_follows_a_change_that_keeps_every_sum():
+    layer, elsewhere = torch.nn.Linear(2, 2), torch.device("meta")
+    with torch.no_grad():
+        layer.bias.copy_(torch.tensor([1.0, -1.0]))
+        first = uploaded(layer, elsewhere)
+        assert uploaded(layer, elsewhere) is first
+        layer.bias.neg_()
+    assert uploaded(layer, elsewhere) is not first

@@ -21,6 +21,8 @@ SHAPES = {
     "paths": (12, 48),
     "spectra": (60, 40),
     "instrument": (80, 40),
+    "long signals": (48, 260),
+    "texts": (48, 6),
     "far": (120, 6),
     "sites": (240, 3),
     "embeddings": (72, 140),
@@ -94,6 +96,15 @@ def inputs(kind, scratch):
         )
     elif kind == "signals":
         X = X.reshape(n, 2, 3)
+    elif kind == "long signals":
+        X = X[:, None]
+    elif kind == "texts":
+        words = np.array(["good", "bad", "dull", "book", "very", "fine", "story"])
+        X = [" ".join(row) for row in words[np.round(X).astype(int) + 1]]
+    elif kind == "channels last":
+        X = np.tile(X[:, :, None, None], (1, 1, 5, 1))
+    elif kind == "one line":
+        X = X.reshape(n, 2, 1, 3)
     elif kind == "tokens":
         X = (3 * X + 4).astype(int)
     elif kind == "images":

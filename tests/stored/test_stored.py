@@ -23,6 +23,7 @@ from skda._core.routing import fit_any
 from tests.pictures import save_tiny_model
 from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, behaviour, inputs, public_signatures
 from tests.support import output
+from tests.texts import save_tiny_text_model
 
 MODELS = sorted(FOLDER.rglob("*.pkl"))
 
@@ -76,6 +77,9 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, 
     if isinstance(model, skda.ImageFeatures):
         monkeypatch.chdir(tmp_path)
         save_tiny_model(tmp_path / model.model)
+    if record["input"] == "texts":
+        monkeypatch.chdir(tmp_path)
+        save_tiny_text_model(tmp_path / "words")
     fit_any(model, X, y, X_target)
     # A refit forgets any class that labels had added.
     expected = np.asarray(record["expected"])

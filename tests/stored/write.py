@@ -26,12 +26,14 @@ from tests.stored.surface import (
     public_signatures,
 )
 from tests.support import ALL, REGRESSORS, label, output
+from tests.texts import save_tiny_text_model
 
 
 def models(scratch):
     """Each name, with an estimator and the kind of input that it takes."""
     tiny = {"max_steps": 10, "hidden_layer_sizes": 8, "batch_size": 8, "random_state": 0}
     network = save_tiny_model(scratch / "model")
+    words = save_tiny_text_model(scratch / "words")
     steps = skda.DomainScaler(), skda.TCA(), skda.RLSClassifier()
     _, y, X_target = inputs("dense", scratch)
     scorer = make_target_scorer(X_target, X_target_labeled=X_target[:6], y_target_labeled=y[:6])
@@ -64,6 +66,16 @@ def models(scratch):
             "sites",
         ),
         "ARRLSClassifier-shares": (skda.ARRLSClassifier(target_shares={0: 5, 1: 1, 2: 1}), "dense"),
+        "SignalFeatures": (skda.SignalFeatures(n_stages=2), "long signals"),
+        "TextFeatures": (skda.TextFeatures(str(words), words=False), "texts"),
+        "AutoAdaptClassifier-texts": (
+            skda.AutoAdaptClassifier(encoder=str(words), **fast),
+            "texts",
+        ),
+        "AutoAdaptRegressor-pictures": (skda.AutoAdaptRegressor(**fast), "paths"),
+        "DTNClassifier-long": (skda.DTNClassifier(**tiny), "long signals"),
+        "DTNClassifier-last": (skda.DTNClassifier(**tiny), "channels last"),
+        "DTNClassifier-line": (skda.DTNClassifier(**tiny), "one line"),
         "DomainScaler-far": (skda.DomainScaler(), "instrument"),
         "GridSearchCV": (
             GridSearchCV(
@@ -88,7 +100,7 @@ def write_models(scratch):
         path = FOLDER / f"format{FORMAT}" / f"{name}.pkl"
         if not path.exists():
             X, y, X_target = inputs(kind, scratch)
-            target = {} if name == "ImageFeatures" else {"X_target": X_target}
+            target = {} if name.endswith("Features") else {"X_target": X_target}
             model.fit(X, y, **target, **fit_arguments(kind))
             if hasattr(model, "update"):
                 # One of them learns a new class.

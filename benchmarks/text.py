@@ -1,0 +1,78 @@
+"""Comments, tweets, reviews and sentences, each from another video, disaster, product or site."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shift_tasks
+from common import Task, against_plain
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import skda
+
+
+def skada_coral(task: Task) -> Any:
+    """skada takes dense vectors, so it gets the sentence embedding."""
+    import skada
+
+    X = skda.TextFeatures(words=False).fit_transform(np.r_[task.X, task.X_target])
+    y = np.r_[np.unique(task.y, return_inverse=True)[1], np.full(len(task.X_target), -1)]
+    domain = np.where(y < 0, -1, 1)
+    model = skada.CORAL(LogisticRegression(C=10, max_iter=1000)).fit(X, y, sample_domain=domain)
+    return np.unique(task.y)[model.predict(X[y < 0], sample_domain=domain[y < 0])]
+
+
+def speed(task: Task) -> None:
+    """A fit against one embedding of its texts, and against a fit on a tenth of them."""
+
+    def seconds(work: Any) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    def fit(step: int) -> None:
+        skda.AutoAdaptClassifier().fit(
+            task.X[::step], task.y[::step], X_target=task.X_target[::step]
+        )
+
+    fit(10)
+    once = seconds(
+        lambda: skda.TextFeatures(words=False).fit_transform(np.r_[task.X, task.X_target])
+    )
+    whole, tenth = seconds(lambda: fit(1)), seconds(lambda: fit(10))
+    print(f"{task.name}: {whole / once:.2f} embeddings; {whole / tenth:.1f} times a tenth's time")
+
+
+def main() -> None:
+    linear = LogisticRegression(C=10, max_iter=1000)
+    models = {
+        "plain": make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), linear),
+        "TextFeatures, logistic": make_pipeline(skda.TextFeatures(), linear),
+        "fast": skda.AutoAdaptClassifier(preset="fast"),
+        "AutoAdapt": skda.AutoAdaptClassifier(),
+    }
+    parts = ["as it is", "skewed", "speed", "skada"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the data, laid out as docs/datasets.md says")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts[:3])
+    parser.add_argument("--models", nargs="+", choices=models, default=list(models))
+    parser.add_argument("--jobs", type=int, default=1)
+    args = parser.parse_args()
+    tasks, models = list(shift_tasks.texts(args.folder)), {k: models[k] for k in args.models}
+    if "as it is" in args.parts:
+        against_plain("Texts", models, tasks, 1, args.jobs)
+    if "skewed" in args.parts:
+        against_plain("Skewed", models, list(map(shift_tasks.skewed, tasks)), 1, args.jobs)
+    for task in tasks[::3] if "speed" in args.parts else ():
+        speed(task)
+    if "skada" in args.parts:
+        hits = skada_coral(tasks[0]) == tasks[0].y_target
+        print(f"skada's CORAL on {tasks[0].name}: {100 * hits.mean():.1f}")
+
+
+if __name__ == "__main__":
+    main()
