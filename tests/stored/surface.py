@@ -19,6 +19,7 @@ SHAPES = {
     "wide": (104, 16),
     "images": (30, 16),
     "paths": (12, 48),
+    "many paths": (48, 48),
     "spectra": (60, 40),
     "instrument": (80, 40),
     "long signals": (48, 260),
@@ -109,7 +110,7 @@ def inputs(kind, scratch):
         X = (3 * X + 4).astype(int)
     elif kind == "images":
         X = X.reshape(n, 1, 4, 4)
-    elif kind == "paths":
+    elif kind.endswith("paths"):
         pictures, X = np.uint8(40 * X + 60), [str(scratch / f"{k}.png") for k in range(n)]
         for path, pixels in zip(X, pictures, strict=True):
             Image.fromarray(pixels.reshape(4, 4, 3)).save(path)

@@ -72,7 +72,7 @@ def models(scratch):
             skda.AutoAdaptClassifier(encoder=str(words), **fast),
             "texts",
         ),
-        "AutoAdaptRegressor-pictures": (skda.AutoAdaptRegressor(**fast), "paths"),
+        "AutoAdaptRegressor-pictures": (skda.AutoAdaptRegressor(**fast), "many paths"),
         "DTNClassifier-long": (skda.DTNClassifier(**tiny), "long signals"),
         "DTNClassifier-last": (skda.DTNClassifier(**tiny), "channels last"),
         "DTNClassifier-line": (skda.DTNClassifier(**tiny), "one line"),
