@@ -20,5 +20,9 @@ def real_data():
 @pytest.fixture
 def keeps_rows(monkeypatch):
     """Every solver keeps its landmarks, so that its solution can be set against a textbook's."""
-    for module in "kernel", "subspace":
-        monkeypatch.setattr(f"skda.{module}._base.without_rows", lambda function, _: function)
+    for name in (
+        "kernel._arrls.on_means",
+        "kernel._arrls.without_rows",
+        "subspace._base.without_rows",
+    ):
+        monkeypatch.setattr(f"skda.{name}", lambda function, _: function)

@@ -328,7 +328,8 @@ def test_a_raw_target_beside_a_scaled_source_warns(estimator):
         assert not caught
         estimator.fit(scaler.transform(100 * Xs), ys, X_target=100 * Xt)
     handles_it = isinstance(estimator, TWO_SIDED)
-    assert ["different scale" in str(w.message) for w in caught] == [True] * (not handles_it)
+    assert sum("different scale" in str(w.message) for w in caught) == (not handles_it)
+    assert not (handles_it and caught)
 
 
 @pytest.mark.parametrize("seed", [None, 0])

@@ -18,7 +18,7 @@ def python(*arguments):
 
 def test_every_estimator_is_under_the_common_tests():
     exported = {name for name in skda.__all__ if hasattr(getattr(skda, name), "fit")}
-    assert exported - {"Pipeline", "ImageFeatures"} == {
+    assert exported - {"Pipeline", "ImageFeatures", "SignalFeatures", "TextFeatures"} == {
         type(estimator).__name__ for estimator in ALL + REGRESSORS
     }
 

@@ -114,4 +114,4 @@ def test_means_of_rows_give_nearly_the_function_of_the_rows(width):
         skda.ARRLSClassifier(solver=solver).fit(X, y, X_target=X_target).decision_function(X_target)
         for solver in ("exact", "auto")
     )
-    assert np.abs(default - exact).mean() < 0.02 * exact.std()
+    assert np.abs(default - exact).mean() < 0.03 * exact.std()

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from .numeric.blocks import row_blocks, unit_rows
+from .numeric.blocks import row_blocks, stack_rows, unit_rows
 from .numeric.maps import (
     Block,
     CenteredSparse,
@@ -11,13 +11,16 @@ from .numeric.maps import (
     inner_products,
     kernel_matrix,
     squared_norms,
+    weighted_sums,
 )
 from .typing import Array, Matrix
 
 GROUP_SIZE = 5
 _REACH = 5.0
 #: How closely a function on means follows the original at its rows, against staying smooth.
-_RIDGE = 1e-4
+_RIDGE = 0.01
+#: In bandwidths.
+_STEP, _MAX_SLOPES = 0.1, 100
 
 
 def neighbour_weights(rows: Block, seeds: Array) -> Matrix:
@@ -50,15 +53,40 @@ def _means(rows: Block, unit: bool) -> Block:
     return CenteredSparse(sparse.diags(factors) @ means.X, factors * means.factors, rows.center)
 
 
+def _with_slopes(means: Block, rows: Block, weights: Array, gamma: float) -> Block:
+    """Adds two landmarks for each output, on either side of the origin along its gradient there.
+
+    Wide rows are nearly orthogonal, so a function of them is mostly linear, which means of few
+    rows would miss. A gradient is a sum over all rows.
+    """
+    gradients = weighted_sums(rows, np.exp(-gamma * squared_norms(rows))[:, None] * weights)
+    steps = _STEP / gamma**0.5 * unit_rows(gradients.T[:_MAX_SLOPES])
+    points = np.vstack([steps, -steps])
+    if not isinstance(means, CenteredSparse):
+        return np.vstack([means, points])
+    factors = np.r_[means.factors, np.zeros(len(points))]
+    return CenteredSparse(stack_rows([means.X, points]), factors, means.center)
+
+
+def on_means(features: FeatureMap, solver: str) -> FeatureMap:
+    """Kernel features whose landmarks are means, unless the solver is "exact"."""
+    if features.landmarks is None or features.gamma is None or solver == "exact":
+        return features
+    means = _means(features.landmarks, features.scaling.unit)
+    return FeatureMap.nystroem(features.scaling, means, features.gamma)
+
+
 def without_rows(function: FeatureMap, solver: str) -> FeatureMap:
     """Nearly the same function, with means as its landmarks, unless the solver is "exact".
 
-    It is the projection in the kernel's own space, mended to agree at the rows.
+    It is the projection in the kernel's own space, mended to agree at the rows. That suits a
+    function that was fitted on both domains. One of the source alone does better ``on_means``.
     """
     rows, gamma = function.landmarks, function.gamma
-    if rows is None or function.weights is None or solver == "exact":
+    if rows is None or gamma is None or function.weights is None or solver == "exact":
         return function
-    basis = FeatureMap.nystroem(function.scaling, _means(rows, function.scaling.unit), gamma)
+    means = _with_slopes(_means(rows, function.scaling.unit), rows, function.weights, gamma)
+    basis = FeatureMap.nystroem(function.scaling, means, gamma)
     A = kernel_matrix(rows, basis.landmarks, gamma) @ basis.weights  # type: ignore[arg-type]
     projected = A.T @ function.weights
     missed = kernel_matrix(rows, rows, gamma) @ function.weights - A @ projected

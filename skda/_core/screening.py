@@ -11,9 +11,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .clusters import relevance_for_classes
 from .column_types import is_identifier
-from .domains import Domain, Domains
+from .domains import Domains
 from .numeric.blocks import column_moments, dense, map_rows, result_dtype, spaced_rows
 from .outliers import FAR, MAX_COLUMNS, MIN_ROWS, Bounds, drop_outliers, fences, sample
 from .saving import Saved
@@ -21,8 +20,8 @@ from .typing import Array, Data, Matrix
 from .units import PLAIN_GAIN, Quantiles
 from .validation import PIPELINE_HINT, holds_numbers, holds_vectors
 
-#: More columns than this out of range are a shift, which is what the methods are for.
-_MAX_DOMAIN_FEATURES = 3
+#: More columns than this that count or run on are what the data are made of.
+_MAX_IDENTIFIERS = 3
 
 Names = Sequence[Any] | None
 
@@ -169,7 +168,7 @@ def _identifiers(data: Domains, names: Names, apart: Array, eligible: Array | bo
         return bool(is_clock) or is_identifier(j if names is None else names[j], values)
 
     found = np.array([j for j in np.flatnonzero(candidates).tolist() if identifies(j)], dtype=int)
-    return found if len(found) <= min(_MAX_DOMAIN_FEATURES, len(apart) - 1) else found[:0]
+    return found if len(found) <= min(_MAX_IDENTIFIERS, len(apart) - 1) else found[:0]
 
 
 def _balance(X: Matrix, X_target: Matrix | None, weight: Array | None, used: Array) -> Array:
@@ -200,18 +199,13 @@ def _balance(X: Matrix, X_target: Matrix | None, weight: Array | None, used: Arr
 
 @np.errstate(over="ignore", invalid="ignore")
 def _column_factors(
-    data: Domains, groups: Array | None, names: Names, eligible: Array | bool, balances: bool
+    data: Domains, names: Names, eligible: Array | bool, balances: bool
 ) -> tuple[Array | float, list[str]]:
     X, width = data.X, data.X.shape[1]
     if X.ndim != 2 or X.shape[0] < MIN_ROWS or not 1 < width <= MAX_COLUMNS:
         return 1.0, []
     apart, factor, found = _lie_apart(X, data.X_target), np.ones(width), []
     factor[_identifiers(data, names, apart, eligible)] = 0
-    few = 0 < apart.sum() <= min(width // 4, _MAX_DOMAIN_FEATURES)
-    if balances and few and groups is not None and groups.any():
-        # It says nothing of the classes if it is within a few times what chance explains.
-        chance = FAR * groups.max() / len(groups)
-        factor[apart & (relevance_for_classes(Domain(X, groups, data.source.weight)) < chance)] = 0
     if not factor.all():
         found.append(
             f"The values of {_listed(np.flatnonzero(factor == 0), names)} identify the row or the "
@@ -251,6 +245,6 @@ def screen(
     kept, rescaling = Rescaling(bounds=clipped).apply(kept), replace(rescaling, bounds=clipped)
     if not converts:
         return kept, rescaling, found + dropped
-    factor, unused = _column_factors(kept, groups, names, measured, balances)
+    factor, unused = _column_factors(kept, names, measured, balances)
     kept = Rescaling(factor=factor).apply(kept)
     return kept, replace(rescaling, factor=factor), found + dropped + unused

@@ -11,7 +11,7 @@ from .numeric.blocks import dense, sample_rows, spaced_rows
 from .saving import Saved
 from .typing import Array, Matrix
 
-_LEVELS = np.linspace(0.02, 0.98, 25)
+_LEVELS = np.linspace(0.02, 0.98, 13)
 _MIN_VALUES, _MAX_ROWS = 15, 500
 #: Wider rows are pixels, words or embeddings, which have one unit throughout.
 _MAX_COLUMNS = 200
@@ -60,7 +60,8 @@ class Quantiles(Saved):
         is_zero = sizes == 0
         counts = np.sum(~(is_zero | np.isnan(sizes)), axis=0)
         zeros = is_zero.sum(axis=0) / np.maximum(counts + is_zero.sum(axis=0), 1)
-        return cls(_quantiles(np.where(is_zero, np.nan, sizes), counts), counts, zeros, X.shape[1])
+        values = _quantiles(np.where(is_zero, np.nan, sizes), counts)
+        return cls(values.astype(np.float32), counts, zeros, X.shape[1])
 
     @np.errstate(all="ignore")
     def gains(self, other: "Quantiles") -> Array:
@@ -70,15 +71,15 @@ class Quantiles(Saved):
         explain it: a quarter of one side's values exceed all the other's. Populations often
         differ by a small factor, so for one of those it takes three quarters.
         """
-        ours, theirs = (np.sort(np.abs(q.values), axis=0) for q in (self, other))
+        ours, theirs = (np.sort(np.abs(q.values, dtype=float), axis=0) for q in (self, other))
         n = len(_LEVELS)
-        gain = theirs[n // 2 : -2].mean(axis=0) / ours[n // 2 : -2].mean(axis=0)
+        gain = theirs[n // 2 : -1].mean(axis=0) / ours[n // 2 : -1].mean(axis=0)
         size = np.abs(np.log(gain))
         low, high = ((theirs[i] > ours[-1]) | (ours[i] > theirs[-1]) for i in (n // 4, 3 * n // 4))
         beyond = np.where(size > np.log(PLAIN_GAIN / 2), high, low)
         gap = np.abs(other.values / gain - self.values)[1:-1].mean(axis=0)
         spread = np.abs(self.values - self.values[n // 2])[1:-1].mean(axis=0)
-        mismatch = gap / (spread + 1e-9 * ours[-1]) + np.abs(self.zeros - other.zeros)
+        mismatch = gap / (spread + 1e-5 * ours[-1]) + np.abs(self.zeros - other.zeros)
         chance = 2 * np.sqrt(1 / self.counts + 1 / other.counts)
         enough = np.minimum(self.counts, other.counts) >= _MIN_VALUES
         found = enough & beyond & (size > np.log(_LEAST_GAIN) + 2 * chance)

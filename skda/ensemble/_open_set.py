@@ -24,7 +24,7 @@ from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._drift import familiarity_by_distance
 
-_MAX_ROWS = 1500
+_MAX_ROWS, _CLEARLY = 1500, 1.1
 _N_COMPONENTS, _N_NEIGHBORS, _N_STEPS = 48, 5, 6
 
 
@@ -201,5 +201,7 @@ def find_new_classes(
         # Clusters move whole, by the gap of the median row from its class.
         means = np.array([dense(source.X[source.y == c]).mean(axis=0) for c in range(P.shape[1])])
         moved = dense(X_target) - np.median(dense(X_target) - means[P.argmax(axis=1)], axis=0)
-        values = max(values, familiarity_by_distance(source.X, moved, relevance), key=np.median)
+        aligned = familiarity_by_distance(source.X, moved, relevance)
+        # New rows pull that gap too, so it counts only if it clearly brings most rows nearer.
+        values = aligned if np.median(aligned) > _CLEARLY * np.median(values) else values
     return Landmarks.fit(scaler, X_target[rows], values[rows], P[rows]), values < 1

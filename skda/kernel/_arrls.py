@@ -9,9 +9,11 @@ from scipy.special import softmax
 from .._core.calibration import logarithm
 from .._core.estimators import changed
 from .._core.label_shift import SHARES
+from .._core.microaggregation import on_means, without_rows
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, result_dtype, stored_width
 from .._core.numeric.classes import mmd_factor
+from .._core.numeric.features import Features
 from .._core.params import NON_NEGATIVE, integer
 from .._core.shift_model import INVERSE_TEMPERATURE, label_shift_of, with_shares
 from .._core.typing import Array, Data, Matrix
@@ -109,8 +111,10 @@ class RLSClassifier(BaseLeastSquares):
         weights = data.weights(with_costs=True)
         labeled = data.parts if data.target is None else data.parts[:-1]
         features = self._features(labeled, data.parts, weights)
-        W, intercept, _ = arrls(features, data.labels, weights, sigma=self.sigma)
-        self._set_solution(features, W, intercept)
+        if (means := on_means(features.map, self.solver)) is not features.map:
+            features = Features(means, labeled)
+        W, self._intercept_, _ = arrls(features, data.labels, weights, sigma=self.sigma)
+        self._function_ = features.map.then(W)
         return self
 
 
@@ -209,7 +213,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         parts, known = self._represent(data), data.labels[len(data.y) :]
         weights = data.weights(with_costs=True)
         features = self._features(parts, parts, weights)
-        W, intercept, self.n_rounds_ = arrls(
+        W, self._intercept_, self.n_rounds_ = arrls(
             features,
             data.labels,
             weights,
@@ -221,7 +225,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
             mmd=lambda predicted: self._mmd_factor(parts, data, np.concatenate([known, predicted])),
             max_rounds=self.max_rounds,
         )
-        self._set_solution(features, W, intercept)
+        self._function_ = without_rows(features.map.then(W), self.solver)
         return self
 
 

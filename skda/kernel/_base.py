@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from .._core.microaggregation import without_rows
 from .._core.numeric.features import (
     KERNEL,
     MAX_EXACT_ROWS,
@@ -16,7 +15,7 @@ from .._core.numeric.features import (
     kernel_features,
     linear_features,
 )
-from .._core.numeric.maps import Scaling, wants_unit_rows
+from .._core.numeric.maps import FeatureMap, Scaling, wants_unit_rows
 from .._core.params import AUTO, FLAG, POSITIVE, SEED, integer, make_rng
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
@@ -44,6 +43,8 @@ class BaseLeastSquares(ClassifierMixin, BaseAdapter):
     solver: str
     n_landmarks: int
     random_state: Any
+    _function_: FeatureMap
+    _intercept_: Array
 
     def _features(
         self, parts: Sequence[Matrix], scale_by: Sequence[Matrix], weights: Array | None
@@ -59,10 +60,6 @@ class BaseLeastSquares(ClassifierMixin, BaseAdapter):
             return linear_features(parts, scaling, self.solver)
         rng = make_rng(self.random_state)
         return kernel_features(parts, scaling, gamma, self.solver, self.n_landmarks, rng)
-
-    def _set_solution(self, features: Features, W: Array, intercept: Array) -> None:
-        self._function_ = without_rows(features.map.then(W), self.solver)
-        self._intercept_ = intercept
 
     def _scores(self, X: Matrix) -> Array:
         scores = self._function_.apply(X)

@@ -66,7 +66,7 @@ def test_a_built_in_method_needs_nothing_more():
             mmd = mmd_loss(*batch.split(out.layers[0]))
             return {"loss": self.supervised_loss(out, batch) + weight * mmd, "mmd": mmd}
 
-    ours, theirs = fit(DAN(), **TINY), DANClassifier(**TINY).fit(Xs, ys, X_target=Xt)
+    ours, theirs = fit(DAN(), **TINY), DANClassifier(**AS_PUBLISHED | TINY).fit(Xs, ys, X_target=Xt)
     assert_allclose(ours.predict_proba(Xt), theirs.predict_proba(Xt), atol=1e-4)
     assert ours.history_[-1, "mmd"] == pytest.approx(theirs.history_[-1, "mmd"], rel=1e-3)
 

@@ -207,7 +207,8 @@ def test_a_fitted_model_holds_neither_rows_nor_optimiser_state(estimator):
     Xs, ys, Xt, _ = blobs(3000, 3000, n_features=100)
     estimator.set_params(hidden_layer_sizes=500, max_steps=4).fit(Xs, ys, X_target=Xt)
     weights = 4 * sum(p.numel() for p in estimator.net_.module_.parameters())
-    assert len(pickle.dumps(estimator)) < weights + 15_000
+    # The rest is statistics of the columns. One domain's rows would take 2.4 MB.
+    assert len(pickle.dumps(estimator)) < weights + 45_000
     assert isinstance(estimator.net_, NeuralNet) and not isinstance(estimator, NeuralNet)
 
 
@@ -225,7 +226,7 @@ def test_no_step_reads_a_tensor_back(estimator):
     def inside(event, name):
         return event is not None and (name in event.name or inside(event.cpu_parent, name))
 
-    assert reads(12) == reads(9)
+    assert reads(32) == reads(25)
 
 
 @pytest.mark.parametrize("native", [False, True])

@@ -81,10 +81,10 @@ def test_the_device_reaches_the_networks_and_a_missing_gpu_is_named():
         fast(device="cuda:99").fit(Xs, ys, X_target=Xt)
 
 
-@pytest.mark.filterwarnings("ignore:.*out of distribution")
 def test_own_members_are_averaged():
     own = {"bayes": GaussianNB(), "spl": skda.SPLClassifier()}
-    model = fast(preset=None, estimators=own).fit(Xs, ys, X_target=Xt)
+    with pytest.warns(UserWarning, match="out of distribution"):  # Nothing shows it clusters.
+        model = fast(preset=None, estimators=own).fit(Xs, ys, X_target=Xt)
     assert not hasattr(own["bayes"], "classes_")
     each = own["bayes"].fit(Xs, ys), own["spl"].fit(Xs, ys, X_target=Xt)
     assert_allclose(model.predict_proba(Xt), sum(m.predict_proba(Xt) for m in each) / 2)

@@ -238,7 +238,7 @@ def test_sites_like_the_target_count_more():
     source, labels = map(np.concatenate, zip(*sites, strict=True))
     rows = Domain(source, labels.astype(int), site=np.repeat(range(4), 300))
     data = TrainingData.encode(
-        Domains(rows), Classification(np.arange(2)), np.random.default_rng(0)
+        Domains(rows), Classification(np.arange(2)), np.random.default_rng(0), None
     )
     scaler = ArcsinhScaler(data.encoder, source, target, np.ones(2))
     weight = leave_one_domain_out(data, scaler, scaler.transform(target), CLASSIFIERS, 3.3).factor

@@ -20,7 +20,7 @@ from tests.memory import peak_of
 @pytest.fixture
 def decoded(monkeypatch):
     paths, original = [], _reader.open_picture
-    monkeypatch.setattr(_reader, "open_picture", lambda p, w: paths.append(p) or original(p, w))
+    monkeypatch.setattr(_reader, "open_picture", lambda p, *w: paths.append(p) or original(p, *w))
     return paths
 
 

@@ -152,6 +152,6 @@ def test_the_cache_tells_frozen_models_apart(wrap, tmp_path):
     def score(labels):
         frozen = FrozenEstimator(RandomForestClassifier(5, random_state=0).fit(Xt, labels))
         models = {"no adaptation": wrap(frozen)}
-        return compare_domains(models, DOMAINS, cache=tmp_path, seeds=2)["score"].iloc[-1]
+        return compare_domains(models, DOMAINS, cache=tmp_path, seeds=2)["score"].iloc[2]
 
-    assert score(yt) > 0.6 > score((yt + 1) % 3)
+    assert score(yt) > 0.9 > 0.1 > score((yt + 1) % 3)

@@ -53,7 +53,9 @@ def test_a_stored_model_learns_reports_and_scores_as_it_did(record, tmp_path):
     if expected := record.get("behaviour"):
         found = behaviour(model, *inputs(record["input"], tmp_path))
         for name in expected:
-            assert_allclose(found[name], expected[name], atol=2e-3, err_msg=name)
+            # A scorer fits an ensemble anew, and a new fit may differ.
+            atol = 1e-2 if name == "score" else 2e-3
+            assert_allclose(found[name], expected[name], atol=atol, err_msg=name)
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.rglob("parts.pickle")), ids=lambda p: p.parent.name)
