@@ -1,6 +1,7 @@
 """How skda's objects are pickled: by a name that survives a move, and with a format stamp."""
 
 import importlib
+import pkgutil
 from typing import Any
 
 #: Raise it in a release that changes any saved state, and add a step to ``skda._migrations``.
@@ -12,8 +13,8 @@ _CLASSES: dict[str, type] = {}
 def restore(subpackage: str, name: str) -> Any:
     """An empty instance of a saved class. Pickles name this function, so it must not move."""
     module = importlib.import_module(f"skda.{subpackage}")
-    for public in () if name in _CLASSES else getattr(module, "__all__", ()):
-        getattr(module, public)  # Those that need torch load on first use.
+    for part in () if name in _CLASSES else pkgutil.iter_modules(getattr(module, "__path__", [])):
+        importlib.import_module(f"skda.{subpackage}.{part.name}")  # Those that need torch.
     if name not in _CLASSES:
         raise ValueError(f"This model holds a {name} of a later release of skda. Upgrade skda.")
     return object.__new__(_CLASSES[name])
