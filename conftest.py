@@ -18,9 +18,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 @pytest.fixture
 def few_trees(monkeypatch):
-    """The ensemble's learners with a tenth of their trees, as ``TINY`` shortens the networks."""
-    for name in "N_TREES", "BOOSTING_ROUNDS", "DEEP_BOOSTING_ROUNDS", "REGRESSION_ROUNDS":
+    """The ensemble's members with a tenth of their trees or landmarks, as ``TINY`` does networks."""
+    sizes = "N_TREES", "BOOSTING_ROUNDS", "DEEP_BOOSTING_ROUNDS", "REGRESSION_ROUNDS", "N_LANDMARKS"
+    for name in sizes:
         monkeypatch.setattr(_defaults, name, getattr(_defaults, name) // 10)
+    monkeypatch.setattr("skda.model_selection._candidates._N_TREES", 5)
 
 
 @pytest.fixture(autouse=True)

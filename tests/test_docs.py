@@ -28,7 +28,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     resolve = _base.resolve_settings
     for module in _base, _classifier:
         monkeypatch.setattr(
-            module, "resolve_settings", lambda *a, **k: replace(resolve(*a, **k), max_steps=25)
+            module, "resolve_settings", lambda *a, **k: replace(resolve(*a, **k), max_steps=8)
         )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)

@@ -156,10 +156,19 @@ AWKWARD = {
     "target is the source": lambda: (Xs, ys, Xs, ys),
     "a class with one row": lambda: (np.r_[Xs, -Xs[:1]], np.r_[ys, 3], Xt, yt),
 }
+OF_READING = [
+    case for case in AWKWARD if any(map(case.count, ["12,000", "units", "zero", "columns"]))
+]
 
 
 @pytest.mark.parametrize("case", AWKWARD)
 def test_awkward_data(estimator, case, monkeypatch):
+    if (
+        hasattr(estimator, "module")
+        and label(estimator) not in map(label, READERS)
+        and case in OF_READING
+    ):
+        pytest.skip("All networks read their input by the same code.")
     if "12,000" in case and hasattr(estimator, "n_landmarks"):
         estimator.set_params(n_landmarks=60)
     if "12,000" in case and hasattr(estimator, "n_neighbors"):

@@ -32,8 +32,9 @@ class HashedWords(Saved):
     def fit(cls, texts: Array) -> Self:
         counts = _counts(texts)
         terms, rows = np.unique(counts.indices, return_counts=True)
-        terms = np.sort(terms[np.argsort(-rows, kind="stable")[:_MAX_TERMS]]) if len(terms) else [0]
-        return cls(np.asarray(terms), TfidfTransformer(sublinear_tf=True).fit(counts[:, terms]))
+        terms = np.sort(terms[np.argsort(-rows, kind="stable")[:_MAX_TERMS]])
+        terms = terms if len(terms) else np.zeros(1, dtype=int)
+        return cls(terms, TfidfTransformer(sublinear_tf=True).fit(counts[:, terms]))
 
     def __call__(self, texts: Array) -> Matrix:
         return self.weighting.transform(_counts(texts)[:, self.terms])

@@ -10,6 +10,8 @@ from skda.datasets import make_shift
 from skda.model_selection import compare
 from tests.support import TINY
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 Xs, ys, Xt, yt = make_shift(n_source=120, n_target=120, random_state=0)
 MODELS = {
     "broken": skda.ARRLSClassifier(lam=-1),

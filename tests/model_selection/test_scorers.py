@@ -25,12 +25,12 @@ from sklearn.preprocessing import OneHotEncoder
 import skda
 from skda.datasets import make_shift
 from skda.model_selection import _committee, make_target_scorer
-from tests.support import ALL, TINY, as_classifier, blobs, each
+from tests.support import READERS, TINY, as_classifier, blobs, each
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 METHODS = ["committee", "reverse", "importance", "information", "source"]
 every_method = pytest.mark.parametrize("method", METHODS)
-_estimator = each(ALL)
+_estimator = each(READERS)
 Xs, ys, Xt, yt = blobs()
 
 

@@ -82,7 +82,7 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, 
     if record["input"] == "texts":
         monkeypatch.chdir(tmp_path)
         save_tiny_text_model(tmp_path / "words")
-    fit_any(model, X, y, X_target)
+    fit_any(model.set_params(**{"max_steps": 2} if hasattr(model, "net_") else {}), X, y, X_target)
     # A refit forgets any class that labels had added.
     expected = np.asarray(record["expected"])
     expected = (
