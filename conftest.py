@@ -18,7 +18,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 @pytest.fixture
 def few_trees(monkeypatch):
-    """The ensemble's members with a tenth of their trees or landmarks, as ``TINY`` does networks."""
+    """The ensemble's members with a tenth of their trees or landmarks, for speed."""
     sizes = "N_TREES", "BOOSTING_ROUNDS", "DEEP_BOOSTING_ROUNDS", "REGRESSION_ROUNDS", "N_LANDMARKS"
     for name in sizes:
         monkeypatch.setattr(_defaults, name, getattr(_defaults, name) // 10)
