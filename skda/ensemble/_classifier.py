@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.calibration import match_confidence
 from .._core.clusters import relevance_for_classes
 from .._core.cross_validation import held_out_probabilities
 from .._core.domains import Domain, Domains
@@ -189,12 +190,20 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
 
         seed, evidence = draw_seed(data.rng) // 2, Evidence()
         if self.preset is not None and data.width_of_embedding is not None:
-            evidence = Evidence(1.0)
+            evidence = Evidence(1.0, of_texts=True)
         elif self.preset is not None:
             relevance = relevance_for_classes(data.imputed_source)
             evidence = gather_evidence(data, target.X, relevance, known is not None, seed)
         ensemble = self._fit_ensemble(data, evidence, known, before.distance, seed)
         outputs = ensemble.member_outputs(target.X)
+        agreement = None
+        if evidence.of_texts:
+            # These members were fitted to their own pseudo-labels, and are too sure of them.
+            accuracy, agreement = (
+                np.nan_to_num(before.source_accuracy, nan=1),
+                defaults.USUAL_AGREEMENT,
+            )
+            ensemble.scale = match_confidence(ensemble.decision(outputs), accuracy)
         follow_shares(ensemble, outputs if data.n_target else None, shift, known, evidence)
 
         kept = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // len(self.classes_)), data.rng)
@@ -219,7 +228,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             unadapted=before.predicted[kept],
             n_target=data.n_target,
             adapting=evidence.adapting,
-            agreement=float(agrees.mean()) if agrees.size else 1.0,
+            agreement=agreement or (float(agrees.mean()) if agrees.size else 1.0),
             known_shares=known,
             source_shares=shift.source.shares,
             unadapted_shares=shares_of(before.predicted, len(self.classes_)),
@@ -270,8 +279,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         """The base learners, the adapting members and the user's own, each with its weight."""
         ensemble, domains = Ensemble(data.task, data.encoder, []), evidence.domains
         labeled = replace(data.imputed_source, y=self.classes_[data.source.y])
-        is_text = self.preset is not None and data.width_of_embedding is not None
-        words = None if self.preset is None or is_text else model_of_words(labeled)
+        words = None if self.preset is None or evidence.of_texts else model_of_words(labeled)
         as_given = (Imputed(data.encoder),)
         if (scaler := evidence.scaler) is not None:
             source = reweighted(data.source, domains.factor)
@@ -301,11 +309,11 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         two_overlap = evidence.two_overlap(len(self.classes_))
         methods: list[str] = []
         own = own_estimators(self.estimators)
-        if is_text:
+        if evidence.of_texts:
             # The estimate is too rough for two classes, and the other member hedges.
             trusted = known is not None or not two_overlap
             shares = self.target_shares_ if trusted else shares_of(data.source.y, 2)
-            ensemble.members += text_members(data, shares, data.n_target >= MIN_ROWS_TO_ALIGN)
+            ensemble.members += text_members(data, shares, known is not None)
             ensemble.embedding = (*as_given, UnitRows()) if data.width_of_embedding else ()
         elif self.preset is not None and evidence.adapting:
             sizes = len(data.source), len(data.target or ()), data.source.X.shape[1]

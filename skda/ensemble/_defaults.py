@@ -69,8 +69,6 @@ MIN_WIDTH_FOR_ROOTS = 16
 N_COMPONENTS, N_LANDMARKS = 128, 800
 #: For texts: the penalty on rows of about unit length, and the part of the target in each round.
 TEXT_RIDGE, TEXT_ROUNDS = 0.5, (0.2, 0.4, 0.6, 0.8)
-#: Pseudo-labels that are forced to the source's proportions lose more than they can gain.
-ALIGNED_WORDS = 1 / 3
 #: A cluster is taken for a new class under this part of the median row's familiarity. Lower
 #: values miss new classes, and higher ones flag classes that have only drifted.
 LEAST_FAMILIARITY = 0.65

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_softmax, softmax
 from sklearn.linear_model import RidgeClassifier
 
+from .._core.domains import Domain
 from .._core.label_shift import offsets_for_shares
 from .._core.numeric.blocks import column_moments, dense, stack_rows
 from .._core.numeric.classes import admit_confident
 from .._core.saving import Saved
+from .._core.scaling import MIN_ROWS_TO_ALIGN
 from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._data import TrainingData
@@ -36,55 +39,49 @@ class Moved(Saved):
 
 
 def _self_train(
-    data: TrainingData, X_target: Matrix | None, shares: Array | None
+    source: Domain, X_target: Matrix | None, anchored: bool, shares: Array | None
 ) -> RidgeClassifier:
     """Each round admits more of the surest target rows of each predicted class.
 
-    With ``shares``, the predictions are first moved to those class proportions.
+    If ``anchored``, the pseudo-labels keep to ``shares``, or else to the proportions of the first
+    predictions. On words alone, the commoner class would otherwise grow with each round.
     """
-    source, labels = data.source, data.task.decode(data.source.y)
     weight = np.ones(len(source)) if source.weight is None else source.weight / source.weight.mean()
     model = RidgeClassifier(defaults.TEXT_RIDGE, solver="sparse_cg", tol=1e-3)
-    model.fit(source.X, labels, sample_weight=weight)
-    for share in () if X_target is None else defaults.TEXT_ROUNDS:
-        scores = model.decision_function(X_target)
-        scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
-        if shares is not None:
-            scores = _SHARPNESS * scores
+    model.fit(source.X, source.y, sample_weight=weight)
+    for part in () if X_target is None else defaults.TEXT_ROUNDS:
+        scores = 2 * _SHARPNESS * model.decision_function(X_target)
+        scores = np.c_[0 * scores, scores] if scores.ndim == 1 else scores
+        if anchored:
+            shares = softmax(scores, axis=1).mean(axis=0) if shares is None else shares
             scores += offsets_for_shares(scores, shares, shares + 1e-30)
-        guessed = admit_confident(scores.argmax(axis=1), scores.max(axis=1), share)
+        sureness = log_softmax(scores, axis=1).max(axis=1)
+        guessed = admit_confident(scores.argmax(axis=1), sureness, part)
         rows = np.flatnonzero(guessed >= 0)
         model.fit(
             stack_rows([source.X, X_target[rows]]),  # type: ignore[index]
-            np.r_[labels, model.classes_[guessed[rows]]],
+            np.r_[source.y, model.classes_[guessed[rows]]],
             sample_weight=np.r_[weight, np.ones(len(rows))],
         )
     return model
 
 
-def text_members(data: TrainingData, shares: Array, adapts: bool) -> list[Member]:
-    """Two that hedge each other.
+def text_members(data: TrainingData, shares: Array, known: bool) -> list[Member]:
+    """With an embedding, two that hedge each other.
 
-    Aligning the embedding, or else the pseudo-labels, gains most if the target has these
-    ``shares``, and loses if it has not.
+    Aligning it gains most if the target has these ``shares``, and loses if it has not.
     """
+    k, source = data.width_of_embedding, replace(data.source, y=data.task.decode(data.source.y))
+    X = data.target.X if data.target and len(data.target) >= MIN_ROWS_TO_ALIGN else None
 
-    def member(
-        name: str, X_target: Matrix | None, view: View = (), shares: Array | None = None
-    ) -> Member:
-        model = _self_train(data, X_target, shares)
-        return Member(
-            name, "adapting", "self-training", model, view, 1.0, "aligned" in name, _SHARPNESS
-        )
+    def member(name: str, X_target: Matrix | None, view: View) -> Member:
+        model = _self_train(source, X_target, not k, shares if known else None)
+        return Member(name, "adapting", name, model, view, 1.0, "aligned" in name, _SHARPNESS)
 
-    if data.target is None or not adapts:
-        return [member("ridge", None)]
-    X, k = data.target.X, data.width_of_embedding
-    if not k:
-        aligned = member("self-training (aligned)", X, (), shares)
-        return [member("self-training", X), replace(aligned, weight=defaults.ALIGNED_WORDS)]
-    source = data.imputed_source
-    means = [column_moments([source.X[source.y == c]])[0] for c in range(len(shares))]
+    if not k or X is None:
+        return [member("self-training", X, ())]
+    embedded = data.imputed_source
+    means = [column_moments([embedded.X[embedded.y == c]])[0] for c in range(len(shares))]
     moved = Moved(column_moments([X[:, :k]])[0] - shares @ means)
     aligned = member("self-training (aligned)", moved(X, False), (moved,))
-    return [member("self-training", X), aligned]
+    return [member("self-training", X, ()), aligned]

@@ -39,6 +39,8 @@ class Evidence:
     scaler: ArcsinhScaler | None = None
     #: What calibrates the base learners on the source.
     inverse_temperature: float = 1.0
+    #: Texts have members of their own, which are too alike for their agreement to say much.
+    of_texts: bool = False
 
     def two_overlap(self, n_classes: int) -> bool:
         return n_classes == 2 and not self.classes_apart
