@@ -43,7 +43,7 @@ def run(name: str, params: dict[str, Any], task: Task, distances: bool) -> dict[
     with meter() as result:
         model.fit(task.X, task.y, X_target=task.X_target)
     model = getattr(model, "model_", model)
-    X_test, y_test = task[3:]
+    X_test, y_test = task[3:5]
     if y_test is None:
         X_test, y_test = datasets.fetch_usps(subset="test", as_images=True, return_X_y=True)
     result["accuracy"] = 100 * model.score(X_test, y_test)

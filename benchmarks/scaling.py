@@ -38,7 +38,7 @@ def fit(model: Any, task: Task, score: bool = True) -> dict[str, float]:
     model = classifier(model)
     with meter() as result:
         model.fit(task.X, task.y, X_target=task.X_target)
-    return result | ({"accuracy": 100 * model.score(*task[3:])} if score else {})
+    return result | ({"accuracy": 100 * model.score(*task[3:5])} if score else {})
 
 
 def dense_solve_seconds(n: int, small: int = 5000) -> float:

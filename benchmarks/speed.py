@@ -37,7 +37,7 @@ def deep(method: str, task: Task, params: dict[str, Any]) -> dict[str, float]:
     accuracy(model.set_params(max_steps=22), task)
     model.set_params(max_steps=STEPS)
     result = fastest(lambda: model.fit(task.X, task.y, X_target=task.X_target), REPEATS)
-    return result | {"steps": model.n_steps_, "accuracy": 100 * model.score(*task[3:])}
+    return result | {"steps": model.n_steps_, "accuracy": 100 * model.score(*task[3:5])}
 
 
 def hand_written(task: Task, device: str) -> dict[str, float]:
