@@ -30,7 +30,7 @@ def classifier(model: Any) -> Any:
 
 
 def part(task: Task, n_source: int, n_target: int) -> Task:
-    name, X, y, X_target, y_target = task
+    name, X, y, X_target, y_target = task[:5]
     return Task(name, X[:n_source], y[:n_source], X_target[:n_target], y_target[:n_target])
 
 
@@ -90,7 +90,7 @@ def plot(runs: dict[str, pd.DataFrame], sizes: list[float], path: str) -> None:
 
 def solvers(task: Task) -> None:
     """Four samples, since relabelling can turn a small difference into a large one."""
-    name, X, y, X_target, y_target = task
+    name, X, y, X_target, y_target = task[:5]
     samples = [Task(name, X[i::4], y[i::4], X_target[i::20], y_target[i::20]) for i in range(4)]
     sets = {"USPS > MNIST, 4 samples of 4,825 rows": samples}
     sets["reviews, 2 tasks of 4,000 rows"] = list(reviews())[::11]

@@ -13,7 +13,7 @@ from ._callbacks import acting_on_weights
 from ._classifier import BaseDeepClassifier, sample_target
 from ._net import AdaptationNet
 from ._objective import WARMUP_SHARE, Objective, SourceOnlyObjective
-from ._shift import Plan, fall_back, make_plan
+from ._shift import LEAST_ADAPTATION, Plan, fall_back, make_plan
 from ._training import Run
 
 
@@ -69,12 +69,13 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
         if not (self._has_vectors or plan.known) and plan.offsets.any():
             # A pilot's rough features raise false alarms.
             plan, first = plan_with(unadapted), unadapted
+        plan = replace(plan, adaptation=plan.adaptation or LEAST_ADAPTATION)
         self._follow(plan, data, run)
 
         def loses_to(net: Callable[[], AdaptationNet]) -> bool:
             return plan.loses(partial(self._logits, sample), lambda: logits(net) + plan.offsets)
 
-        if plan.adaptation and (plan.adaptation < 1 or loses_to(first)):
+        if plan.adaptation < 1 or loses_to(first):
             start = copy.deepcopy(unadapted().module_).add_to_logits(plan.offsets)
             loses = partial(loses_to, unadapted)
             self.adaptation_ = fall_back(self.net_.module_, start, plan.adaptation, loses)

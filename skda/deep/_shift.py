@@ -20,6 +20,8 @@ from .._core.typing import Array, Matrix
 _TOLERANCE = 0.1
 #: The way back to the unadapted network has this many stops.
 _STOPS = 4
+#: Where classes overlap, a fit keeps this much, so that a search of its weights has a subject.
+LEAST_ADAPTATION = 0.05
 
 
 @dataclass(frozen=True)
@@ -119,9 +121,9 @@ def fall_back(
     """
     start, end = unadapted.state_dict(), copy.deepcopy(network.state_dict())
     real = [k for k, v in end.items() if isinstance(v, torch.Tensor) and v.is_floating_point()]
-    for stop in range(round(_STOPS * most), 0, -1):
-        network.load_state_dict(end | {k: start[k].lerp(end[k], stop / _STOPS) for k in real})
+    for part in np.arange(most, 0, -1 / _STOPS).tolist():
+        network.load_state_dict(end | {k: start[k].lerp(end[k], part) for k in real})
         if not loses():
-            return stop / _STOPS
+            return part
     network.load_state_dict(start)
     return 0.0

@@ -70,13 +70,15 @@ def test_shares_in_the_wrong_order_and_unknown_words_are_refused():
             clone(model).set_params(target_shares=shares).fit(Xs, ys, X_target=X)
 
 
-def test_where_lam_has_no_effect_the_model_says_so():
+def test_where_classes_overlap_lam_still_counts_but_the_network_falls_back():
     (X, y), (X_target, _) = overlapping(300, 0.5, 0), overlapping(300, 0.5, 1)
     baseline = skda.SourceOnlyClassifier(**TINY).fit(X, y, X_target)
     model = skda.DSANClassifier(lam=100, **TINY).fit(X, y, X_target)
-    for held_back in model, baseline.adapt(X_target):
-        assert held_back.adaptation_ == 0
-        assert_array_equal(held_back.predict(X), baseline.predict(X))
+    assert model.adaptation_ == 0.05 and np.mean(model.predict(X) == baseline.predict(X)) > 0.95
+    weaker = clone(model).set_params(lam=1).fit(X, y, X_target)
+    assert np.abs(weaker.predict_proba(X) - model.predict_proba(X)).max() > 1e-3
+    assert (held_back := baseline.adapt(X_target)).adaptation_ == 0
+    assert_array_equal(held_back.predict(X), baseline.predict(X))
     model.set_params(target_shares="source").fit(X, y, X_target)
     assert model.adaptation_ == 1 and (model.predict(X) != baseline.predict(X)).any()
 
