@@ -10,8 +10,6 @@ from skda.datasets import make_shift
 from skda.model_selection import compare
 from tests.support import TINY
 
-pytestmark = pytest.mark.usefixtures("few_trees")
-
 Xs, ys, Xt, yt = make_shift(n_source=120, n_target=120, random_state=0)
 MODELS = {
     "broken": skda.ARRLSClassifier(lam=-1),
@@ -20,6 +18,7 @@ MODELS = {
 }
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_the_table():
     table = compare(MODELS, Xs, ys, Xt, y_target=yt)
     assert list(table) == ["score", "source_accuracy", "fit_time", "target_accuracy", "error"]
@@ -38,6 +37,7 @@ def test_target_labels_and_jobs_change_nothing_else():
     assert_frame_equal(told.drop(columns=["fit_time", "target_accuracy"]), blind)
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_the_baseline_borrows_a_candidates_encoding():
     texts = pd.Series([f"word{c} other" for c in ys])
     model = skda.make_pipeline(CountVectorizer(), skda.ARRLSClassifier())
@@ -54,6 +54,7 @@ def test_the_baseline_borrows_a_candidates_encoding():
         ({"y": np.zeros(120)}, "one class"),
     ],
 )
+@pytest.mark.usefixtures("few_trees")
 def test_bad_arguments(change, message):
     with pytest.raises((TypeError, ValueError), match=message):
         compare(**{"estimators": {}, "X": Xs, "y": ys, "X_target": Xt} | change)

@@ -76,6 +76,8 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, 
     if hasattr(model, "to_torch") and hasattr(model, "adapt"):
         assert model.to_torch().head.out_features == len(model.classes_)
         assert np.isfinite(model.adapt(X_target).predict_proba(X_target)).all()
+    if hasattr(model, "report_") and record["input"] not in ("dense", "texts"):
+        return  # A refit starts afresh, so one ensemble of each format shows as much.
     if isinstance(model, skda.ImageFeatures):
         monkeypatch.chdir(tmp_path)
         save_tiny_model(tmp_path / model.model)
