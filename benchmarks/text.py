@@ -19,10 +19,12 @@ def skada_coral(task: Task) -> Any:
     """skada takes dense vectors, so it gets the sentence embedding."""
     import skada
 
-    X = skda.TextFeatures(words=False).fit_transform(np.r_[task.X, task.X_target])
+    X = skda.TextFeatures(words=False).fit_transform(np.r_[task.X, task.X_target]).astype(float)
     y = np.r_[np.unique(task.y, return_inverse=True)[1], np.full(len(task.X_target), -1)]
     domain = np.where(y < 0, -1, 1)
-    model = skada.CORAL(LogisticRegression(C=10, max_iter=1000)).fit(X, y, sample_domain=domain)
+    model = skada.CORAL(LogisticRegression(C=10, max_iter=1000), reg=0.1).fit(
+        X, y, sample_domain=domain
+    )
     return np.unique(task.y)[model.predict(X[y < 0], sample_domain=domain[y < 0])]
 
 
