@@ -155,3 +155,15 @@ def against_plain(
     worst = scores.sub(scores.iloc[:, 0], axis=0).min().to_frame("worst gain").T
     show(f"{title}: accuracy (%)", pd.concat([scores, scores.agg(["mean"]), worst]), 1)
     show(f"{title}: seconds of a fit", seconds, 1)
+
+
+def show_skada_coral(task: Task, features: np.ndarray, estimator: Any, **params: Any) -> None:
+    """``features`` are those of the source's rows, and then of the target's."""
+    import skada
+
+    classes, codes = np.unique(task.y, return_inverse=True)
+    y = np.r_[codes, np.full(len(task.X_target), -1)]
+    domain = np.where(y < 0, -1, 1)
+    model = skada.CORAL(estimator, **params).fit(features, y, sample_domain=domain)
+    hits = classes[model.predict(features[y < 0], sample_domain=domain[y < 0])] == task.y_target
+    print(f"skada's CORAL on {task.name}: {100 * hits.mean():.1f}")

@@ -2,11 +2,10 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shift_tasks
-from common import SourceFree, Task, against_plain, emg, show_comparison
+from common import SourceFree, Task, against_plain, emg, show_comparison, show_skada_coral
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -16,16 +15,11 @@ import skda
 from skda.model_selection import compare_domains
 
 
-def skada_coral(task: Task) -> Any:
+def skada_coral(task: Task) -> None:
     """skada takes vectors, so it gets our features."""
-    import skada
-
     features = make_pipeline(skda.SignalFeatures(), StandardScaler()).fit(task.X, task.y)
     X = features.transform(np.concatenate([task.X, task.X_target]))
-    y = np.r_[np.unique(task.y, return_inverse=True)[1], np.full(len(task.X_target), -1)]
-    domain = np.where(y < 0, -1, 1)
-    model = skada.CORAL(LogisticRegression(max_iter=1000)).fit(X, y, sample_domain=domain)
-    return np.unique(task.y)[model.predict(X[y < 0], sample_domain=domain[y < 0])]
+    show_skada_coral(task, X, LogisticRegression(max_iter=1000))
 
 
 def muscles(args: argparse.Namespace) -> None:
@@ -70,8 +64,7 @@ def main() -> None:
     if "muscles" in args.parts:
         muscles(args)
     if "skada" in args.parts:
-        hits = skada_coral(tasks[0]) == tasks[0].y_target
-        print(f"skada's CORAL on {tasks[0].name}: {100 * hits.mean():.1f}")
+        skada_coral(tasks[0])
 
 
 if __name__ == "__main__":

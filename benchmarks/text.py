@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import shift_tasks
-from common import Task, against_plain
+from common import Task, against_plain, show_skada_coral
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -15,17 +15,10 @@ from sklearn.pipeline import make_pipeline
 import skda
 
 
-def skada_coral(task: Task) -> Any:
+def skada_coral(task: Task) -> None:
     """skada takes dense vectors, so it gets the sentence embedding."""
-    import skada
-
     X = skda.TextFeatures(words=False).fit_transform(np.r_[task.X, task.X_target]).astype(float)
-    y = np.r_[np.unique(task.y, return_inverse=True)[1], np.full(len(task.X_target), -1)]
-    domain = np.where(y < 0, -1, 1)
-    model = skada.CORAL(LogisticRegression(C=10, max_iter=1000), reg=0.1).fit(
-        X, y, sample_domain=domain
-    )
-    return np.unique(task.y)[model.predict(X[y < 0], sample_domain=domain[y < 0])]
+    show_skada_coral(task, X, LogisticRegression(C=10, max_iter=1000), reg=0.1)
 
 
 def speed(task: Task) -> None:
@@ -72,8 +65,7 @@ def main() -> None:
     for task in tasks[::3] if "speed" in args.parts else ():
         speed(task)
     if "skada" in args.parts:
-        hits = skada_coral(tasks[0]) == tasks[0].y_target
-        print(f"skada's CORAL on {tasks[0].name}: {100 * hits.mean():.1f}")
+        skada_coral(tasks[0])
 
 
 if __name__ == "__main__":

@@ -183,8 +183,9 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         # Where texts have an embedding, it alone serves to measure the shift.
         data.encoder.n_dense = data.width_of_embedding or 0
         source, target = data.sample_source(data.source.y), data.sample_target()
-        before = _unadapted(data.imputed(source), data.imputed(target).X, data.rng)
-        shift, known = self._estimate_shift(data, target)
+        imputed_source, imputed_target = data.imputed(source), data.imputed(target).X
+        before = _unadapted(imputed_source, imputed_target, data.rng)
+        shift, known = self._estimate_shift(data, imputed_target)
         self.target_shares_ = shift.shares if known is None else known
         self._costs_ = np.ones(len(self.classes_)) if costs is None else costs
 
@@ -208,9 +209,8 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
 
         kept = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // len(self.classes_)), data.rng)
         P, votes = ensemble.combine(outputs), outputs[kept].argmax(axis=1).T
-        imputed = data.imputed(target).X
         landmarks, unfamiliar = find_new_classes(
-            shift, data.imputed(source), imputed, P, evidence.adapting > 0
+            shift, imputed_source, imputed_target, P, evidence.adapting > 0
         )
         agrees = (votes == P[kept].argmax(axis=1))[[m.role == "adapting" for m in ensemble.members]]
         groups = _member_groups(ensemble.members)
@@ -235,7 +235,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             task=data.task,
             costs=self._costs_,
             landmarks=landmarks,
-            cells=landmarks.cells(landmarks.locate(imputed[kept])),
+            cells=landmarks.cells(landmarks.locate(imputed_target[kept])),
             rejects=self.unknown_label is not None,
         )
         reliance = before.reliance
@@ -258,9 +258,9 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         }
         return Fitted(ensemble, state, source, target, unfamiliar, reliance, findings)
 
-    def _estimate_shift(self, data: TrainingData, sample: Domain) -> tuple[Shift, Array | None]:
+    def _estimate_shift(self, data: TrainingData, sample: Matrix) -> tuple[Shift, Array | None]:
         """The shift, and the target's class proportions if the user gave them."""
-        domains = Domains(data.imputed_source, data.imputed(sample))
+        domains = Domains(data.imputed_source, Domain(sample))
         given = self.target_shares is not None and not isinstance(self.target_shares, str)
         if len(data.target or ()) >= MIN_ROWS_TO_ALIGN:
             shift = estimate_shift(domains, self.target_shares, self.classes_)
