@@ -3,6 +3,7 @@
 docs/datasets.md lists the files and credits their makers.
 """
 
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -123,3 +124,23 @@ def open_set(task: Task) -> Task:
     """The source lacks every fourth class."""
     known = ~np.isin(task.y, np.unique(task.y)[3::4])
     return task._replace(X=task.X[known], y=task.y[known], sites=None)
+
+
+def streams(folder: Path) -> Iterator[list[TableTask]]:
+    """Three tables in time order. The first quarter is the source of 12 later batches."""
+    with zipfile.ZipFile(folder / "tables" / "bank-additional.zip") as archive:
+        bank = pd.read_csv(archive.open("bank-additional/bank-additional-full.csv"), sep=";")
+    tables = {
+        "bank": (bank.drop(columns="month"), "y"),
+        "electricity": (pd.read_csv(folder / "tables" / "elec.csv"), "class"),
+        "weather": (pd.read_csv(folder / "tables" / "noaa.csv.gz"), "label"),
+    }
+    for name, (X, label) in tables.items():
+        y, rng, start = X.pop(label).to_numpy(), np.random.default_rng(0), len(X) // 4
+        source = np.sort(rng.permutation(start)[:6000])
+        periods = np.array_split(np.arange(start, len(y)), 12)
+        batches = [np.sort(rng.permutation(rows)[:1000]) for rows in periods]
+        yield [
+            TableTask(name, f"batch {i}", X.iloc[source], y[source], None, X.iloc[rows], y[rows])
+            for i, rows in enumerate(batches)
+        ]

@@ -4,24 +4,58 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.neighbors import NearestNeighbors
 
 from .domains import Domain
 from .estimators import class_probabilities, clone_for_screened_rows, source_view
+from .numeric.blocks import dense
 from .routing import fit_any
-from .typing import Array, Data
+from .scaling import Standardize
+from .typing import Array, Data, Matrix
 from .validation import take
 
+#: A row's near-duplicates are at most so many, and any other row is this many times farther.
+_MAX_DUPLICATES, _APART = 30, 2.0
+_N_PROJECTIONS = 32
 
-def folds(y: Array, n_folds: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+
+def near_duplicates(X: Matrix) -> Array:
+    """A group for each row. Rows share one if they are far nearer to each other than to any other.
+
+    Repeated measurements of one person are. A model that has seen one of them knows the others.
+    """
+    n, width = X.shape
+    if n < 4:
+        return np.arange(n)
+    Z = Standardize().fit(X).transform(X)
+    if width > _N_PROJECTIONS:
+        Z = Z @ np.random.default_rng(0).standard_normal((width, _N_PROJECTIONS))
+    search = NearestNeighbors(n_neighbors=min(_MAX_DUPLICATES, n // 4) + 1).fit(dense(Z))
+    distances, nearest = search.kneighbors()
+    # The last neighbour before the last jump. Rounding parts equal rows by a trifle.
+    jumps = distances[:, 1:] > _APART * distances[:, :-1] + 1e-4
+    rows, ranks = np.nonzero(np.logical_or.accumulate(jumps[:, ::-1], axis=1)[:, ::-1])
+    links = sparse.csr_matrix((np.ones(len(rows)), (rows, nearest[rows, ranks])), (n, n))
+    return connected_components(links.multiply(links.T), directed=False)[1]
+
+
+def folds(
+    y: Array, n_folds: int, rng: np.random.Generator, groups: Array | None = None
+) -> Iterator[tuple[Array, Array]]:
     """Stratified train and test positions. Every class is in every training part.
 
-    sklearn's splitters refuse or warn about rare classes. Here a class's only row is never
-    held out.
+    sklearn's splitters refuse or warn about rare classes. Here a class that lies in one fold is
+    never held out. The rows of one of the ``groups`` share a fold.
     """
-    order = np.lexsort((rng.random(len(y)), y))
-    fold = np.empty(len(y), dtype=int)
-    fold[order] = np.arange(len(y)) % n_folds
-    fold[np.bincount(y)[y] == 1] = -1
+    _, first, group = np.unique(
+        np.arange(len(y)) if groups is None else groups, return_index=True, return_inverse=True
+    )
+    fold = np.empty(len(first), dtype=int)
+    fold[np.lexsort((rng.random(len(y))[first], y[first]))] = np.arange(len(first)) % n_folds
+    fold = fold[group]
+    fold[np.bincount(np.unique(y * n_folds + fold) // n_folds)[y] == 1] = -1
     for k in np.unique(fold[fold >= 0]):
         yield np.flatnonzero(fold != k), np.flatnonzero(fold == k)
 
@@ -34,13 +68,14 @@ def held_out_probabilities(
     n_folds: int,
     rng: np.random.Generator,
     resampled: Array | None = None,
+    groups: Array | None = None,
 ) -> tuple[Array, Array]:
     """Probabilities of the rows that can be held out, and their positions.
 
     With ``resampled``, training rows occur as often as they do in those positions.
     """
     probabilities, positions = [np.empty((0, len(classes)))], [np.empty(0, dtype=int)]
-    for train, test in folds(source.y, n_folds, rng):
+    for train, test in folds(source.y, n_folds, rng, groups):
         part = source.take(train if resampled is None else resampled[np.isin(resampled, train)])
         model = clone_for_screened_rows(estimator)
         fitted = fit_any(model, part.X, classes[part.y], X_target, part.weight)

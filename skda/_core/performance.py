@@ -15,10 +15,9 @@ from scipy import optimize
 from scipy.special import log_softmax, softmax
 
 from .calibration import centered_logits
+from .metric import expected_score, weighs_rare_classes
 from .numeric.blocks import row_blocks
 from .typing import Array
-
-METRICS = ("accuracy", "balanced_accuracy", "precision", "recall")
 
 #: Labels are there to catch the tasks that the prior does not fit, so the interval trusts it less.
 _WIDENING = 1.9
@@ -32,6 +31,10 @@ class Predictions(NamedTuple):
     P: Array
     predicted: Array
     y: Array | None = None
+    #: What each label counts for.
+    weight: Array | None = None
+    #: The probabilities that the user gets, if ``P`` is a calibration of those.
+    reported: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -74,40 +77,38 @@ def _posterior(labeled: Predictions, prior: MiscalibrationPrior) -> tuple[Array,
         [prior.scale * own, prior.hit_rate * np.eye(n_classes)[labeled.predicted]], axis=2
     )
     Y = np.eye(n_classes)[labeled.y]
+    w = np.ones((len(Y), 1)) if labeled.weight is None else labeled.weight[:, None]
 
     def loss(faults: Array) -> tuple[float, Array]:
         log_p = log_softmax(_logits(labeled, prior, faults[None])[0], axis=1)
-        residual = np.exp(log_p) - Y
+        residual = w * (np.exp(log_p) - Y)
         gradient = np.r_[
             np.einsum("ic,ick->k", residual, slopes), prior.offsets * residual.sum(axis=0)
         ]
-        return faults @ faults / 2 - np.sum(Y * log_p), faults + gradient
+        return faults @ faults / 2 - np.sum(w * Y * log_p), faults + gradient
 
     mode = optimize.minimize(loss, np.zeros(2 + n_classes), jac=True, method="L-BFGS-B").x
     Q = softmax(_logits(labeled, prior, mode[None])[0], axis=1)
     weighted = Q[..., None] * slopes
     means = np.hstack([weighted.sum(axis=1), prior.offsets * Q])
+    weighted *= w[..., None]
     cross = prior.offsets * weighted.sum(axis=0)
     second = np.block(
         [
             [np.einsum("ick,icl->kl", weighted, slopes), cross.T],
-            [cross, np.diag(prior.offsets**2 * Q.sum(axis=0))],
+            [cross, np.diag(prior.offsets**2 * np.sum(w * Q, axis=0))],
         ]
     )
-    return mode, np.eye(len(mode)) + second - means.T @ means
+    return mode, np.eye(len(mode)) + second - means.T @ (w * means)
 
 
-def _metric(name: str, hits: Array, actual: Array, predicted: Array) -> tuple[Array, Array]:
-    """Its value for each draw, and the part of the rows that it rests on.
-
-    The arguments are parts of all rows, by class. Precision and recall are the last class's.
-    """
-    if name == "accuracy":
-        return hits.sum(axis=1), np.ones(len(hits))
-    if name == "balanced_accuracy":
-        return np.mean(hits / actual, axis=1), actual.shape[1] ** 2 / np.sum(1 / actual, axis=1)
-    base = actual[:, -1] if name == "recall" else np.full(len(hits), predicted[-1])
-    return hits[:, -1] / np.maximum(base, 1e-12), base
+def _effective_part(metric: str, actual: Array, predicted: Array) -> Array | float:
+    """The part of the rows that the metric rests on, from each class's part of them."""
+    if not weighs_rare_classes(metric):
+        return 1.0
+    if metric in ("balanced_accuracy", "f1_macro", "roc_auc"):
+        return actual.shape[1] ** 2 / np.sum(1 / actual.clip(1e-12), axis=1)
+    return predicted[-1] if metric == "precision" else actual[:, -1]
 
 
 def _representatives(rows: Predictions) -> tuple[Predictions, Array]:
@@ -123,7 +124,9 @@ def _representatives(rows: Predictions) -> tuple[Predictions, Array]:
         )
         parts.append(np.full(size, len(own) / size / n))
     chosen = np.concatenate(index)
-    return Predictions(rows.P[chosen], rows.predicted[chosen]), np.concatenate(parts)
+    reported = (rows.P if rows.reported is None else rows.reported)[chosen]
+    picked = Predictions(rows.P[chosen], rows.predicted[chosen], reported=reported)
+    return picked, np.concatenate(parts)
 
 
 def _draws(
@@ -142,15 +145,17 @@ def _draws(
         mode, precision = _posterior(labeled, prior)
         faults = mode + faults @ np.linalg.inv(np.linalg.cholesky(precision))
     rows, parts = _representatives(target)
-    chosen = parts[:, None] * np.eye(n_classes)[rows.predicted]
-    hits, actual = np.empty((2, _N_DRAWS, n_classes))
+    values, actual = np.empty(_N_DRAWS), np.empty((_N_DRAWS, n_classes))
     for block in row_blocks(_N_DRAWS, rows.P.size):
-        Q = softmax(_logits(rows, prior, faults[block]), axis=2)
-        hits[block], actual[block] = np.einsum("dic,ic->dc", Q, chosen), parts @ Q
-    values, base = _metric(metric, hits, actual, chosen.sum(axis=0))
+        Q = parts[:, None] * softmax(_logits(rows, prior, faults[block]), axis=2)
+        values[block] = expected_score(metric, Q, rows.predicted, rows.reported)
+        actual[block] = Q.sum(axis=1)
     # The target's own rows are a sample too.
-    noise = np.sqrt(np.abs(values * (1 - values)) / np.maximum(n_target * base, 1))
-    return np.clip(values + noise * luck, 0, 1)
+    part = _effective_part(metric, actual, np.bincount(rows.predicted, parts, n_classes))
+    size = np.maximum(n_target * part, 1)
+    if metric == "neg_log_loss":
+        return np.minimum(values + np.sqrt(np.abs(values) / size) * luck, 0)
+    return np.clip(values + np.sqrt(np.abs(values * (1 - values)) / size) * luck, 0, 1)
 
 
 def estimate_performance(

@@ -16,10 +16,12 @@ from .._core.task import Classification, task_of
 from .._core.typing import Array
 from ..ensemble import AdaptationReport
 from ..ensemble import _views as views
+from ..ensemble._classification_state import ClassificationState
 from ..ensemble._correction import LogitCorrection, MetaFeatures, ValueCorrection
+from ..ensemble._labels import Labels
 from ..ensemble._members import Ensemble, Member
+from ..ensemble._regression_state import RegressionState
 from ..ensemble._regressor import contrasts
-from ..ensemble._target import ClassificationState, Labels, RegressionState
 from ._paths import Record
 
 _REFIT = "This model was saved by an earlier release, without what this needs. Refit it."
@@ -30,8 +32,18 @@ class UnknownTarget(Saved):
 
     correction = new_classes = None
 
+    def decide(self, P: Array) -> Array:
+        return P.argmax(axis=1)
+
     def __getattr__(self, name: str) -> Any:
         raise (AttributeError(name) if name.startswith("_") else NotFittedError(_REFIT))
+
+
+class UnknownSource(Saved):
+    """Formats 1 to 3 kept too little of their source to follow a new batch."""
+
+    def locate(self, X: Any) -> Any:
+        raise NotFittedError(_REFIT)
 
 
 class NoLandmarks(Saved):
@@ -228,4 +240,5 @@ def rebuild_ensemble(model: Any) -> None:
     if classifies:
         model.target_shares_ = model.report_.target_shares
     model._ensemble_ = (_classifiers if classifies else _regressors)(model, mixture)
+    model._gaussian_ = UnknownSource()
     model._target_ = UnknownTarget() if ledger is None else _state(model, ledger)

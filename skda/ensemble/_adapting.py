@@ -20,7 +20,7 @@ from ..kernel import ARRLSClassifier, MEDAClassifier
 from ..subspace import SPLClassifier
 from . import _defaults as defaults
 from ._members import Member
-from ._views import Components, Imputed, Standardized
+from ._views import ClassMoments, Components, Imputed, Standardized
 
 BASELINE = "logistic"
 _SHALLOW = ("SPL", "ARRLS", "MEDA")
@@ -207,4 +207,6 @@ class MemberFitter:
         source = scaler(X, is_source=True)
         if per_domain and self.scales_each_domain and scaler.width:
             source = align_domains(source, self.source.site)
+        if per_domain:
+            scaler.classes = ClassMoments.of(replace(self.source, X=source))
         return scaler, [source, scaler(target, is_source=False)]

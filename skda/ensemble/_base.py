@@ -1,11 +1,10 @@
-"""What both ensembles do: fit, predict, ask for labels and learn from them.
+"""What both ensembles do to fit, and to follow a new batch. ``_serving.py`` has the rest.
 
 Five things take part. The *domains* are the user's rows, and the *task* is what is predicted. An
 *encoder* makes numbers of the rows, and each *member* is an estimator on a view of those. The
 *target's state* is what is known of the target: a sample of predictions, and any labels.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -15,26 +14,23 @@ from sklearn.utils import Tags
 from .._core.domains import Domain, Domains
 from .._core.estimators import changed
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import row_blocks, sample_rows
-from .._core.params import FRACTION, Rule, integer, make_rng
+from .._core.numeric.blocks import sample_rows
+from .._core.outliers import is_outlier
+from .._core.params import make_rng
 from .._core.screening import missed_scaling
 from .._core.task import Task, task_of
 from .._core.typing import Array, Data, Matrix
-from .._core.validation import take, warn
+from .._core.validation import naming, take, warn
 from ..base import BaseAdapter
 from ._data import TrainingData
-from ._drift import describe_columns, ignored_columns
+from ._drift import ColumnSummary, GaussianSummary, ignored_columns
 from ._encoders import Extractor, text_features
 from ._members import Ensemble
-from ._target import TargetState, row_hashes, stratified_sample
-
-#: Labels are suggested from a random sample of this many rows.
-_MAX_POOL = 5000
+from ._serving import MAX_SAMPLE_ROWS, BaseServing, Sample
+from ._target import TargetState
 
 #: The entries that a signal, text or picture is taken to need, so that a block has 1,000.
 _EXTRACTED_WIDTH = 1024
-
-COVERAGE = Rule("a number between 0 and 1", lambda v: FRACTION.accepts(v) and v > 0)
 
 
 @dataclass
@@ -52,15 +48,15 @@ class Fitted:
     reliance: Array
     #: The report's fields that only this task has, and that labels do not change.
     findings: dict[str, Any]
+    gaussian: GaussianSummary
 
 
-class BaseAutoAdapt(BaseAdapter):
+class BaseAutoAdapt(BaseServing, BaseAdapter):
     """An ensemble that takes any rows. Subclasses supply the members and the report's class."""
 
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
 
     _report_type: ClassVar[type]
-    _target_: Any
     _extractor_ = Extractor()
     preset: str | None
     encoder: Any
@@ -121,7 +117,7 @@ class BaseAutoAdapt(BaseAdapter):
         data.width_of_embedding = self._extractor_.width_of_embedding
         fitted = self._fit_members(data, given.costs)
         self._ensemble_, self._target_ = fitted.ensemble, fitted.state
-        self._rescaling_ = data.rescaling
+        self._rescaling_, self._gaussian_ = data.rescaling, fitted.gaussian
         self.report_ = self._report(given, data, fitted)
         if given.labeled is not None:
             self._learn(given.labeled.X, given.labeled.y, "X_target_labeled")
@@ -137,6 +133,9 @@ class BaseAutoAdapt(BaseAdapter):
         if not data.rescaling.is_identity:  # The report describes the columns as they were given.
             pairs = zip(tables, (source, target), strict=True)
             samples = [data.encoder.encode(take(X, np.asarray(d.rows))) for X, d in pairs]
+        self._column_summary_ = ColumnSummary.fit(
+            data.encoder, tables[0], samples[0], fitted.reliance
+        )
         return self._report_type(
             **fitted.findings,
             **fitted.state.findings(),
@@ -144,7 +143,7 @@ class BaseAutoAdapt(BaseAdapter):
             notes=ignored_columns(data.encoder) + data.notes,
             unfamiliar_share=float(unfamiliar.mean()),
             _unfamiliar=np.union1d(rows, data.outliers),
-            _columns=describe_columns(data.encoder, tables, samples, fitted.reliance),
+            _columns=self._column_summary_.describe(data.encoder, tables[1], samples[1]),
         )
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
@@ -168,82 +167,45 @@ class BaseAutoAdapt(BaseAdapter):
             self._rescaling_.check(encoded, encoder.output_names)
         return self._rescaling_(encoded)
 
-    def _outputs(self, encoded: Matrix) -> Array:
-        """Probabilities, or standardised values as one column, corrected by any labels."""
-        ensemble, state = self._ensemble_, self._target_
-        if state.correction is None or ensemble.is_source:
-            return ensemble.combine(ensemble.member_outputs(encoded))
-        return state.correction(state.meta_features(ensemble, encoded))
-
-    def _predict(self, X: Data, finish: Callable[[Array], Array]) -> Array:
-        return self._map(X, lambda encoded: finish(self._outputs(encoded)))
-
-    def _map(self, X: Data, function: Callable[[Matrix], Array]) -> Array:
-        """Apply ``function`` to each block of encoded rows."""
-        X, ensemble = self._validate_as_given(X), self._ensemble_
-        n, results = X.shape[0], []
-        width = 4 * max(
-            ensemble.working_width(X) if self._extractor_.kind == "table" else _EXTRACTED_WIDTH,
-            16,
-            len(getattr(self, "classes_", ())),
-        )
-        for block in row_blocks(n, width):
-            rows = X if block == slice(0, n) else take(X, np.arange(block.start, block.stop))
-            results.append(function(self._encode(rows)))
-        return np.concatenate(results)
+    def _working_width(self, X: Data) -> int:
+        is_table = self._extractor_.kind == "table"
+        return self._ensemble_.working_width(X) if is_table else _EXTRACTED_WIDTH
 
     def as_source(self) -> Self:
         """A view that takes source rows: it does not align them, or move them to the target."""
         ensemble = replace(self._ensemble_, is_source=True)
         return changed(self, _ensemble_=ensemble, _extractor_=self._extractor_.for_source())
 
-    def _learn(self, X: Data, y: Array, name: str) -> None:
-        state = self._target_.updated(self._ensemble_, self._encode(X, name), y)
-        self._target_, self.report_ = state, replace(self.report_, **state.findings())
+    def _follow_members(self, sample: Sample, known: Any) -> tuple[TargetState, dict[str, Any]]:
+        """Set the ensemble for a new batch. Returns its state, and fields of the report."""
+        raise NotImplementedError
 
-    def update(self, X: Data, y: Data) -> Self:
-        """Learn from labelled target rows, in place, and bring ``report_`` up to date.
+    def _follow(self, X: Data, known: Any) -> None:
+        rng = make_rng(self._target_.seed)
+        rows = sample_rows(X.shape[0], MAX_SAMPLE_ROWS, rng)
+        sampled = take(X, rows)
+        self._extractor_, notes = self._extractor_.for_target(sampled)
+        with naming("X_target"):
+            table = self._extractor_(sampled)
+        encoder = changed(old := self._ensemble_.encoder, columns=list(old.columns))
+        encoder.expect_categories(table, "X_target")
+        self._ensemble_ = replace(self._ensemble_, encoder=encoder, is_source=False)
+        as_given = encoder.encode(table, "X_target")
+        self._rescaling_ = self._rescaling_.for_target(as_given)
+        notes += self._rescaling_.conversions(encoder.output_names, 2)
+        encoded = self._rescaling_(as_given)
 
-        It needs no source data and refits no member. Labels add up over calls, and a row that
-        comes again has the later label. If it fails, the model is as it was.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            Target rows, drawn at random or by ``suggest_labels``. Rows picked in another way
-            also teach the model, but make the report's interval unfair.
-        y : array-like of shape (n_rows,)
-            Their values or labels. A label that the source did not have adds a class.
-        """
-        X = self._validate_as_given(X)
-        self._learn(X, task_of(self).check(y, "y", X.shape[0], "X"), "X")
-        return self
-
-    def suggest_labels(self, X: Data, n: int = 20, *, random_state: Any = None) -> Array:
-        """Choose which target rows to label.
-
-        The draw is stratified by the predicted values, or classes and confidences. Every row that
-        has no label yet is equally likely, so the labels judge the model fairly.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            Target rows.
-        n : int, default=20
-        random_state : int, RandomState or None, default=None
-            By default the draw follows from the model's seed and its number of labels.
-
-        Returns
-        -------
-        positions : ndarray of shape (n,)
-            Distinct positions in ``X``, as ``iloc`` takes them.
-        """
-        X, state = self._validate_as_given(X), self._target_
-        integer(1).check("n", n)
-        rng = make_rng(state.seed + state.n_labels if random_state is None else random_state)
-        pool = sample_rows(X.shape[0], max(_MAX_POOL, n) + state.n_labels, rng)
-        encoded = self._encode(take(X, pool))
-        fresh = state.unlabeled(row_hashes(encoded))
-        if n > len(fresh):
-            raise ValueError(f"n is {n}, but X has only {len(fresh)} rows without a label.")
-        return pool[fresh[stratified_sample(self._outputs(encoded[fresh]), n, rng)]]
+        ordinary = np.flatnonzero(~is_outlier(encoder.filled(encoded)))
+        location, familiarity = self._gaussian_.locate(encoder.filled(encoded[ordinary]))
+        sample = Sample(encoded[ordinary], X.shape[0], location, familiarity, rng)
+        state, findings = self._follow_members(sample, known)
+        self._set_state(
+            state,
+            **findings,
+            n_target=X.shape[0],
+            distance=location.a_distance,
+            notes=ignored_columns(encoder) + notes,
+            unfamiliar_share=float(np.mean(familiarity < 1)),
+            _unfamiliar=np.delete(rows, ordinary[familiarity >= 1]),
+            _columns=self._column_summary_.describe(encoder, table, as_given[ordinary]),
+        )

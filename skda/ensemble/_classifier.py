@@ -7,13 +7,12 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils.validation import check_is_fitted
+from sklearn.pipeline import make_pipeline
 
 from .._core.calibration import match_confidence
 from .._core.clusters import relevance_for_classes
-from .._core.cross_validation import held_out_probabilities
+from .._core.cross_validation import held_out_probabilities, near_duplicates
 from .._core.domains import Domain, Domains
 from .._core.label_shift import (
     SHARES,
@@ -21,8 +20,8 @@ from .._core.label_shift import (
     resample,
     shares_of,
 )
-from .._core.microaggregation import group_means, similar_groups
-from .._core.numeric.blocks import sample_rows, stack_rows
+from .._core.metric import METRIC, check_metric
+from .._core.numeric.blocks import stack_rows
 from .._core.params import DEVICE_NAME, FLAG, NONE, SEED, Rule, draw_seed, integer, one_of
 from .._core.routing import fit_any
 from .._core.scaling import MIN_ROWS_TO_ALIGN
@@ -33,21 +32,21 @@ from .._core.validation import warn
 from ..metrics import proxy_a_distance
 from . import _defaults as defaults
 from ._adapting import BASELINE, MemberFitter, baseline, own_estimators, suitable_methods
-from ._base import COVERAGE, BaseAutoAdapt, Fitted
+from ._base import BaseAutoAdapt, Fitted
+from ._classification_state import ClassificationState
 from ._data import TrainingData
+from ._drift import GaussianSummary
 from ._encoders import ENCODER
 from ._learners import CLASSIFIERS, base_member, model_of_words, permutation_importance
 from ._members import Ensemble, Member, View
 from ._multi_source import reweighted
 from ._open_set import find_new_classes
 from ._report import AdaptationReport
-from ._target import ClassificationState, rows_repeat
+from ._serving import Sample, ServingClassifier
 from ._texts import text_members
 from ._views import Imputed, Leaves, RobustlyScaled, Standardized, UnitRows
-from ._weighting import Evidence, divide_vote, follow_shares, gather_evidence
+from ._weighting import Calibration, Evidence, divide_vote, gather_evidence
 
-#: Of the target's probabilities, which the model keeps to bring its report up to date.
-_MAX_KEPT_ENTRIES = 50_000
 _N_EMBEDDING_TREES = 20
 
 
@@ -55,7 +54,7 @@ def _is_label(value: Any) -> bool:
     return isinstance(value, str) or (isinstance(value, Real) and float(value).is_integer())
 
 
-class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
+class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
     """A classifier for tables, signals, texts and pictures, which adapts as far as is safe.
 
     Pass frames as they are: with text, categories, dates and missing values. A linear model,
@@ -69,6 +68,11 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         The adapting members. "fast" has SPL, ARRLS and MEDA, and neither imports torch nor
         downloads. "best" adds a small DTN, and a pretrained model for texts and pictures. None
         fits only ``estimators``. Members that do not suit the data are left out, with a note.
+    metric : str, default="accuracy"
+        What ``predict`` aims at, ``score`` measures and ``report_`` estimates: "accuracy",
+        "balanced_accuracy", "f1_macro" or "neg_log_loss"; or with two classes, of which the second
+        is the positive one, "f1", "precision", "recall", "average_precision" or "roc_auc". Recall
+        and precision alone would have useless decisions, and get those of F2 and F0.5.
     encoder : str, path or transformer, default=None
         For texts and pictures, a Hugging Face model's name or a folder, in place of the default of
         ``TextFeatures`` or ``ImageFeatures``. It also reads a table's text columns. A transformer
@@ -85,7 +89,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         None, every row gets a known class.
     class_weight : dict or "balanced", default=None
         What an error on a row of each class costs. The costs multiply the probabilities, so
-        leave it at None if you need those as risks.
+        leave it at None if you need those as risks. They then decide, and ``metric`` does not.
     device : str or torch.device, default="auto"
         Where any networks train. "auto" is the GPU if there is one.
     n_jobs : int, default=None
@@ -120,11 +124,10 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
     (True, [])
     """
 
-    classes_: Array
-    _target_: ClassificationState
     _report_type = AdaptationReport
     _rules = {
         "preset": one_of("best", "fast", None),
+        "metric": METRIC,
         "encoder": ENCODER,
         "estimators": Rule("a dict or a list", lambda v: isinstance(v, Mapping | list | tuple))
         | NONE,
@@ -141,6 +144,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         self,
         *,
         preset: str | None = "best",
+        metric: str = "accuracy",
         encoder: Any = None,
         estimators: Any = None,
         target_shares: Any = None,
@@ -152,6 +156,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         verbose: bool = False,
     ) -> None:
         self.preset = preset
+        self.metric = metric
         self.encoder = encoder
         self.estimators = estimators
         self.target_shares = target_shares
@@ -163,6 +168,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         self.verbose = verbose
 
     def _check_setup(self) -> None:
+        check_metric(self.metric, len(self.classes_))
         if self.preset is None and not self.estimators:
             raise ValueError("With preset=None, estimators must hold at least one classifier.")
         if str(self.device).startswith("cuda"):
@@ -197,47 +203,46 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             evidence = gather_evidence(data, target.X, relevance, known is not None, seed)
         ensemble = self._fit_ensemble(data, evidence, known, before.distance, seed)
         outputs = ensemble.member_outputs(target.X)
-        agreement = None
+        calibration = Calibration(
+            evidence.adapting,
+            evidence.two_overlap(len(self.classes_)),
+            evidence.inverse_temperature,
+        )
         if evidence.of_texts:
             # These members were fitted to their own pseudo-labels, and are too sure of them.
-            accuracy, agreement = (
-                np.nan_to_num(before.source_accuracy, nan=1),
-                defaults.USUAL_AGREEMENT,
-            )
-            ensemble.scale = match_confidence(ensemble.decision(outputs), accuracy)
-        follow_shares(ensemble, outputs if data.n_target else None, shift, known, evidence)
-
-        kept = sample_rows(len(target), max(200, _MAX_KEPT_ENTRIES // len(self.classes_)), data.rng)
-        P, votes = ensemble.combine(outputs), outputs[kept].argmax(axis=1).T
-        landmarks, unfamiliar = find_new_classes(
-            shift, imputed_source, imputed_target, P, evidence.adapting > 0
+            accuracy = np.nan_to_num(before.source_accuracy, nan=1)
+            factor = match_confidence(ensemble.decision(outputs), accuracy)
+            calibration = replace(calibration, factor=factor)
+        calibration.apply(
+            ensemble, outputs if data.n_target else None, before.distance, shift, known
         )
-        agrees = (votes == P[kept].argmax(axis=1))[[m.role == "adapting" for m in ensemble.members]]
-        groups = _member_groups(ensemble.members)
-        sample = ClassificationState.describe(ensemble, groups, target.X[kept], outputs[kept])
-        alike = similar_groups(P[kept].max(axis=1), P[kept].argmax(axis=1))
+        self._calibration_, self._source_classes_ = calibration, shift.source
+        self._baseline_ = before.model
+
+        landmarks, unfamiliar = find_new_classes(
+            shift, imputed_source, imputed_target, ensemble.combine(outputs), evidence.adapting > 0
+        )
+        groups, unadapted = _member_groups(ensemble.members), before.model.predict(imputed_target)
+        seen = ClassificationState.observe(
+            ensemble, groups, target.X, outputs, unadapted, landmarks, data.rng
+        )
+        gaussian = GaussianSummary.fit(imputed_source.X, relevance_for_classes(imputed_source))
         state = ClassificationState(
+            **seen | ({"agreement": defaults.USUAL_AGREEMENT} if evidence.of_texts else {}),
             groups=groups,
-            sample=sample.aggregated(alike, data.rng),
             resolution=defaults.LOGIT_RESOLUTION,
-            rows_repeat=rows_repeat(target.X[kept]),
             seed=seed,
-            P=group_means(P[kept], alike),
-            votes=votes.astype(np.min_scalar_type(len(self.classes_))),
+            location=gaussian.locate(imputed_target)[0],
             weights=ensemble.weights,
-            unadapted=before.predicted[kept],
             n_target=data.n_target,
             adapting=evidence.adapting,
-            agreement=agreement or (float(agrees.mean()) if agrees.size else 1.0),
             known_shares=known,
             source_shares=shift.source.shares,
-            unadapted_shares=shares_of(before.predicted, len(self.classes_)),
             task=data.task,
             costs=self._costs_,
-            landmarks=landmarks,
-            cells=landmarks.cells(landmarks.locate(imputed_target[kept])),
             rejects=self.unknown_label is not None,
-        )
+            metric=self.metric,
+        ).decided()
         reliance = before.reliance
         if evidence.scaler is not None:
             base = [
@@ -256,7 +261,7 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             "adapting": evidence.adapting,
             "_members": members,
         }
-        return Fitted(ensemble, state, source, target, unfamiliar, reliance, findings)
+        return Fitted(ensemble, state, source, target, unfamiliar, reliance, findings, gaussian)
 
     def _estimate_shift(self, data: TrainingData, sample: Matrix) -> tuple[Shift, Array | None]:
         """The shift, and the target's class proportions if the user gave them."""
@@ -302,9 +307,6 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
                 RobustlyScaled(scaler),
                 Leaves(forest.estimators_[:_N_EMBEDDING_TREES]),
             )
-            # A far domain deserves less confidence than the source, and is sharpened only in part.
-            factor = min(evidence.inverse_temperature ** np.array([1, 1 - distance / 2]))
-            ensemble.scale = evidence.adapting + (1 - evidence.adapting) * factor
 
         two_overlap = evidence.two_overlap(len(self.classes_))
         methods: list[str] = []
@@ -358,26 +360,29 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
             self.device,
         )
 
-    def _learn(self, X: Data, y: Array, name: str) -> None:
-        super()._learn(X, y, name)
-        if (state := self._target_).new_classes is not None or len(state.costs) < len(
-            self.classes_
-        ):
-            self.classes_, self.target_shares_ = self.report_.classes, self.report_.target_shares
-            self._costs_ = state.costs[np.argsort(state.task.classes)]
-
-    def _positions(self, encoded: Matrix) -> Array:
-        return self._target_.landmarks.locate(self._ensemble_.encoder.filled(encoded))
-
-    def _outputs(self, encoded: Matrix) -> Array:
-        P, state = super()._outputs(encoded), self._target_
-        if state.new_classes is None:
-            return P
-        if self._ensemble_.is_source:
-            P = np.pad(P, ((0, 0), (0, len(self.classes_) - P.shape[1])))
+    def _follow_members(
+        self, sample: Sample, target_shares: Any
+    ) -> tuple[ClassificationState, dict[str, Any]]:
+        state, calibration = self._target_, self._calibration_
+        X, classes = self._ensemble_.filled(sample.X), state.task.classes[: state.P.shape[1]]
+        given = not (target_shares is None or isinstance(target_shares, str))
+        enough = X.shape[0] >= MIN_ROWS_TO_ALIGN
+        # An estimate of the shares is used only where there are clusters.
+        if enough and (given or (calibration.adapting and not calibration.two_overlap)):
+            shift = Shift.fit(self._source_classes_, X, target_shares, classes)
         else:
-            P = state.new_classes.extend(P, self._positions(encoded))
-        return P[:, np.argsort(state.task.classes)]
+            shift = Shift.taken_as_given(self._source_classes_, target_shares, classes)
+        known = shift.shares if given else None
+        if enough:
+            self._ensemble_ = self._ensemble_.for_target(sample.X, shift.shares)
+        outputs = self._ensemble_.member_outputs(sample.X)
+        calibration.apply(self._ensemble_, outputs, sample.location.a_distance, shift, known)
+        self.target_shares_ = shift.shares
+        # Members for texts are too alike for their agreement to say much.
+        fields = (
+            {} if self._extractor_.width_of_embedding is None else {"agreement": state.agreement}
+        )
+        return self._follow_sample(sample, outputs, self._baseline_.predict(X), known, **fields), {}
 
     def score_samples(self, X: Data) -> Array:
         """How familiar each target row is. Under 1, it is taken to be of no known class.
@@ -387,44 +392,17 @@ class AutoAdaptClassifier(ClassifierMixin, BaseAutoAdapt):
         """
         return self._map(X, lambda encoded: self._target_.familiarity(self._positions(encoded)))
 
-    def predict_proba(self, X: Data) -> Array:
-        """Class probabilities of target rows."""
-        return self._predict(
-            X, lambda P: P * self._costs_ / (P * self._costs_).sum(axis=1, keepdims=True)
-        )
-
     def predict(self, X: Data) -> Array:
-        """The class of each target row, or any ``unknown_label`` for an unfamiliar one."""
-        best = self._predict(X, lambda P: (P * self._costs_).argmax(axis=1))
+        """The class of each target row that is best for ``metric``, or for any ``class_weight``.
+
+        An unfamiliar row gets any ``unknown_label``.
+        """
+        best = self._predict(X, self._decide)
         if self.unknown_label is None or self._ensemble_.is_source:
             return self.classes_[best]
         return np.append(self.classes_, self.unknown_label)[
             np.where(self.score_samples(X) < 1, -1, best)
         ]
-
-    def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
-        """The classes that each target row may have.
-
-        With at least ``coverage / (1 - coverage)`` random labels, the sets are cross-conformal:
-        on average over rows and over draws of the labels, they hold the true class at about
-        this rate or more. With fewer they trust the model's probabilities, and promise nothing.
-
-        Returns
-        -------
-        sets : boolean ndarray of shape (n_rows, n_classes)
-            In the order of ``classes_``. The predicted class is always in.
-        """
-        check_is_fitted(self)
-        COVERAGE.check("coverage", coverage)
-        least = self._target_.least_probability(coverage)
-
-        def sets(risks: Array) -> Array:
-            chosen, rows = risks >= least, np.arange(len(risks))
-            for scores in risks, risks * self._costs_:
-                chosen[rows, scores.argmax(axis=1)] = True
-            return chosen
-
-        return self._predict(X, sets)
 
 
 class _Unadapted(NamedTuple):
@@ -432,8 +410,8 @@ class _Unadapted(NamedTuple):
 
     distance: float
     source_accuracy: float
-    #: The codes that it predicts for the target's sample.
-    predicted: Array
+    #: It predicts codes for imputed target rows.
+    model: Any
     #: Each column's part of its coefficients.
     reliance: Array
 
@@ -444,15 +422,17 @@ def _unadapted(source: Domain, target: Matrix, rng: np.random.Generator) -> _Una
     distance = proxy_a_distance(source.X, target, random_state=seed) if target.shape[0] > 1 else 0.0
     scale = Standardized.fit(source.X, target)
     source = Domain(scale(source.X, is_source=True), source.y, source.weight)
-    P, held = held_out_probabilities(model, source, np.unique(source.y), None, 3, rng)
+    P, held = held_out_probabilities(
+        model, source, np.unique(source.y), None, 3, rng, groups=near_duplicates(source.X)
+    )
     rows = source.take(held)
     accuracy = (
         Classification.measure(rows.y, P.argmax(axis=1), rows.weight) if len(held) else np.nan
     )
     fit_any(model, source.X, source.y, weight=source.weight)
     sizes = np.linalg.norm(model[-1].coef_, axis=0)
-    predicted = model.predict(scale(target, is_source=False))
-    return _Unadapted(distance, accuracy, predicted, sizes / (sizes.sum() or 1.0))
+    whole = make_pipeline(scale.target, model)
+    return _Unadapted(distance, accuracy, whole, sizes / (sizes.sum() or 1.0))
 
 
 def _principal_embedding(members: list[Member]) -> View:

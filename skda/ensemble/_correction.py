@@ -111,7 +111,13 @@ class LogitCorrection(Saved):
 
     @classmethod
     def fit(
-        cls, rows: MetaFeatures, y: Array, cases: Array, offset_prior: float, local_prior: float
+        cls,
+        rows: MetaFeatures,
+        y: Array,
+        cases: Array,
+        offset_prior: float,
+        local_prior: float,
+        weight: Array | float = 1.0,
     ) -> tuple[Self, Array]:
         """The likeliest correction, and each row's probabilities by one that lacks its case.
 
@@ -123,7 +129,7 @@ class LogitCorrection(Saved):
         fold = cases % MAX_FOLDS
         n_fits, (_, n_classes, n_steps) = fold.max() + 2, rows.directions.shape
         # The last fit has every row.
-        used = (np.arange(n_fits)[:, None] != fold)[..., None]
+        used = (weight * (np.arange(n_fits)[:, None] != fold))[..., None]
         priors = np.r_[defaults.SCALE_PRIOR, np.full(n_steps - 1, defaults.GROUP_PRIOR)]
         Y, steps = np.eye(n_classes)[y], rows.directions.reshape(-1, n_steps) * priors
 
@@ -178,7 +184,13 @@ class ValueCorrection(Saved):
 
     @classmethod
     def fit(
-        cls, rows: MetaFeatures, y: Array, sample: MetaFeatures, error: float, knows_mean: bool
+        cls,
+        rows: MetaFeatures,
+        y: Array,
+        sample: MetaFeatures,
+        error: float,
+        knows_mean: bool,
+        weight: Array,
     ) -> tuple[Self, Array]:
         """The mean correction, and each row's residual under one that lacks its label.
 
@@ -198,16 +210,21 @@ class ValueCorrection(Saved):
         priors = [defaults.SLOPE_PRIOR, defaults.ALIGNMENT_PRIOR]
         priors += [defaults.LEARNER_PRIOR] * (n_steps - 2)
         scaling = linalg.block_diag(np.diag(priors), whiten)
-        F = np.c_[np.ones(len(y)), (raw - middle) @ scaling]
+        root = np.sqrt(weight)
+        F = root[:, None] * np.c_[np.ones(len(y)), (raw - middle) @ scaling]
 
         fits = []
         for offset, noise, local in product([0.0] if knows_mean else _OFFSETS, _NOISES, _LOCALS):
             scales = np.r_[
                 offset * error, np.ones(n_steps), np.full(whiten.shape[1], local * noise * error)
             ]
-            coef, evidence, left_out, surprise = _regress(F * scales, residuals, noise * error)
+            coef, evidence, left_out, surprise = _regress(
+                F * scales, root * residuals, noise * error
+            )
+            # A label counts for less, and is not taken to have less noise.
+            evidence += (len(y) - weight.sum()) * np.log(noise * error)
             prior = -2 * np.log1p(np.log(noise) ** 2)
-            fits.append((coef * scales, evidence + prior, left_out, surprise))
+            fits.append((coef * scales, evidence + prior, left_out / root, surprise))
         coefs, evidences, left_outs, surprises = map(np.array, zip(*fits, strict=True))
         coef = softmax(evidences) @ coefs
         held_out = np.sum(softmax(evidences[:, None] + surprises, axis=0) * left_outs, axis=0)

@@ -20,6 +20,12 @@ LIKE_MISSINGNESS = 0.2
 ROWS_OF_A_DOMAIN = 30
 #: The report warns under so many target rows, and over this part of out-of-distribution ones.
 FEW_ROWS, MANY_UNFAMILIAR = 50, 0.15
+#: A model's faults on a batch that looks like the source, against those that one deviation of
+#: drift adds.
+DRIFT_AT_SOURCE = 0.5
+#: What is left of a label's weight with each further batch; and what all earlier labels together
+#: can be worth to a batch's interval, in its own labels.
+MEMORY, WORTH_OF_THE_PAST = 0.8, 15
 
 # AutoAdaptClassifier: the base learners
 
@@ -73,15 +79,20 @@ TEXT_RIDGE, TEXT_ROUNDS = 0.5, (0.2, 0.4, 0.6, 0.8)
 #: values miss new classes, and higher ones flag classes that have only drifted.
 LEAST_FAMILIARITY = 0.65
 
-# AutoAdaptClassifier: labels and the report. Pairs are for base learners and adapting members.
+# AutoAdaptClassifier: labels and the report. Triples are for base learners, adapting members
+# and a user's own model.
 
 #: Prior deviations in log-odds. Base learners mostly miss a label shift, and the others a region.
-OFFSET_PRIORS, LOCAL_PRIORS = (0.6, 0.2), (1.0, 2.0)
+OFFSET_PRIORS, LOCAL_PRIORS = (0.6, 0.2, 1.0), (1.0, 2.0, 2.0)
 #: A labelled row's logits are kept to this step, which is well under their error.
 LOGIT_RESOLUTION = 0.1
 #: Prior deviations of the logits' scale, and of the step towards one group of members.
 SCALE_PRIOR, GROUP_PRIOR = 0.3, 0.25
-MISCALIBRATION = MiscalibrationPrior(0.75, 0.15, 0.28, 0.15), MiscalibrationPrior(0.25, 0.15, 0.55)
+MISCALIBRATION = (
+    MiscalibrationPrior(0.75, 0.15, 0.28, 0.15),
+    MiscalibrationPrior(0.25, 0.15, 0.55),
+    MiscalibrationPrior(0.9, 0.25, 0.6, -0.3),
+)
 #: Adapting members are overconfident where they disagree and underconfident where they agree: by
 #: this slope in log-odds, from the usual agreement. Two classes leave less room for it.
 AGREEMENT_SLOPE, AGREEMENT_SLOPE_FOR_TWO, USUAL_AGREEMENT = 7.0, 2.5, 0.78
@@ -92,6 +103,8 @@ DROP, WORST_DROP = 0.1, 0.25
 #: It also warns if the interval reaches down to this part of the way from chance to no errors,
 #: or the members agree less than this.
 LITTLE_SKILL, LOW_AGREEMENT = 0.1, 0.75
+#: And if a class is predicted under this part as often as expected, on at least so many rows.
+VANISHED, MISSED = 0.25, 5
 
 # AutoAdaptRegressor
 

@@ -164,6 +164,11 @@ class Extractor(Saved):
     def for_source(self) -> Self:
         return replace(self, rescaling=self.rescaling.for_source())
 
+    def for_target(self, X: Data) -> tuple[Self, list[str]]:
+        """For a new batch, with any notes for the report."""
+        rescaling = self.rescaling.for_target(X)
+        return replace(self, rescaling=rescaling), rescaling.conversions(None, 3)
+
     def __call__(self, X: Data) -> Matrix:
         if self.transformer is None:
             return X

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
@@ -108,7 +108,29 @@ class Ensemble(Saved):
         """Probabilities, or values as one column, from the members' outputs."""
         return self.task.inverse_link(self.decision(outputs))
 
+    def for_target(self, X: Matrix, shares: Array | None) -> Self:
+        """A copy whose aligned members are aligned for these encoded rows. None is refitted."""
+        done: dict[View, Matrix] = {(): X}
+        steps: dict[Any, Any] = {}
+        for view in (member.view for member in self.members if member.aligned):
+            for i, step in enumerate(view):
+                if hasattr(step, "for_target") and step not in steps:
+                    steps[step] = step.for_target(self._viewed(view[:i], done), shares)
+
+        def moved(view: View) -> View:
+            return tuple(steps.get(step, step) for step in view)
+
+        members = [replace(member, view=moved(member.view)) for member in self.members]
+        return replace(self, members=members, embedding=moved(self.embedding))
+
+    def inputs(self, X: Matrix) -> Matrix:
+        """The part of encoded rows that describes the case."""
+        return X
+
+    def filled(self, X: Matrix) -> Matrix:
+        return self.encoder.filled(self.inputs(X))
+
     def embed(self, X: Matrix) -> Matrix:
         if not self.embedding:
             return np.zeros((X.shape[0], 1), dtype=np.float32)
-        return self._viewed(self.embedding, {(): X})
+        return self._viewed(self.embedding, {(): self.inputs(X)})

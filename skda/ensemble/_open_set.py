@@ -5,7 +5,7 @@ neighbouring rows, with what is known of those.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -123,6 +123,15 @@ class Landmarks(Saved):
         Z = scaler(X) @ axes
         center = Z.mean(axis=0)
         Z = unit_rows(Z - center) if scaler.rows.unit else Z - center
+        return cls(scaler, axes, center, **cls._placed(Z, familiarity, P))
+
+    def for_target(self, X: Matrix, familiarity: Array, P: Array) -> Self:
+        """For other rows. A position means what it did, so earlier labels keep theirs."""
+        rows = fixed_sample(len(P), _MAX_ROWS)
+        return replace(self, **self._placed(self.locate(X[rows]), familiarity[rows], P[rows]))
+
+    @staticmethod
+    def _placed(Z: Array, familiarity: Array, P: Array) -> dict[str, Any]:
         seeds = kmeans_plusplus(Z, max(1, len(Z) // _N_NEIGHBORS), random_state=0)[0]
         near = _nearest(-euclidean_distances(seeds, Z))[0]
         points = Z[near].mean(axis=1)
@@ -130,17 +139,14 @@ class Landmarks(Saved):
         residuals = Z - P @ (P.T @ Z / (P.sum(axis=0)[:, None] + 1e-9))
         within = residuals.T @ residuals / len(Z)
         within += (np.trace(within) / len(within) + 1e-9) * np.eye(len(within)) / 2
-        return cls(
-            scaler,
-            axes,
-            center,
-            points,
-            np.bincount(cells, minlength=len(points)),
-            np.median(familiarity[near], axis=1),
-            P[near].mean(axis=1),
-            float(distances.max()) + 1e-9,
-            np.linalg.inv(np.linalg.cholesky(within)).T,
-        )
+        return {
+            "points": points,
+            "sizes": np.bincount(cells, minlength=len(points)),
+            "familiarity": np.median(familiarity[near], axis=1),
+            "P": P[near].mean(axis=1),
+            "radius": float(distances.max()) + 1e-9,
+            "whiten": np.linalg.inv(np.linalg.cholesky(within)).T,
+        }
 
     def locate(self, X: Matrix) -> Array:
         """The positions of imputed rows."""

@@ -1,36 +1,36 @@
 """The regressor that needs no tuning."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
-from .._core.cross_validation import folds
+from .._core.cross_validation import folds, near_duplicates
 from .._core.domains import Domain, sample_domain
-from .._core.microaggregation import similar_groups
-from .._core.numeric.blocks import column_moments, dense, sample_rows
+from .._core.numeric.blocks import column_moments, sample_rows
 from .._core.params import DEVICE_NAME, FLAG, NONE, NUMBER, SEED, draw_seed, integer, one_of
-from .._core.typing import Array, Data, Matrix
+from .._core.saving import Saved
+from .._core.scaling import MIN_ROWS_TO_ALIGN
+from .._core.typing import Array, Matrix
 from ..metrics import proxy_a_distance
 from . import _defaults as defaults
-from ._base import COVERAGE, BaseAutoAdapt, Fitted
+from ._base import BaseAutoAdapt, Fitted
 from ._data import TrainingData
-from ._drift import familiarity_by_distance
+from ._drift import GaussianSummary, familiarity_by_distance
 from ._encoders import ENCODER
 from ._learners import MAX_VALIDATION_ROWS, REGRESSORS, log_rmse, permutation_importance
 from ._members import Ensemble, Member
 from ._multi_source import leave_one_domain_out, reweighted
+from ._regression_state import MAX_KEPT_ROWS, RegressionState
 from ._report import RegressionReport
-from ._spectra import PLS, evidence_of_drift, fit_pls, leading_axes, suits_pls
-from ._target import RegressionState, rows_repeat
-from ._views import ArcsinhScaler, Projected, RobustlyScaled
+from ._serving import Sample, ServingRegressor
+from ._spectra import PLS, SourceAxes, fit_pls, leading_axes, suits_pls
+from ._views import ArcsinhScaler, Imputed, Projected, RobustlyScaled
 
 _MIN_ROWS = 4
-_MAX_KEPT_ROWS = 2000
 
 
-class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
+class AutoAdaptRegressor(ServingRegressor, BaseAutoAdapt):
     """A regressor for any rows, which aligns the target only if an instrument moved it.
 
     Pass frames as they are: with text, categories, dates and missing values. The members are a
@@ -76,8 +76,6 @@ class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
     True
     """
 
-    _has_one_output = True
-    _target_: RegressionState
     _report_type = RegressionReport
     _rules = {
         "preset": one_of("best", "fast"),
@@ -114,74 +112,99 @@ class AutoAdaptRegressor(RegressorMixin, BaseAutoAdapt):
         level, unit, seed = float(level), float(np.sqrt(variance)) or 1.0, draw_seed(data.rng)
         data.source = replace(data.source, y=(data.source.y - level) / unit)
         target, relevance = data.sample_target(), _relevance(data.imputed_source)
-        ensemble, aligned, source_rmse, reliance = _fit_ensemble(data, target.X, relevance, seed)
-        outputs, knows_mean = ensemble.member_outputs(target.X), self.target_mean is not None
-        if self.target_mean is not None:
-            ensemble.offset = (self.target_mean - level) / unit - ensemble.combine(outputs).mean()
+        self._ensemble_, self._alignment_, reliance = _fit_ensemble(data, target.X, relevance, seed)
 
         source, distance = data.sample_source(), 0.0
+        ours, theirs = data.imputed(source).X, data.imputed(target).X
         if min(data.n_target, len(source)) > 1:
-            distance = proxy_a_distance(
-                data.imputed(source).X, data.imputed(target).X, random_state=seed
-            )
-        kept = sample_rows(len(target), _MAX_KEPT_ROWS, np.random.default_rng(seed))
-        groups = contrasts(ensemble.members)
-        disagreement = np.mean(np.sum((outputs[kept] @ groups[:, 1:]) ** 2, axis=2))
-        error = np.sqrt(source_rmse**2 + disagreement + aligned * defaults.AFTER_ALIGNMENT**2)
-        spread = defaults.LEAST_RMSE_DEVIATION + defaults.RMSE_DEVIATION * distance * (1 + aligned)
-        sample = RegressionState.describe(ensemble, groups, target.X[kept], outputs[kept])
+            distance = proxy_a_distance(ours, theirs, random_state=seed)
+        gaussian = GaussianSummary.fit(ours, relevance)
+        location, familiarity = gaussian.locate(theirs)
+        location = replace(location, a_distance=distance)
+        sample = Sample(target.X, data.n_target, location, familiarity, data.rng)
+        fields, findings = self._weigh(sample, self.target_mean, level, unit)
         state = RegressionState(
-            groups=groups,
-            sample=sample.aggregated(similar_groups(sample.decision[:, 0], 0 * kept), data.rng),
+            **fields,
             resolution=defaults.VALUE_RESOLUTION,
-            rows_repeat=rows_repeat(target.X[kept]),
             seed=seed,
             level=level,
             unit=unit,
-            source_rmse=source_rmse,
-            expected_rmse=float(error * (1 + defaults.RMSE_GROWTH * distance * (not knows_mean))),
-            uncertainty=float(np.hypot(spread, len(source) ** -0.5)),
-            knows_mean=knows_mean,
+            source_rmse=self._alignment_.source_rmse,
         )
-        means = level + unit * outputs[kept, 0].mean(axis=0)
-        findings = {
-            "source_rmse": unit * source_rmse,
+        findings |= {
+            "source_rmse": unit * state.source_rmse,
             "source_mean": level,
-            "unaligned_mean": float(means @ weights_if(ensemble.members, aligned=False)),
-            "aligned_mean": float(means @ weights_if(ensemble.members, aligned=True)),
-            "mean_given": knows_mean,
-            "aligned": aligned,
             "distance": distance,
+        }
+        unfamiliar = familiarity_by_distance(ours, theirs, relevance) < 1
+        return Fitted(
+            self._ensemble_, state, source, target, unfamiliar, reliance, findings, gaussian
+        )
+
+    def _follow_members(self, sample: Sample, mean: Any) -> tuple[RegressionState, dict[str, Any]]:
+        state = self._target_
+        if sample.X.shape[0] >= MIN_ROWS_TO_ALIGN:
+            self._ensemble_ = self._ensemble_.for_target(sample.X, None)
+        fields, findings = self._weigh(sample, mean, state.level, state.unit)
+        return state.for_target(**fields), findings
+
+    def _weigh(
+        self, sample: Sample, mean: float | None, level: float, unit: float
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Weigh the members for one target. Returns fields of its state, and of the report."""
+        outputs, distance = self._ensemble_.member_outputs(sample.X), sample.location.a_distance
+        members, aligned = self._alignment_.weighed(self._ensemble_.members, sample.X, outputs)
+        self._ensemble_ = ensemble = replace(self._ensemble_, members=members, offset=0.0)
+        if mean is not None:
+            ensemble.offset = (mean - level) / unit - ensemble.combine(outputs).mean()
+        kept = sample_rows(len(outputs), MAX_KEPT_ROWS, np.random.default_rng(0))
+        outputs, groups = outputs[kept], contrasts(members)
+        disagreement = np.mean(np.sum((outputs @ groups[:, 1:]) ** 2, axis=2))
+        error = np.sqrt(
+            self._alignment_.source_rmse**2 + disagreement + aligned * defaults.AFTER_ALIGNMENT**2
+        )
+        spread = defaults.LEAST_RMSE_DEVIATION + defaults.RMSE_DEVIATION * distance * (1 + aligned)
+        fields = RegressionState.observe(ensemble, groups, sample.X[kept], outputs, sample.rng) | {
+            "location": sample.location,
+            "expected_rmse": float(error * (1 + defaults.RMSE_GROWTH * distance * (mean is None))),
+            "uncertainty": float(np.hypot(spread, self._alignment_.n_source**-0.5)),
+            "knows_mean": mean is not None,
+        }
+        means = level + unit * outputs[:, 0].mean(axis=0)
+        return fields, {
+            "unaligned_mean": float(means @ weights_if(members, aligned=False)),
+            "aligned_mean": float(means @ weights_if(members, aligned=True)),
+            "mean_given": mean is not None,
+            "aligned": aligned,
             "_members": {
-                "member": [member.name for member in ensemble.members],
+                "member": [member.name for member in members],
                 "weight": ensemble.weights.tolist(),
                 "mean": means.tolist(),
             },
         }
-        unfamiliar = (
-            familiarity_by_distance(data.imputed(source).X, data.imputed(target).X, relevance) < 1
-        )
-        return Fitted(ensemble, state, source, target, unfamiliar, reliance, findings)
 
-    def predict(self, X: Data) -> Array:
-        """The value of each target row."""
-        return self._predict(
-            X, lambda values: self._target_.level + self._target_.unit * values[:, 0]
-        )
 
-    def predict_interval(self, X: Data, coverage: float = 0.9) -> Array:
-        """A range for the value of each target row. All are equally wide.
+@dataclass(frozen=True)
+class AlignmentEvidence(Saved):
+    """What the source says on how far to align any target."""
 
-        With at least ``coverage / (1 - coverage)`` random labels, they are cross-conformal: on
-        average over rows and over draws of the labels, they hold the truth at about this rate.
-        With fewer they rest on ``report_.estimated_rmse``, and promise nothing.
+    axes: SourceAxes | None
+    #: The part of the vote that the source's own domains call for.
+    by_domains: float
+    source_rmse: float
+    n_source: int
 
-        Returns
-        -------
-        bounds : ndarray of shape (n_rows, 2)
-        """
-        COVERAGE.check("coverage", coverage)
-        return self.predict(X)[:, None] + self._target_.half_width(coverage) * np.array([-1, 1])
+    def weighed(
+        self, members: list[Member], X: Matrix, outputs: Array
+    ) -> tuple[list[Member], float]:
+        """The members with their weights for these encoded rows, and the aligned ones' part."""
+        unaligned, aligned = (weights_if(members, flag) for flag in (False, True))
+        # What the source domains show may move the mean by half the model's error, and no more.
+        gap = abs(np.mean(outputs @ (aligned - unaligned)))
+        part = min(self.by_domains, self.source_rmse / 2 / (gap + 1e-12))
+        part = max(part, 0.0 if self.axes is None else self.axes.evidence_of_drift(X))
+        weights = ((1 - part) * unaligned + part * aligned).tolist()
+        return [replace(m, weight=w) for m, w in zip(members, weights, strict=True)], part
 
 
 def _relevance(source: Domain) -> Array:
@@ -195,8 +218,8 @@ def _relevance(source: Domain) -> Array:
 
 def _fit_ensemble(
     data: TrainingData, X_target: Matrix, relevance: Array, seed: int
-) -> tuple[Ensemble, float, float, Array]:
-    """The ensemble, its aligned part, its held-out RMSE, and its reliance on each column."""
+) -> tuple[Ensemble, AlignmentEvidence, Array]:
+    """The ensemble, the evidence for aligning it, and its reliance on each column."""
     scaler = ArcsinhScaler(data.encoder, data.source.X, X_target, relevance)
     source = replace(
         data.source, X=scaler.transform(data.source.X), rows=np.arange(len(data.source))
@@ -204,7 +227,8 @@ def _fit_ensemble(
     Z_target, imputed = scaler.transform(X_target), data.encoder.filled(X_target)
 
     sample = sample_domain(source, MAX_VALIDATION_ROWS, data.rng, None)
-    splits = list(folds(np.zeros(len(sample), int), 2 if len(sample) > 200 else 4, data.rng))
+    n_folds, groups = 2 if len(sample) > 200 else 4, near_duplicates(sample.X)
+    splits = list(folds(np.zeros(len(sample), int), n_folds, data.rng, groups))
     held = sample.take(np.concatenate([test for _, test in splits]))
     names = [name for name in REGRESSORS.priors if name != PLS]
     held_out = {name: REGRESSORS.cross_validate(name, sample, splits, seed)[0] for name in names}
@@ -236,19 +260,11 @@ def _fit_ensemble(
     ensemble = Ensemble(data.task, data.encoder, members, embedding)
 
     if pls_weight > 0.5:
-        drift = evidence_of_drift(
-            *(dense(X[:, measured]) for X in (data.imputed_source.X, imputed))
-        )
+        axes = SourceAxes.fit((Imputed(data.encoder),), np.flatnonzero(measured), data.source.X)
     else:
-        drift = evidence_of_drift(
-            *(Z[:, np.flatnonzero(scaler.is_quantity)] for Z in (source.X, Z_target))
-        )
-    # What the source domains show may move the mean by half the model's error, and no more.
-    gap = abs(np.mean(ensemble.member_outputs(X_target) @ contrasts(members)[:, 0]))
-    aligned = max(drift, min(domains.aligned * domains.validated, error / 2 / (gap + 1e-12)))
-    for member in members:
-        member.weight *= 2 * (aligned if member.aligned else 1 - aligned)
-    return ensemble, aligned, error, reliance
+        axes = SourceAxes.fit(embedding[:1], np.flatnonzero(scaler.is_quantity), data.source.X)
+    by_domains = domains.aligned * domains.validated
+    return ensemble, AlignmentEvidence(axes, by_domains, error, len(source)), reliance
 
 
 def _projection(Z: Array, reliance: Array) -> Projected:

@@ -1,5 +1,6 @@
 """What the ensembles say about the data and their own result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._core.extras import as_text, make_axes
+from .._core.metric import METRICS
 from .._core.params import integer
 from .._core.saving import Saved
 from .._core.typing import Array
@@ -26,11 +28,13 @@ class BaseReport(Saved):
 
     n_target: int
     n_labels: int
+    earlier_labels: float
     distance: float
     unfamiliar_share: float
     notes: list[str]
     _unfamiliar: Any
     _columns: Any
+    _compared = "The domains"
 
     @property
     def columns(self) -> "pd.DataFrame":
@@ -38,7 +42,7 @@ class BaseReport(Saved):
 
         ``shift`` runs from 0 (alike) to 1 (no overlap), and ``reliance`` is the column's part in
         the predictions. The others give the rates of missing values, and the commonest
-        categories that only the target has.
+        categories of the target that the source has too seldom to learn, or never.
         """
         import pandas as pd
 
@@ -92,6 +96,22 @@ class BaseReport(Saved):
             return "Label more rows, and once there are hundreds, add them to X."
         return "Label the 20 rows that suggest_labels picks and pass them to update."
 
+    def _basis(self, assumption: str) -> str:
+        earlier = f"Labels of earlier batches count as {self.earlier_labels:.0f}."
+        earlier *= self.earlier_labels >= 0.5
+        if self.n_labels:
+            basis = f"It rests on {self.n_labels} label(s), taken to be of random rows."
+        else:
+            basis = (
+                f"With no labels of these rows this is a rule of thumb: it assumes {assumption}."
+            )
+        return f"{basis} {earlier}".strip()
+
+    def _distance_line(self) -> str:
+        words = ["hard to tell apart", "somewhat apart", "far apart"]
+        apart = words[int(np.searchsorted([0.3, 1.2], self.distance))]
+        return f"{self._compared} are {apart}: A-distance {self.distance:.2f} on a scale of 0 to 2."
+
     def _drift_lines(self) -> list[str]:
         columns = self.columns
         new = columns["new categories"]
@@ -100,7 +120,7 @@ class BaseReport(Saved):
         return (
             [f"{self.unfamiliar_share:.1%} of the target's rows are out of distribution."]
             + [
-                f"Column {name!r} has categories that the source lacks: {values[:_LISTED]}."
+                f"Column {name!r} has categories that the model lacks: {values[:_LISTED]}."
                 for name, values in new[new.map(len) > 0].head(_LISTED).items()
             ]
             + [
@@ -114,13 +134,13 @@ class BaseReport(Saved):
         lines = [f"Warning: {warning}" for warning in self.warnings]
         if not self.n_target:
             return lines + self.notes
-        words = ["hard to tell apart", "somewhat apart", "far apart"]
-        apart = words[int(np.searchsorted([0.3, 1.2], self.distance))]
-        lines += self._sentences()
-        lines.append(
-            f"The domains are {apart}: A-distance {self.distance:.2f} on a scale of 0 to 2."
-        )
-        return lines + self._drift_lines() + self.notes
+        return [
+            *lines,
+            *self._sentences(),
+            self._distance_line(),
+            *self._drift_lines(),
+            *self.notes,
+        ]
 
     def _tables(self) -> dict[str, "pd.DataFrame"]:
         if not self.n_target:
@@ -176,7 +196,11 @@ class AdaptationReport(BaseReport):
     unfamiliar_share : float
         The part of the target's rows that are out of distribution.
     n_labels : int
-        The labelled target rows that the model has learned from.
+        The labelled rows of this target that the model has learned from.
+    earlier_labels : float
+        What the labels of earlier batches count for, in labels of this one.
+    metric : str
+        The estimator's. See ``estimated_score`` and ``score_interval``.
 
     See Also
     --------
@@ -204,6 +228,11 @@ class AdaptationReport(BaseReport):
     _agreements: list[float]
     _unfamiliar: Any
     _columns: Any
+    earlier_labels: float = 0.0
+    metric: str = "accuracy"
+    _score: tuple[float, float, float] | None = None
+    #: Classes, each with its part of the predictions and as expected.
+    _vanished: Sequence[tuple[Any, float, float]] = ()
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -233,6 +262,28 @@ class AdaptationReport(BaseReport):
         """
         return self._interval
 
+    @property
+    def estimated_score(self) -> float:
+        """The likeliest value of ``metric`` on the target."""
+        return self.estimated_accuracy if self._score is None else self._score[0]
+
+    @property
+    def score_interval(self) -> tuple[float, float]:
+        """A 90% range for it, as ``accuracy_interval`` is for the accuracy."""
+        return self._interval if self._score is None else self._score[1:]
+
+    def _vanished_warnings(self) -> list[str]:
+        if not self._vanished:
+            return []
+        listed = "; ".join(
+            f"{label!r} for {predicted:.1%} of the rows, where {expected:.1%} are expected"
+            for label, predicted, expected in self._vanished[:_LISTED]
+        )
+        advice = 'If the target has such rows and they matter, set metric="balanced_accuracy".'
+        advice = advice if self.metric != "balanced_accuracy" else "Label some rows to check."
+        count = len(self._vanished)
+        return [f"{count} class(es) all but vanish from the predictions: {listed}. {advice}"]
+
     def _task_warnings(self) -> list[str]:
         found, low, advice = [], self.accuracy_interval[0], self._advice()
         chance, source = 1 / len(self.classes), self.source_accuracy
@@ -245,19 +296,24 @@ class AdaptationReport(BaseReport):
             )
         elif low < chance + defaults.LITTLE_SKILL * (1 - chance):
             found.append(f"The accuracy may be as low as {low:.0%}, little above chance. {advice}")
-        return found
+        return found + self._vanished_warnings()
+
+    def _estimates(self) -> list[str]:
+        low, high = self.accuracy_interval
+        basis = self._basis("that the shift does about as much harm as others of its size")
+        lines = [
+            f"The estimated target accuracy is {self.estimated_accuracy:.0%}, with a 90% range of "
+            f"{low:.0%} to {high:.0%}. {basis}"
+        ]
+        low, high = self.score_interval
+        return [
+            f"The estimated target {METRICS[self.metric]} is {self.estimated_score:.2f}, with a "
+            f"90% range of {low:.2f} to {high:.2f}."
+        ] * (self.metric != "accuracy") + lines
 
     def _sentences(self) -> list[str]:
-        low, high = self.accuracy_interval
-        basis = (
-            f"It rests on {self.n_labels} label(s), and assumes that their rows are random ones."
-            if self.n_labels
-            else "With no labels this is a rule of thumb: it assumes that a row means the same in "
-            "both domains, and that the label shift is no larger than is usual."
-        )
         return [
-            f"The estimated target accuracy is {self.estimated_accuracy:.0%}, with a 90% range of "
-            f"{low:.0%} to {high:.0%}. {basis}",
+            *self._estimates(),
             f"On held-out source rows, logistic regression has {self.source_accuracy:.0%}. About "
             f"{self.changed:.0%} of the target's predictions differ from that model's.",
             f"Adapting members hold {self.adapting:.0%} of the vote."
@@ -301,6 +357,8 @@ class RegressionReport(BaseReport):
         The part of the target's rows that are out of distribution.
     n_target, n_labels : int
         The rows of ``X_target``, and the labelled ones that the model has learned from.
+    earlier_labels : float
+        What the labels of earlier batches count for, in labels of this one.
     notes : list of str
         Columns and rows that were not used.
 
@@ -326,6 +384,7 @@ class RegressionReport(BaseReport):
     _members: dict[str, list[Any]]
     _unfamiliar: Any
     _columns: Any
+    earlier_labels: float = 0.0
 
     @property
     def members(self) -> "pd.DataFrame":
@@ -349,20 +408,49 @@ class RegressionReport(BaseReport):
             )
         return found
 
-    def _sentences(self) -> list[str]:
-        basis = (
-            f"It rests on {self.n_labels} label(s), and assumes that their rows are random ones."
-            if self.n_labels
-            else "With no labels this is a rule of thumb: it assumes that a row means the same in "
-            "both domains."
-        )
+    def _estimates(self) -> list[str]:
         low, high = self.rmse_interval
         return [
             f"The estimated target RMSE is {self.estimated_rmse:.3g}, with a 90% range of "
-            f"{low:.3g} to {high:.3g}. {basis}",
+            f"{low:.3g} to {high:.3g}. {self._basis('that a row means the same in both domains')}"
+        ]
+
+    def _sentences(self) -> list[str]:
+        return [
+            *self._estimates(),
             f"On held-out source rows it is {self.source_rmse:.3g}.",
             f"The source's mean is {self.source_mean:.4g}, and the target's is "
             f"{'given' if self.mean_given else 'predicted'} as {self.target_mean:.4g}.",
             f"The members predict a mean of {self.unaligned_mean:.4g} without alignment and "
             f"{self.aligned_mean:.4g} with it. Aligned rows hold {self.aligned:.0%} of the vote.",
         ]
+
+
+class OwnModelLines(BaseReport):
+    """The source of a user's model is unknown, so later batches are set against the first."""
+
+    _estimates: Any
+    _compared = "This batch and the first"
+
+    def _sentences(self) -> list[str]:
+        return list(self._estimates())
+
+    def _lines(self) -> list[str]:
+        if self.distance > 0:
+            return super()._lines()
+        return [*(f"Warning: {text}" for text in self.warnings), *self._sentences(), *self.notes]
+
+    def _tables(self) -> dict[str, "pd.DataFrame"]:
+        return BaseReport._tables(self) if self.distance > 0 else {}
+
+
+class OwnClassifierReport(OwnModelLines, AdaptationReport):
+    def _tables(self) -> dict[str, "pd.DataFrame"]:
+        return {"Class proportions:": self.table.drop(columns="source")} | super()._tables()
+
+
+class OwnRegressorReport(OwnModelLines, RegressionReport):
+    def _sentences(self) -> list[str]:
+        if np.isnan(self.estimated_rmse):
+            return [f"Nothing is known of this model's errors. {self._advice()}"]
+        return super()._sentences()

@@ -1,5 +1,8 @@
 """Spectra and other measurements by an instrument: PLS, and telling when the instrument changed."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy import linalg
 from scipy.special import softmax
@@ -10,12 +13,13 @@ from .._core.cross_validation import folds
 from .._core.domains import Domain
 from .._core.numeric.blocks import column_moments, dense, sample_rows, spaced_rows
 from .._core.numeric.subspaces import pls_path
+from .._core.saving import Saved
 from .._core.scaling import MIN_ROWS_TO_ALIGN
 from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._data import TrainingData
 from ._learners import base_member, log_rmse
-from ._members import Member
+from ._members import Member, View
 from ._views import Centered, Imputed
 
 PLS = "PLS"
@@ -70,16 +74,31 @@ def leading_axes(Z: Array) -> tuple[Array, Array]:
     return values[:kept] / np.sqrt(len(Z)), axes[:kept].T
 
 
-def evidence_of_drift(Z: Array, Z_target: Array) -> float:
-    """From 0 to 1: how surely the target's mean lies where no real rows of the source could."""
-    if min(len(Z), len(Z_target)) < MIN_ROWS_TO_ALIGN or not Z.shape[1]:
-        return 0.0
-    deviations, axes = leading_axes(Z)
-    # A target that is far wider than the source is far from it for that reason alone.
-    deviations = np.sqrt((deviations**2 + (Z_target @ axes).var(axis=0)) / 2)
-    gaps = np.abs((Z_target.mean(axis=0) - Z.mean(axis=0)) @ axes) / deviations
-    return (
-        ramp(float(np.median(gaps)), defaults.INSTRUMENT_DRIFT) * ramp(len(gaps), defaults.AXES)
-        if len(gaps)
-        else 0.0
-    )
+@dataclass(frozen=True)
+class SourceAxes(Saved):
+    """The source's mean and leading axes, in some columns of a view."""
+
+    view: View
+    columns: Array
+    mean: Array
+    deviations: Array
+    axes: Array
+
+    @classmethod
+    def fit(cls, view: View, columns: Array, X: Matrix) -> Self | None:
+        """None if the encoded source is too small."""
+        if X.shape[0] < MIN_ROWS_TO_ALIGN or not len(columns):
+            return None
+        Z = dense(view[0](X, True)[:, columns])
+        return cls(view, columns, Z.mean(axis=0), *leading_axes(Z))
+
+    def evidence_of_drift(self, X: Matrix) -> float:
+        """From 0 to 1: how surely the target's mean lies where no real rows of the source could."""
+        if X.shape[0] < MIN_ROWS_TO_ALIGN or not len(self.deviations):
+            return 0.0
+        Z = dense(self.view[0](X, False)[:, self.columns])
+        # A target that is far wider than the source is far from it for that reason alone.
+        deviations = np.sqrt((self.deviations**2 + (Z @ self.axes).var(axis=0)) / 2)
+        gaps = np.abs((Z.mean(axis=0) - self.mean) @ self.axes) / deviations
+        far = ramp(float(np.median(gaps)), defaults.INSTRUMENT_DRIFT)
+        return far * ramp(len(gaps), defaults.AXES)

@@ -4,6 +4,7 @@ Scaling each column, as the other members do, would make a rare word count as mu
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +21,7 @@ from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._data import TrainingData
 from ._members import Member, View
+from ._views import ClassMoments
 
 #: The fitted values run from -1 to 1, and not from 0.
 _SHARPNESS = defaults.KERNEL_INVERSE_TEMPERATURE / 2
@@ -29,7 +31,12 @@ _SHARPNESS = defaults.KERNEL_INVERSE_TEMPERATURE / 2
 class Moved(Saved):
     """Sparse rows, whose leading columns are less ``gap`` in the target."""
 
+    classes: ClassMoments
     gap: Array
+
+    def for_target(self, X: Matrix, shares: Array | None) -> Self:
+        mean = column_moments([X[:, : len(self.gap)]])[0]
+        return replace(self, gap=mean - self.classes.mixed(shares)[0])
 
     def __call__(self, X: Matrix, is_source: bool) -> Matrix:
         if is_source:
@@ -80,8 +87,6 @@ def text_members(data: TrainingData, shares: Array, known: bool) -> list[Member]
 
     if not k or X is None:
         return [member("self-training", X, ())]
-    embedded = data.imputed_source
-    means = [column_moments([embedded.X[embedded.y == c]])[0] for c in range(len(shares))]
-    moved = Moved(column_moments([X[:, :k]])[0] - shares @ means)
+    moved = Moved(ClassMoments.of(data.imputed_source), np.zeros(k)).for_target(X, shares)
     aligned = member("self-training (aligned)", moved(X, False), (moved,))
     return [member("self-training", X, ()), aligned]

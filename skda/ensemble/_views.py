@@ -1,16 +1,21 @@
 """The steps from encoded rows to what a member sees. Each is called as ``step(rows, is_source)``.
 
-A step that makes sparse rows dense, or wider, says how wide in ``width``.
+A step that makes sparse rows dense, or wider, says how wide in ``width``. One that aligns the
+domains has ``for_target(rows, shares)``, which gives the step for another target. ``shares`` are
+its class proportions, or None if they are taken to be the source's.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from .._core.domains import Domain
+from .._core.estimators import changed
+from .._core.label_shift import shares_of
 from .._core.numeric.blocks import (
     column_moments,
     dense,
@@ -76,7 +81,13 @@ class ArcsinhScaler(Saved):
         alike = np.abs(gaps - target_gaps) < defaults.LIKE_MISSINGNESS
         #: Which columns get an indicator of missing values.
         self.flagged = first_of_its_column & (gaps > 0.02) & alike
-        self.alignment = alignment(self._scale(target), self._scale(source), self.is_quantity)
+        mean, deviation = nan_moments(self._scale(source))[1:]
+        #: Two rows with the source's means and deviations.
+        self.goal = np.array([mean - deviation, mean + deviation])
+        self.alignment = alignment(self._scale(target), self.goal, self.is_quantity)
+
+    def for_target(self, X: Matrix) -> Self:
+        return changed(self, alignment=alignment(self.scale(X), self.goal, self.is_quantity))
 
     def _scale(self, values: Array) -> Array:
         Z = (values - self.middle) / self.spread
@@ -114,6 +125,9 @@ class RobustlyScaled(Saved):
         Z, aligns = self.scaler.scale(X), self.aligned and not is_source
         return self.scaler.impute(self.scaler.alignment.transform(Z) if aligns else Z)
 
+    def for_target(self, X: Matrix, shares: Array | None) -> Self:
+        return replace(self, scaler=self.scaler.for_target(X)) if self.aligned else self
+
 
 @dataclass(eq=False)
 class Imputed(Saved):
@@ -123,6 +137,29 @@ class Imputed(Saved):
         return self.encoder.filled(X)
 
 
+@dataclass(frozen=True)
+class ClassMoments(Saved):
+    """The source's class proportions, and the mean and variance of each class in each column."""
+
+    shares: Array
+    means: Array
+    variances: Array
+
+    @classmethod
+    def of(cls, source: Domain) -> Self:
+        classes, y = np.unique(source.y, return_inverse=True)
+        each = (source.take(np.flatnonzero(y == c)) for c in range(len(classes)))
+        means, variances = zip(*(column_moments([d.X], d.weight) for d in each), strict=True)
+        shares = shares_of(y, len(classes), source.weight)
+        return cls(shares, np.array(means), np.array(variances, np.float32))
+
+    def mixed(self, shares: Array | None) -> tuple[Array, Array]:
+        """The mean and the variance of a source with these class proportions."""
+        shares = self.shares if shares is None else shares
+        mean = shares @ self.means
+        return mean, shares @ (self.variances + (self.means - mean) ** 2)
+
+
 @dataclass(eq=False)
 class Standardized(Saved):
     """Raw or square-rooted rows, with a scaler for each domain."""
@@ -130,6 +167,8 @@ class Standardized(Saved):
     root: bool
     source: Standardize
     target: Standardize
+    #: If the domains are scaled apart: of the source's rows, once they are scaled.
+    classes: ClassMoments | None = None
 
     @classmethod
     def fit(cls, X: Matrix, X_target: Matrix, root: bool = False, per_domain: bool = False) -> Self:
@@ -157,6 +196,17 @@ class Standardized(Saved):
             return scaler.apply(root_rows(rows) if self.root else rows, np.float32)
 
         return scaled(X) if sparse.issparse(X) else map_rows(scaled, X, X.shape[1])
+
+    def for_target(self, X: Matrix, shares: Array | None) -> Self:
+        """The rows get the moments of a source with their class proportions."""
+        if self.classes is None:
+            return self
+        mean, variance = column_moments([root_rows(X) if self.root else X])
+        goal, goal_variance = self.classes.mixed(shares)
+        varies = (variance > 0) & (goal_variance > 0)
+        ratio = np.divide(variance, goal_variance, out=self.source.factor_**-2, where=varies)
+        center = None if self.target.mean_ is None else mean - goal * np.sqrt(ratio)
+        return replace(self, target=Standardize.by(center, np.sqrt(ratio)))
 
 
 @dataclass(eq=False)
@@ -198,6 +248,9 @@ class Centered(Saved):
 
     def __call__(self, X: Matrix, is_source: bool) -> Array:
         return dense(X[:, self.columns]) - (self.source_mean if is_source else self.target_mean)
+
+    def for_target(self, X: Matrix, shares: Array | None) -> Self:
+        return replace(self, target_mean=column_moments([X[:, self.columns]])[0])
 
 
 # The last steps of embeddings.

@@ -8,9 +8,10 @@ from scipy.special import softmax
 
 from .._core.calibration import calibrate, logarithm
 from .._core.clusters import evidence_from_errors, evidence_from_features, ramp
-from .._core.cross_validation import folds
+from .._core.cross_validation import folds, near_duplicates
 from .._core.domains import Domain, sample_domain
 from .._core.label_shift import offsets_for_shares, shares_of
+from .._core.saving import Saved
 from .._core.scaling import MIN_ROWS_TO_ALIGN
 from .._core.shift_model import Shift
 from .._core.typing import Array, Matrix
@@ -66,7 +67,7 @@ def gather_evidence(
     source = replace(source, X=scaler.transform(source.X))
     weights = {name: 1 / 3 for name, prior in CLASSIFIERS.priors.items() if prior == 1}
     from_errors, factor = 0.0, 1.0
-    if splits := list(folds(source.y, 2, data.rng)):
+    if splits := list(folds(source.y, 2, data.rng, near_duplicates(source.X))):
         held = source.take(np.concatenate([test for _, test in splits]))
         runs = {
             name: CLASSIFIERS.cross_validate(name, source, splits, seed)
@@ -136,18 +137,36 @@ def divide_vote(members: list[Member], adapting: float, unadapted: float) -> Non
             member.weight *= part / total
 
 
-def follow_shares(
-    ensemble: Ensemble, outputs: Array | None, shift: Shift, known: Array | None, evidence: Evidence
-) -> None:
-    """Move the logits towards the target's class proportions. ``outputs`` are for its sample."""
-    adapting = evidence.adapting
-    if known is None and (not shift.changed or evidence.two_overlap(len(shift.shares))):
-        return
-    ensemble.scale *= 1 + (defaults.SHARPENING - 1) * adapting
-    logits = None if outputs is None else ensemble.decision(outputs)
-    if known is not None:
-        ensemble.offset = offsets_for_shares(logits, known, shift.source.shares)
-    elif adapting:
-        # The estimate needs clusters. Where classes overlap, another population misleads it.
-        estimate = softmax(np.log(shift.shares + 1e-6))
-        ensemble.offset = adapting * offsets_for_shares(logits, estimate, shift.source.shares)
+@dataclass(frozen=True)
+class Calibration(Saved):
+    """From the members' mean to the probabilities for any one target."""
+
+    adapting: float = 0.0
+    two_overlap: bool = False
+    #: What calibrates the base learners on the source, and a further factor on all logits.
+    inverse_temperature: float = 1.0
+    factor: float = 1.0
+
+    def apply(
+        self,
+        ensemble: Ensemble,
+        outputs: Array | None,
+        distance: float,
+        shift: Shift | None,
+        known: Array | None,
+    ) -> None:
+        """Set the ensemble's scale and offsets. ``outputs`` are for a sample of the target."""
+        # A far domain deserves less confidence than the source, and is sharpened only in part.
+        base = min(self.inverse_temperature ** np.array([1, 1 - distance / 2]))
+        ensemble.scale = self.factor * (self.adapting + (1 - self.adapting) * base)
+        ensemble.offset = 0.0
+        if shift is None or (known is None and (not shift.changed or self.two_overlap)):
+            return
+        ensemble.scale *= 1 + (defaults.SHARPENING - 1) * self.adapting
+        logits = None if outputs is None else ensemble.decision(outputs)
+        if known is not None:
+            ensemble.offset = offsets_for_shares(logits, known, shift.source.shares)
+        elif self.adapting:
+            # The estimate needs clusters. Where classes overlap, another population misleads it.
+            goal = softmax(np.log(shift.shares + 1e-6))
+            ensemble.offset = self.adapting * offsets_for_shares(logits, goal, shift.source.shares)

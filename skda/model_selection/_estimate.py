@@ -8,9 +8,10 @@ from sklearn.utils import Bunch
 
 from .._core.calibration import calibrate, centered_logits
 from .._core.estimators import class_probabilities
+from .._core.metric import METRICS
 from .._core.numeric.blocks import sample_rows
 from .._core.params import one_of
-from .._core.performance import METRICS, MiscalibrationPrior, Predictions, estimate_performance
+from .._core.performance import MiscalibrationPrior, Predictions, estimate_performance
 from .._core.task import Classification, encode_known_labels, predicts_numbers
 from .._core.typing import Data
 from .._core.validation import check_like_source, indexable, n_rows, naming, take

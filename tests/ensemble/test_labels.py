@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import skda
 from skda.datasets import make_shift
 from skda.ensemble._correction import LogitCorrection
-from skda.ensemble._target import stratified_sample
+from skda.ensemble._labels import stratified_sample
 from tests.stored.surface import FOLDER, inputs
 
 pytestmark = pytest.mark.filterwarnings("error:.*See report_")

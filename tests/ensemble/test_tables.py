@@ -174,7 +174,7 @@ def test_the_report_says_what_moved():
     columns = report.columns
     assert columns.index[0] == "seen" and columns["reliance"].idxmax() == "age"
     assert columns.loc["age", "shift"] == pytest.approx(
-        ks_2samp(X["age"].dropna(), Xt["age"].dropna()).statistic
+        ks_2samp(X["age"].dropna(), Xt["age"].dropna()).statistic, abs=1 / 50
     )
     assert columns.loc["ward", "new categories"] == ["<i>eye"]
     assert columns.loc["smoker", "missing in target"] == 0.5

@@ -7,7 +7,7 @@ from sklearn.multiclass import OutputCodeClassifier
 from sklearn.svm import LinearSVC
 
 import skda
-from skda._core.performance import METRICS
+from skda._core.metric import METRICS
 from skda.datasets import make_shift
 from skda.model_selection import estimate_accuracy
 

@@ -1,0 +1,132 @@
+"""The measures of a classifier that a user may ask for, and the best decisions for each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+
+from .params import one_of
+from .saving import Saved
+from .typing import Array, Data
+
+#: scikit-learn's name of each, and how a report spells it.
+METRICS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "f1": "F1",
+    "f1_macro": "macro F1",
+    "precision": "precision",
+    "recall": "recall",
+    "average_precision": "average precision",
+    "roc_auc": "ROC AUC",
+    "neg_log_loss": "negative log loss",
+}
+METRIC = one_of(*METRICS)
+#: These judge the probabilities, and not the predicted classes.
+OF_PROBABILITIES = ("average_precision", "roc_auc", "neg_log_loss")
+#: Recall alone is best if every row is positive, and precision if only the surest is. So their
+#: decisions are those of the F-measure that leans their way.
+_BETAS = {"f1": 1.0, "recall": 2.0, "precision": 0.5}
+_N_STEPS = 15
+
+
+def check_metric(metric: Any, n_classes: int | None) -> None:
+    """``n_classes`` is None for a regressor."""
+    METRIC.check("metric", metric)
+    if n_classes is None and metric != "accuracy":
+        raise ValueError(f"metric={metric!r} is for classifiers; regressors are judged by RMSE.")
+    if n_classes not in (None, 2) and metric in (*_BETAS, "average_precision", "roc_auc"):
+        raise ValueError(
+            f'metric={metric!r} needs two classes, and there are {n_classes}. Use "f1_macro" or '
+            '"balanced_accuracy".'
+        )
+
+
+def weighs_rare_classes(metric: str) -> bool:
+    return metric not in ("accuracy", "neg_log_loss")
+
+
+def scorer_for(metric: str, classes: Array) -> Any:
+    """scikit-learn's scorer. The last class is the positive one, whatever its label."""
+    if metric in _BETAS:
+        function = getattr(metrics, f"{metric}_score")
+        return metrics.make_scorer(function, pos_label=classes[-1], zero_division=0)
+    return metrics.get_scorer(metric)
+
+
+def _ratio(a: Array, b: Array) -> Array:
+    return a / np.maximum(b, 1e-12)
+
+
+def _ranking_score(metric: str, Q: Array, risk: Array) -> Array:
+    places = np.unique(-risk, return_inverse=True)[1]
+    order, starts = np.argsort(places, kind="stable"), np.r_[0, np.cumsum(np.bincount(places))[:-1]]
+    negative, positive = np.add.reduceat(Q[..., order, :], starts, axis=-2).T
+    found, seen = np.cumsum(positive, axis=0), np.cumsum(positive + negative, axis=0)
+    if metric == "roc_auc":
+        return _ratio(np.sum(negative * (found - positive / 2), 0), found[-1] * negative.sum(0))
+    return _ratio(np.sum(positive * _ratio(found, seen), axis=0), found[-1])
+
+
+def expected_score(metric: str, Q: Array, predicted: Array, P: Data = None) -> Array:
+    """The metric, if ``Q[..., i, c]`` is the part of all rows that is like row i and of class c.
+
+    ``predicted`` are the rows' codes, with -1 for no class, and ``P`` is their probabilities.
+    """
+    if metric == "neg_log_loss":
+        return np.sum(Q * np.log(P.clip(1e-15)), axis=(-2, -1))
+    if metric in OF_PROBABILITIES:
+        return _ranking_score(metric, Q, P[:, -1])
+    chosen = predicted[:, None] == np.arange(Q.shape[-1])
+    hits, actual, claimed = np.sum(Q * chosen, axis=-2), Q.sum(axis=-2), Q.sum(axis=-1) @ chosen
+    if metric == "accuracy":
+        return hits.sum(axis=-1)
+    # As in scikit-learn, a mean is over the classes that occur.
+    if metric == "balanced_accuracy":
+        return _ratio(hits, actual).sum(axis=-1) / np.sum(actual > 0, axis=-1)
+    f1 = _ratio(2 * hits, actual + claimed)
+    if metric == "f1_macro":
+        return f1.sum(axis=-1) / np.sum(actual + claimed > 0, axis=-1)
+    each = {"f1": f1, "recall": _ratio(hits, actual), "precision": _ratio(hits, claimed)}
+    return each[metric][..., -1]
+
+
+@dataclass(frozen=True)
+class Decision(Saved):
+    """Predicts the class with the highest ``weights * P - thresholds``."""
+
+    weights: Array | float = 1.0
+    thresholds: Array | float = 0.0
+
+    def __call__(self, P: Array) -> Array:
+        return (self.weights * P - self.thresholds).argmax(axis=1)
+
+
+def _f_measures(P: Array, decision: Decision, beta: float) -> tuple[Array, Array]:
+    """Each class's expected F-measure, and its denominator."""
+    chosen = np.eye(P.shape[1])[decision(P)]
+    sizes = beta**2 * P.mean(axis=0) + chosen.mean(axis=0)
+    return _ratio((1 + beta**2) * np.mean(P * chosen, axis=0), sizes), sizes
+
+
+def best_decision(metric: str, P: Array, shares: Array) -> Decision:
+    """For a target whose sample has the probabilities ``P``, and whose classes have ``shares``.
+
+    Each rule is the metric's gradient by the confusion matrix (Koyejo et al. 2014).
+    """
+    if metric == "balanced_accuracy":
+        return Decision(np.where(shares > 0, 1 / shares.clip(1e-12), 0))
+    if metric in _BETAS:
+        beta, decision = _BETAS[metric], Decision(np.array([0, 1]))
+        for _ in range(_N_STEPS):
+            threshold = _f_measures(P, decision, beta)[0][1] / (1 + beta**2)
+            decision = Decision(decision.weights, np.array([0, threshold]))
+        return decision
+    if metric != "f1_macro":
+        return Decision()
+    tried, (scores, sizes) = [Decision()], _f_measures(P, Decision(), 1)
+    for _ in range(_N_STEPS):
+        tried.append(Decision(2 / sizes.clip(1e-12), scores / sizes.clip(1e-12)))
+        scores, sizes = np.mean([(scores, sizes), _f_measures(P, tried[-1], 1)], axis=0)
+    return max(tried, key=lambda decision: _f_measures(P, decision, 1)[0].mean())
