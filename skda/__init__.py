@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _migrations, datasets, image
 from .base import NoTargetWarning, as_source
-from .ensemble import AutoAdaptClassifier, AutoAdaptRegressor
+from .ensemble import AutoAdaptClassifier, AutoAdaptRegressor, adapt
 from .image import load_image_folder
 from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier
 from .pipeline import Pipeline, make_pipeline
@@ -82,6 +82,7 @@ __all__ = [
     "SourceOnlyClassifier",
     "SourceOnlyRegressor",
     "TextFeatures",
+    "adapt",
     "as_source",
     "datasets",
     "load_image_folder",

@@ -15,6 +15,7 @@ from ._core.outliers import check_scale_of_labels, check_values_of_y
 from ._core.routing import SOURCE_ARGUMENTS
 from ._core.saving import Saved
 from ._core.screening import Rescaling, missed_scaling, screen
+from ._core.stock_search import warn_of_source_ranking
 from ._core.task import Regression, Task, task_type
 from ._core.typing import Data, Matrix
 from ._core.validation import (
@@ -108,6 +109,7 @@ class BaseAdapter(Saved, BaseEstimator):
     _column_names_: list[Any] | None = None
 
     def __sklearn_clone__(self) -> Self:
+        warn_of_source_ranking(self)
         copy = super().__sklearn_clone__()
         if not self._screens:
             copy._screens = False

@@ -3,7 +3,7 @@
 import copy
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -51,6 +51,13 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+def uses_bfloat16(precision: str, network: torch.nn.Module, device: torch.device) -> bool:
+    """Autocast may run cuDNN's recurrent layers in float16, whose gradients would underflow."""
+    if device.type == "cuda" and any(isinstance(m, torch.nn.RNNBase) for m in network.modules()):
+        return False
+    return precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
+
+
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a host tensor without making the host wait for the GPU."""
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
@@ -68,18 +75,33 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+def _restore(backend: Any, precision: str) -> None:
+    """A precision that was inherited is so again."""
+    backend.fp32_precision = "none"
+    if backend.fp32_precision != precision:
+        backend.fp32_precision = precision
+
+
 @contextmanager
 def own_defaults(device: torch.device) -> Iterator[None]:
-    """New tensors are on the CPU, and float32 convolutions do not round to TF32."""
+    """New tensors are on the CPU, and float32 products are not rounded to a shorter type."""
+    backends: Any = torch.backends
+    library = backends.cudnn if device.type == "cuda" else backends.mkldnn
+    products = backends.cuda.matmul, backends.mkldnn.matmul
+    before = {part: part.fp32_precision for part in (*products, library.conv, library.rnn)}
     with ExitStack() as stack:
         if torch.get_default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
-        if device.type == "cuda":
-            cudnn = torch.backends.cudnn
-            kept = {
-                name: getattr(cudnn, name) for name in ("enabled", "benchmark", "deterministic")
-            }
-            stack.enter_context(cudnn.flags(**kept, allow_tf32=False))
+        rounding = [part for part, precision in before.items() if precision not in ("ieee", "none")]
+        for part in before if rounding else ():
+            stack.callback(_restore, part, before[part])
+        # torch has an older switch too, which raises when it is read if the two disagree.
+        with suppress(RuntimeError):
+            if (older := torch.get_float32_matmul_precision()) != "highest":
+                stack.callback(torch.set_float32_matmul_precision, older)
+                torch.set_float32_matmul_precision("highest")
+        for part in rounding:
+            part.fp32_precision = "ieee"
         yield
 
 

@@ -130,3 +130,19 @@ def best_decision(metric: str, P: Array, shares: Array) -> Decision:
         tried.append(Decision(2 / sizes.clip(1e-12), scores / sizes.clip(1e-12)))
         scores, sizes = np.mean([(scores, sizes), _f_measures(P, tried[-1], 1)], axis=0)
     return max(tried, key=lambda decision: _f_measures(P, decision, 1)[0].mean())
+
+
+def measure(
+    metric: str, classes: Array, y: Array, predicted: Array, P: Data = None, weight: Data = None
+) -> float:
+    """The metric for labels, which may be of other classes too. ``P`` is in their order."""
+    every = np.r_[np.setdiff1d(y, classes), classes]
+    Y = (y[:, None] == every) * (np.ones(len(y)) if weight is None else weight)[:, None]
+    P = None if P is None else np.pad(P, ((0, 0), (len(every) - len(classes), 0)))
+    return float(expected_score(metric, Y / Y.sum(), codes_among(every, predicted), P))
+
+
+def codes_among(classes: Array, predicted: Array) -> Array:
+    """-1 for a label that is no class."""
+    matches = np.ravel(predicted)[:, None] == classes
+    return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)

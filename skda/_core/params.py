@@ -78,3 +78,14 @@ def make_rng(random_state: Any) -> np.random.Generator:
 
 def draw_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
+
+
+def resolved_params(estimator: Any, deep: bool = True) -> dict[str, Any]:
+    """Its parameters, with the value of each "auto" that does not depend on the data."""
+    params = estimator.get_params(deep=deep)
+    for prefix, owner in [("", estimator), *((f"{k}__", v) for k, v in params.items())]:
+        automatic = owner._automatic() if hasattr(type(owner), "_automatic") else {}
+        for name, value in automatic.items():
+            if AUTO.accepts(params.get(prefix + name)):
+                params[prefix + name] = value
+    return params

@@ -48,6 +48,10 @@ class MiscalibrationPrior:
     underconfidence: float = 0.0
 
 
+#: For a model that nothing has calibrated. Most are too sure, the more so on a new target.
+UNCALIBRATED = MiscalibrationPrior(0.9, 0.25, 0.8, -0.5)
+
+
 class Estimate(NamedTuple):
     """The middle and the ends of a 90% interval."""
 

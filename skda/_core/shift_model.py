@@ -30,6 +30,7 @@ from .numeric.maps import (
 )
 from .saving import Saved
 from .scaling import Standardize, holds_counts, root_rows
+from .sharing import shared, work_key
 from .shift_mixture import MixtureFit, ShiftMixture
 from .typing import Array, Matrix
 
@@ -445,10 +446,15 @@ def _kernel_ridge(source: Domain, X_target: Matrix) -> Array:
 
 def estimate_shift(data: Domains, target_shares: Any, classes: Array) -> Shift:
     """For a fit on vectors that has a target."""
-    source = SourceClasses.fit(data.source, data.X_target)
-    return Shift.fit(
-        source, data.X_target, target_shares, classes, partial(_kernel_ridge, data.source)
-    )
+
+    def estimate() -> Shift:
+        source, unadapted = (
+            SourceClasses.fit(data.source, data.X_target),
+            partial(_kernel_ridge, data.source),
+        )
+        return Shift.fit(source, data.X_target, target_shares, classes, unadapted)
+
+    return shared(work_key(data, target_shares, classes), "shift", estimate)
 
 
 def label_shift_of(data: Domains, target_shares: Any, classes: Array) -> tuple[Array, Shift | None]:

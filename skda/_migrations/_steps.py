@@ -69,6 +69,10 @@ def _to_format_4(value: Any, kinds: set[str]) -> None:
             value.adaptation_ = value._shift_.trust if held_back else 1.0
     if "PictureReader" in kinds:
         value.wide_colours = False
+    if "Rescale" in kinds and "dtype" in state:
+        value.register_buffer("like", value.mean.new_zeros((), dtype=state.pop("dtype")))
+    if "Encoder" in kinds:
+        state.setdefault("has_class_token", True)
     if "Categories" in kinds:
         del state["seen"]
         state.update(vars(Categories.of(list(state.pop("positions")))))

@@ -7,12 +7,14 @@ from functools import cache, partial
 from typing import Any
 
 from .._core.label_shift import SHARES, check_shares
+from .._core.sharing import shared
 from .._core.shift_model import with_shares
 from ..base import Domains
 from ._callbacks import acting_on_weights
 from ._classifier import BaseDeepClassifier, sample_target
 from ._net import AdaptationNet
 from ._objective import WARMUP_SHARE, Objective, SourceOnlyObjective
+from ._settings import is_published
 from ._shift import LEAST_ADAPTATION, Plan, fall_back, make_plan
 from ._training import Run
 
@@ -32,6 +34,11 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
 
     _rules = {"target_shares": SHARES}
 
+    @property
+    def _assumes_source_shares(self) -> bool:
+        as_published = self.target_shares is None and is_published(self)
+        return as_published or isinstance(self.target_shares, str)
+
     def _known_shares(self) -> Any:
         if self.target_shares is None or isinstance(self.target_shares, str):
             return None
@@ -42,7 +49,7 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
         return super()._fingerprint(data) + ("" if known is None else str(known.round(6).tolist()))
 
     def _train(self, data: Domains, run: Run) -> None:
-        if data.X_target is None or isinstance(self.target_shares, str):
+        if data.X_target is None or self._assumes_source_shares:
             known, shares = self._known_shares(), self._source_shares_
             plan = Plan(shares if known is None else known, shares, float(data.target is not None))
             return self._follow(plan, data, run)
@@ -65,10 +72,10 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
                 has_labels=data.labeled is not None,
             )
 
-        plan, first = plan_with(pilot), pilot
+        plan, first = shared(run.key, "first plan", partial(plan_with, pilot)), pilot
         if not (self._has_vectors or plan.known) and plan.offsets.any():
             # A pilot's rough features raise false alarms.
-            plan, first = plan_with(unadapted), unadapted
+            plan, first = shared(run.key, "plan", partial(plan_with, unadapted)), unadapted
         plan = replace(plan, adaptation=plan.adaptation or LEAST_ADAPTATION)
         self._follow(plan, data, run)
 
@@ -84,7 +91,8 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
 
     def _unadapted_net(self, data: Domains, objective: Objective, run: Run) -> AdaptationNet:
         callbacks = acting_on_weights(self.callbacks)
-        return self._new_net(replace(data, target=None), objective, run, callbacks)[0]
+        work = partial(self._new_net, replace(data, target=None), objective, run, callbacks)
+        return shared(run.key, type(objective).__name__, work)[0]
 
     def _follow(self, plan: Plan, data: Domains, run: Run) -> None:
         rows = with_shares(data, plan.shares)

@@ -42,7 +42,9 @@ from .._core.params import (
     integer,
     make_rng,
     one_of,
+    resolved_params,
 )
+from .._core.sharing import work_key
 from .._core.task import predicts_numbers, task_of
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter, Domains
@@ -55,8 +57,8 @@ from ._layout import choose_layout
 from ._modules import ACTIVATIONS, Network
 from ._net import AdaptationNet
 from ._objective import Objective, SourceOnlyObjective
-from ._settings import chosen_settings, resolve_settings
-from ._sources import check_source, labels_of, looks_up_ids, takes_integers
+from ._settings import Settings, chosen_settings, is_published, resolve_settings
+from ._sources import DatasetRows, check_source, labels_of, looks_up_ids, takes_integers
 from ._training import Run, new_network, train
 
 _VALIDATION_FRACTION = 0.1
@@ -133,7 +135,9 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     def _objective(self) -> Objective:
         return SourceOnlyObjective()
 
-    def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
+    def _prepare(
+        self, data: Domains, rng: np.random.Generator, key: str | None
+    ) -> tuple[Domains, int]:
         """The domains as they are trained on, and the network's number of outputs."""
         raise NotImplementedError
 
@@ -216,7 +220,8 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
             self._fingerprint(data) if self.callbacks else "",
             task_of(self).groups(data.y),
         )
-        data, n_outputs = self._prepare(data, rng)
+        key = self._work_key(data, settings, seed)
+        data, n_outputs = self._prepare(data, rng, key)
         held_out = None
         if fraction := self._validation_fraction():
             kept, held = hold_out(groups, fraction, rng)
@@ -226,8 +231,17 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
                 )
             held_out = self._rows(Domains(data.source.take(held), costs=data.costs), device)
             data = replace(data, source=data.source.take(kept))
-        self._train(data, Run(n_outputs, settings, seed, device, fingerprint, held_out))
+        self._train(data, Run(n_outputs, settings, seed, device, fingerprint, held_out, key))
         self.n_steps_ = self.history_[-1]["step"]
+
+    def _work_key(self, data: Domains, settings: Settings, seed: int) -> str | None:
+        """Callbacks must see every step, and a ``Dataset`` is too costly to compare."""
+        if self.callbacks or any(isinstance(part, DatasetRows) for part in data.parts):
+            return None
+        names = "module", "precision", "device", "validation_fraction", "target_shares", "preset"
+        own = [getattr(self, name, None) for name in names]
+        labels = getattr(self, "classes_", None)
+        return work_key(data, labels, list(vars(settings).values()), seed, own)
 
     def _train(self, data: Domains, run: Run) -> None:
         objective = SourceOnlyObjective() if data.target is None else self._objective()
@@ -250,6 +264,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
                 callbacks=callbacks,
                 fingerprint=run.fingerprint,
                 held_out=run.held_out,
+                key=run.key,
             )
 
     def _rows(self, data: Domains, device: torch.device) -> TrainingRows:
@@ -269,9 +284,11 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     def _fingerprint(self, data: Domains) -> str:
         free = ["device", "precision", "verbose"]
         free += [] if self._validation_fraction() else ["validation_fraction"]
+        # A checkpoint depends on the values, however they were asked for.
+        free += [] if is_published(self) else ["preset"]
         params = {
             name: value
-            for name, value in self.get_params(deep=False).items()
+            for name, value in resolved_params(self, deep=False).items()
             if name not in free and isinstance(value, str | int | float | tuple)
         }
         samples = [(X.shape, X[spaced_rows(X.shape[0], 8)]) for X in data.parts]

@@ -18,6 +18,7 @@ from .._core.hardware import own_defaults, prediction_device, seeded
 from .._core.label_shift import SHARES, offsets_for_shares, shares_of
 from .._core.outliers import inliers
 from .._core.params import draw_seed, make_rng
+from .._core.sharing import shared
 from .._core.shift_model import MAX_SOURCE_ROWS, MAX_TARGET_ROWS, SourceClasses, fixed_sample
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import column_names, holds_vectors, naming, take, warn
@@ -63,15 +64,21 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
     def _has_vectors(self) -> bool:
         return len(self._row_shape_) == 1 and not self._has_ids
 
-    def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
+    def _prepare(
+        self, data: Domains, rng: np.random.Generator, key: str | None
+    ) -> tuple[Domains, int]:
         self._source_shares_ = shares_of(data.y, len(self.classes_), data.source.weight)
         # Signals, images and tokens are taken to form clusters.
         self._costs_, self._shift_ = data.costs, ShiftEstimate()
-        if self._has_vectors:
+
+        def estimate() -> ShiftEstimate:
             source = self._source_as_vectors(data.source)
             X = None if data.target is None else self._as_vectors(sample_target(data.target.X))
             trust, confidence = probe_clusters(source, X, rng.spawn(1)[0])
-            self._shift_ = ShiftEstimate(trust, confidence, SourceClasses.fit(source, X))
+            return ShiftEstimate(trust, confidence, SourceClasses.fit(source, X))
+
+        if self._has_vectors:
+            self._shift_ = shared(key, "source", estimate)
         return data, len(self.classes_)
 
     def _train(self, data: Domains, run: Run) -> None:

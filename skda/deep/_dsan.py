@@ -1,14 +1,18 @@
 """The Deep Subdomain Adaptation Network."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .._core.params import AUTO, NON_NEGATIVE
 from ._adapting import BaseAdaptingClassifier
 from ._objective import Batch, Objective, Outputs, Problem
 from ._penalized import BasePenalized, PenalizedObjective
+from ._settings import PRESET, Settings, is_published
 from .losses import _class_weights, _gaussian_form
 
 
@@ -18,6 +22,10 @@ class DSANObjective(PenalizedObjective):
     term = "lmmd"
 
     votes: Tensor
+
+    def __init__(self, lam: float, layers: Sequence[str] = (), as_published: bool = False) -> None:
+        super().__init__(lam, layers)
+        self.as_published = as_published
 
     def setup(self, problem: Problem) -> None:
         self.n_labeled, self.dropout = problem.n_labeled, problem.input_dropout
@@ -40,11 +48,14 @@ class DSANObjective(PenalizedObjective):
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
         probabilities = self._target_probabilities(out.scores.detach(), batch)
         V = _class_weights(batch.y[: batch.n_source], probabilities)
+        each = [_gaussian_form(Z, V, False, not self.as_published) for Z in out.layers]
+        lmmd = sum(each[1:], each[0])
+        if self.as_published:
+            return lmmd, lmmd
         # While the guesses are flat, LMMD draws every class to the whole target, and a network
         # that has learned nothing yet never recovers. So it counts as far as they beat chance.
         n_classes = probabilities.shape[1]
         confidence = (n_classes * probabilities.amax(1).mean() - 1) / (n_classes - 1)
-        lmmd = torch.stack([_gaussian_form(layer, V, exact=False) for layer in out.layers]).sum()
         return confidence * lmmd, lmmd
 
 
@@ -58,9 +69,15 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
 
     Parameters
     ----------
-    lam : float, default=1.0
-        The full weight of LMMD. At progress p the weight is ``lam (2 / (1 + exp(-10 p)) - 1)``,
-        times the batch's mean target confidence, from 0 at chance to 1.
+    lam : float or "auto", default="auto"
+        The full weight of LMMD; "auto" is 1. At progress p the weight is
+        ``lam (2 / (1 + exp(-10 p)) - 1)``, times the batch's mean target confidence, from 0 at
+        chance to 1.
+    preset : {"default", "paper"}, default="default"
+        "paper" makes each "auto" the published setting: ``lam=0.5``, SGD on 32 + 32 rows, 256 ReLU
+        units on vectors, and no scaling, dropout, noise or warps. LMMD is not weighed by
+        confidence, no gradient passes through its bandwidths, and ``target_shares=None`` means
+        "source".
     adapt_layers : str or list of str, default=None
         Layers whose outputs are matched, as ``named_modules()`` of the extractor names them;
         "" and None are its output. The built-in ones are "conv1", "conv2", "hidden1", ...
@@ -93,5 +110,21 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
     True
     """
 
+    lam: Any = "auto"
+    preset: str = "default"
+
+    _rules = {"lam": NON_NEGATIVE | AUTO, "preset": PRESET}
+
     def _objective(self) -> Objective:
-        return DSANObjective(self.lam, self._layers)
+        lam = self._automatic()["lam"] if self.lam == "auto" else self.lam
+        return DSANObjective(lam, self._layers, is_published(self))
+
+    def _automatic(self) -> dict[str, Any]:
+        return {"lam": 0.5 if is_published(self) else 1.0}
+
+    def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
+        sizes = (500,) if len(shape) == 3 else (256,)
+        steps = plain.max_steps * (2 if shape else 1)
+        return replace(
+            plain, hidden_layer_sizes=sizes, activation="relu", batch_size=64, max_steps=steps
+        )

@@ -1,18 +1,22 @@
 """The Deep Transfer Network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from torch import Tensor
 
-from .._core.params import NON_NEGATIVE, integer, one_of
+from .._core.params import AUTO, NON_NEGATIVE, integer, one_of
 from ._adapting import BaseAdaptingClassifier
 from ._objective import WARMUP_SHARE, Batch, Objective, Outputs, split_evenly
 from ._pseudo_labels import PseudoLabeling
+from ._settings import PRESET, Settings, is_published
 from .losses import _dtn_terms
 
 
 class DTNObjective(PseudoLabeling):
     """A source-only round, then rounds on the DTN loss with refreshed pseudo-labels."""
+
+    _warms_up = True
 
     def __init__(self, lam: float, mu: float, n_rounds: int, gradual: bool) -> None:
         super().__init__()
@@ -64,13 +68,16 @@ class DTNClassifier(BaseAdaptingClassifier):
     mu : float, default=10.0
         The weight of the gap between their mean class probabilities. Both weights are relative
         to a log-likelihood that is summed over the batch.
-    max_rounds : int, default=20
-        The rounds of relabelling. The fit ends early once every target row is admitted and no
-        pseudo-label changes.
-    pseudo_labels : {"gradual", "all"}, default="gradual"
-        "gradual" admits the most confident r / T of each predicted class to the likelihood in
-        round r of T. "all" admits every row at once. With ``target_shares="source"``, and
-        ``input_dropout``, ``input_noise`` and ``input_warp`` at 0, that is the paper's Algorithm 1.
+    max_rounds : int or "auto", default="auto"
+        The rounds of relabelling; "auto" is 20. The fit ends early once every target row is
+        admitted and no pseudo-label changes.
+    pseudo_labels : {"auto", "gradual", "all"}, default="auto"
+        "gradual", which is "auto", admits the most confident r / T of each predicted class to the
+        likelihood in round r of T. "all" admits every row at once.
+    preset : {"default", "paper"}, default="default"
+        "paper" makes each "auto" the published setting: SGD, all pseudo-labels at once, and no
+        scaling, dropout, noise or warps. Vectors have one round, and images batches of 4,000.
+        ``target_shares=None`` then means "source".
     {target_shares}
     {parameters}
 
@@ -104,15 +111,30 @@ class DTNClassifier(BaseAdaptingClassifier):
 
     lam: float = 10.0
     mu: float = 10.0
-    max_rounds: int = 20
-    pseudo_labels: str = "gradual"
+    max_rounds: int | str = "auto"
+    pseudo_labels: str = "auto"
+    preset: str = "default"
 
     _rules = {
         "lam": NON_NEGATIVE,
         "mu": NON_NEGATIVE,
-        "max_rounds": integer(1),
-        "pseudo_labels": one_of("gradual", "all"),
+        "max_rounds": integer(1) | AUTO,
+        "pseudo_labels": one_of("auto", "gradual", "all"),
+        "preset": PRESET,
     }
 
     def _objective(self) -> Objective:
-        return DTNObjective(self.lam, self.mu, self.max_rounds, self.pseudo_labels == "gradual")
+        auto = self._automatic()
+        if is_published(self) and len(self._row_shape_) == 1:
+            auto["max_rounds"] = 1
+        rounds, admitted = (auto[k] if (v := getattr(self, k)) == "auto" else v for k in auto)
+        return DTNObjective(self.lam, self.mu, rounds, admitted == "gradual")
+
+    def _automatic(self) -> dict[str, Any]:
+        return {"max_rounds": 20, "pseudo_labels": "all" if is_published(self) else "gradual"}
+
+    def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
+        """The paper gives no count of steps. Each round is to fit its labels before the next."""
+        if len(shape) == 3:
+            return replace(plain, activation="relu", batch_size=4000, max_steps=500)
+        return replace(plain, max_steps=2 * plain.max_steps)

@@ -12,15 +12,17 @@ class Rescale(Saved, nn.Module):
 
     mean: Tensor
     factor: Tensor
+    like: Tensor
 
     def __init__(self, mean: Array, factor: Array, dtype: torch.dtype) -> None:
         super().__init__()
-        self.dtype = dtype
+        # As a buffer, the type of the result follows ``float()``, ``double()`` and ``half()``.
+        self.register_buffer("like", torch.zeros((), dtype=dtype, device="cpu"))
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float64, device="cpu"))
         self.register_buffer("factor", torch.tensor(factor, dtype=torch.float64, device="cpu"))
 
     def forward(self, X: Tensor) -> Tensor:
-        return ((X.to(self.mean.dtype) - self.mean) * self.factor).to(self.dtype)
+        return ((X.to(self.mean.dtype) - self.mean) * self.factor).to(self.like.dtype)
 
 
 class Clip(Saved, nn.Module):

@@ -85,7 +85,7 @@ class Outputs:
     Attributes
     ----------
     features : Tensor of shape (n_rows, n_features)
-        The extractor's output. Like ``layers``, it is bfloat16 if training is.
+        The extractor's output. Your objective gets float32, and runs outside autocast.
     layers : list of Tensor
         The outputs of the layers that ``Objective.layers`` names; if none, just ``features``.
     scores : float32 Tensor of shape (n_rows, n_outputs)
@@ -121,6 +121,8 @@ class Objective(nn.Module):
     """
 
     layers: Sequence[str] = ()
+    #: Whether its first round is the same whatever its parameters.
+    _warms_up = False
 
     def setup(self, problem: Problem) -> None:
         """Build the layers and buffers whose sizes depend on the data. Called once, seeded."""

@@ -17,7 +17,9 @@ from ._export import Rescale
 class BaseDeepRegressor(MultiOutputMixin, RegressorMixin, BaseDeep):
     """The network learns standardised values, so that one ``lam`` suits any units."""
 
-    def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
+    def _prepare(
+        self, data: Domains, rng: np.random.Generator, key: str | None
+    ) -> tuple[Domains, int]:
         self._y_shape_ = data.y.shape[1:]
         self._y_mean_, variance = column_moments(
             [data.y.reshape(len(data.y), -1)], data.source.weight

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .._core.params import one_of
 from .._core.task import predicts_numbers
 from ..image import PretrainedBackbone
 from ._modules import LONG
@@ -16,6 +17,8 @@ from ._modules import LONG
 #: Vectors with fewer features get a smaller network, and noise in place of dropout.
 _NARROW = 16
 _HEAVY_DROPOUT = 0.5
+#: What both papers have in common.
+_PLAIN: dict[str, Any] = {"optimizer": "sgd", "lr": 1e-2, "standardize": False}
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Settings:
     input_noise: float = 0.0
     input_warp: float = 0.0
     standardize: bool = True
+
+
+PRESET = one_of("default", "paper")
 
 
 def _for_vectors(settings: Settings, width: int, built_in: bool) -> Settings:
@@ -64,11 +70,17 @@ def chosen_settings(estimator: Any) -> dict[str, Any]:
     return {k: v for k, v in chosen.items() if not (isinstance(v, str) and v == "auto")}
 
 
+def is_published(estimator: Any) -> bool:
+    return getattr(estimator, "preset", None) == "paper"
+
+
 def resolve_settings(
     estimator: Any, shape: tuple[int, ...], n_rows: int, has_ids: bool, has_source: bool = True
 ) -> Settings:
     """Fill in what the user left at "auto", for rows of this shape."""
     settings, chosen = _defaults(estimator.module, shape, n_rows), chosen_settings(estimator)
+    if has_source and is_published(estimator):
+        settings = estimator._published(Settings(settings.max_steps, **_PLAIN), shape)
     free = has_source and estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
     if predicts_numbers(estimator):
         # Noise on the inputs flattens a regression, and tanh cannot go on beyond the source.
@@ -83,7 +95,8 @@ def resolve_settings(
     if has_ids:
         settings = replace(settings, standardize=False, input_dropout=0, input_noise=0)
     if chosen.get("optimizer", settings.optimizer) == "sgd":
-        settings = replace(settings, lr=5e-2 if settings.optimizer == "sgd" else 1e-2)
+        tuned = settings.optimizer == "sgd" and not is_published(estimator)
+        settings = replace(settings, lr=5e-2 if tuned else 1e-2)
     if isinstance(chosen.get("hidden_layer_sizes"), Integral):
         chosen["hidden_layer_sizes"] = (chosen["hidden_layer_sizes"],)
     if chosen.get("input_warp") and len(shape) not in (0, 2, 3):

@@ -9,14 +9,14 @@ import torch
 from skorch.history import History
 from torch import Tensor, nn
 
-from .._core.hardware import has_bfloat16
+from .._core.hardware import uses_bfloat16
 from ..image import PretrainedBackbone
 from ._batches import TrainingRows
 from ._callbacks import release_tensors
 from ._modules import Network, built_in, initialize, probe
 from ._net import AdaptationNet, Recipe
 from ._objective import Objective, Problem
-from ._settings import Settings, optimizer_and_schedule
+from ._settings import Settings, is_published, optimizer_and_schedule
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Run:
     device: torch.device
     fingerprint: str
     held_out: TrainingRows | None
+    #: In a search, it stands for all that a fit depends on, but for the method's own parameters.
+    key: str | None = None
 
 
 def new_network(
@@ -59,9 +61,10 @@ def train(
     callbacks: Sequence[Any] = (),
     fingerprint: str = "",
     held_out: TrainingRows | None = None,
+    key: str | None = None,
 ) -> tuple[AdaptationNet, History]:
     """The net, ready to predict and on the CPU, and the history of its rounds."""
-    module, precision = estimator.module, estimator.precision
+    module = estimator.module
     problem = Problem(
         n_features=network.head.in_features,
         layer_widths=network.to(rows.device).widths_of(rows.sample, objective.layers),
@@ -84,11 +87,13 @@ def train(
         input_dropout=settings.input_dropout,
         input_noise=settings.input_noise,
         input_warp=settings.input_warp,
-        hidden_dropout=0.5 if module is None and len(rows.shape) > 2 else 0.0,
-        bfloat16=precision == "bfloat16" or (precision == "auto" and has_bfloat16(rows.device)),
+        hidden_dropout=0.5
+        * (module is None and len(rows.shape) > 2 and not is_published(estimator)),
+        bfloat16=uses_bfloat16(estimator.precision, network, rows.device),
         seed=generator.initial_seed(),
         fingerprint=fingerprint,
         held_out=held_out,
+        warmup_key=key if objective._warms_up else None,
     )
     net = AdaptationNet(
         network,

@@ -84,8 +84,8 @@ class _GaussianForm(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, Z: Tensor, V: Tensor, dtype: torch.dtype) -> Tensor:
-        n = len(Z)
+    def forward(ctx: Any, Z: Tensor, V: Tensor, dtype: torch.dtype, follows: bool) -> Tensor:
+        n, ctx.follows = len(Z), follows
         Z = Z - Z.mean(0)
         low = Z.to(dtype)
         products = (low @ low.T).to(Z.dtype)
@@ -105,21 +105,28 @@ class _GaussianForm(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None, None]:
         Z, slope, widest = ctx.saved_tensors
         slope = slope - slope.sum(1).diag()
         pull = slope.to(Z.dtype) @ Z
         # The bandwidths follow the batch, so scaling all rows changes nothing. That takes out
         # the part of the gradient along Z, which would otherwise shrink the features to a point.
-        along = (pull * Z).sum(dtype=widest.dtype) / (widest * (len(Z) - 1) / 8)
-        return pull.addcmul_(Z, along, value=-1).mul_(4 * upstream[0] / widest), None, None
+        if ctx.follows:
+            along = (pull * Z).sum(dtype=widest.dtype) / (widest * (len(Z) - 1) / 8)
+            pull.addcmul_(Z, along, value=-1)
+        return pull.mul_(4 * upstream[0] / widest), None, None, None
 
 
-def _gaussian_form(Z: Tensor, V: Tensor, exact: bool = True) -> Tensor:
-    """Unless ``exact``, bfloat16 rows keep that type in the two large products."""
+def _gaussian_form(Z: Tensor, V: Tensor, exact: bool = True, follows: bool = True) -> Tensor:
+    """Unless ``exact``, bfloat16 rows keep that type in the two large products.
+
+    Unless the gradient ``follows`` the bandwidths, they count as constants.
+    """
     with torch.autocast(Z.device.type, enabled=False):
         rows = _rows(Z)
-        return _GaussianForm.apply(rows, V.to(rows.dtype), rows.dtype if exact else Z.dtype)
+        return _GaussianForm.apply(
+            rows, V.to(rows.dtype), rows.dtype if exact else Z.dtype, follows
+        )
 
 
 def _class_weights(labels: Tensor, probabilities: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from ._classifier import AutoAdaptClassifier
 from ._encoders import make_encoder
+from ._own_model import adapt
 from ._regressor import AutoAdaptRegressor
 from ._report import AdaptationReport, RegressionReport
 
@@ -10,5 +11,6 @@ __all__ = [
     "AutoAdaptClassifier",
     "AutoAdaptRegressor",
     "RegressionReport",
+    "adapt",
     "make_encoder",
 ]

@@ -170,12 +170,12 @@ class ClassificationState(TargetState):
         """What ``P`` is divided by to make all classes count alike.
 
         That is its mean if only the rows have moved, and the source's proportions if only the
-        classes' have. Where nothing has said which, it lies half way.
+        classes' have. Nothing says which, and the larger magnifies no class that may be absent.
         """
         shares = P.mean(axis=0)
         if self.is_own_model or self.known_shares is not None or self.new_classes is not None:
             return shares
-        return shares * np.sqrt(self.source_shares / self.P.mean(axis=0).clip(1e-12))
+        return shares * np.maximum(1, self.source_shares / self.P.mean(axis=0).clip(1e-12))
 
     def decide(self, P: Array) -> Array:
         """Codes, for probabilities in the order of the task's classes."""

@@ -4,7 +4,7 @@ Only ``fit`` and ``update`` read them; what a prediction needs is fitted state. 
 ramp is where the evidence rises from none to full. Limits on size stand beside the code they limit.
 """
 
-from .._core.performance import MiscalibrationPrior
+from .._core.performance import UNCALIBRATED, MiscalibrationPrior
 
 # Both estimators
 
@@ -91,7 +91,7 @@ SCALE_PRIOR, GROUP_PRIOR = 0.3, 0.25
 MISCALIBRATION = (
     MiscalibrationPrior(0.75, 0.15, 0.28, 0.15),
     MiscalibrationPrior(0.25, 0.15, 0.55),
-    MiscalibrationPrior(0.9, 0.25, 0.6, -0.3),
+    UNCALIBRATED,
 )
 #: Adapting members are overconfident where they disagree and underconfident where they agree: by
 #: this slope in log-odds, from the usual agreement. Two classes leave less room for it.

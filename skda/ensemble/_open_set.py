@@ -24,7 +24,7 @@ from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._drift import familiarity_by_distance
 
-_MAX_ROWS, _CLEARLY = 1500, 1.1
+MAX_ROWS, _CLEARLY = 1500, 1.1
 _N_COMPONENTS, _N_NEIGHBORS, _N_STEPS = 48, 5, 6
 
 
@@ -127,7 +127,7 @@ class Landmarks(Saved):
 
     def for_target(self, X: Matrix, familiarity: Array, P: Array) -> Self:
         """For other rows. A position means what it did, so earlier labels keep theirs."""
-        rows = fixed_sample(len(P), _MAX_ROWS)
+        rows = fixed_sample(len(P), MAX_ROWS)
         return replace(self, **self._placed(self.locate(X[rows]), familiarity[rows], P[rows]))
 
     @staticmethod
@@ -195,7 +195,7 @@ def find_new_classes(
     shift: Shift, source: Domain, X_target: Matrix, P: Array, has_clusters: bool
 ) -> tuple[Landmarks, Array]:
     """The landmarks of imputed target rows, whose probabilities are ``P``, and which are new."""
-    scaler, rows = shift.source.scaler, fixed_sample(len(P), _MAX_ROWS)
+    scaler, rows = shift.source.scaler, fixed_sample(len(P), MAX_ROWS)
     if has_clusters and scaler.rows.unit:
         landmarks = Landmarks.fit(
             scaler, X_target[rows], _familiarity_by_angles(shift, source, X_target[rows]), P[rows]

@@ -14,9 +14,16 @@ from .._core.saving import Saved
 class Encoder(Saved, nn.Module):
     """A pretrained model that gives one vector a picture."""
 
-    def __init__(self, model: nn.Module, has_pooler: bool, projection: nn.Module | None) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        has_pooler: bool,
+        projection: nn.Module | None,
+        has_class_token: bool,
+    ) -> None:
         super().__init__()
         self.model, self.has_pooler, self.projection = model, has_pooler, projection
+        self.has_class_token = has_class_token
 
     def forward(self, pixels: Tensor) -> Tensor:
         output = self.model(pixel_values=pixels, **self._no_masking(pixels))
@@ -24,7 +31,9 @@ class Encoder(Saved, nn.Module):
             pooled = output["pooler_output"].flatten(1)
             return pooled if self.projection is None else self.projection(pooled)
         hidden = output["last_hidden_state"]
-        return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
+        if hidden.ndim == 4:
+            return hidden.mean((2, 3))
+        return hidden[:, 0] if self.has_class_token else hidden.mean(1)
 
     def _no_masking(self, pixels: Tensor) -> dict[str, Tensor]:
         """A masked autoencoder shuffles its patches by random noise, unless it is given some."""
@@ -69,15 +78,20 @@ def load_pretrained(model: str | os.PathLike[str]) -> tuple[Encoder, Any]:
             f"model={name!r} could not be loaded as a Hugging Face image model or a folder "
             f"that holds one: {error}"
         ) from error
-    # Classification checkpoints of ViT have no pooler, and a random one would scramble features.
+    vision = getattr(network, "vision_model", network)
     missing = [key for key in info["missing_keys"] if not key.endswith("num_batches_tracked")]
-    if untrained := [key for key in missing if not key.startswith("pooler.")]:
+    # A classifier on CLIP or SigLIP has only the vision half, and reads the mean of its tokens.
+    classifies = any(kind.endswith("ForImageClassification") for kind in config.architectures or ())
+    is_half = classifies and vision is not network
+    missing = [key for key in missing if not is_half or key.startswith("vision_model.")]
+    # Classification checkpoints of ViT have no pooler, and a random one would scramble features.
+    if untrained := [
+        key for key in missing if not key.startswith(("pooler.", "vision_model.head."))
+    ]:
         raise OSError(f"model={name!r} has no weights for {sorted(untrained)[:3]}.")
-    vision, projection = (
-        getattr(network, "vision_model", network),
-        getattr(network, "visual_projection", None),
-    )
-    encoder = Encoder(vision, not missing, projection)
+    projection = None if is_half else getattr(network, "visual_projection", None)
+    has_token = any("cls_token" in key or "class_embedding" in key for key in vision.state_dict())
+    encoder = Encoder(vision, not (missing or is_half), projection, has_token and not is_half)
     return encoder.eval().to(memory_format=torch.channels_last), processor  # type: ignore[call-overload]
 
 

@@ -1,15 +1,34 @@
 """A summary of many estimators on many tasks."""
 
+import re
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from .._core.extras import as_text, make_axes
+from .._core.params import integer
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _COLUMNS = ["estimator", "source", "target", "seed", "score", "seconds"]
+_LATEX = {mark: f"\\{mark}" for mark in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+def _in_latex(name: str) -> str:
+    return " ".join(name.split()).translate(str.maketrans(_LATEX))
+
+
+def _in_markdown(name: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~!#@:])", r"\\\1", " ".join(name.split()))
 
 
 class ComparisonDisplay:
@@ -83,6 +102,63 @@ class ComparisonDisplay:
         }
         summary = pd.DataFrame(columns, index=table.index)
         return summary.sort_values("mean", ascending=False, kind="stable")
+
+    def _cells(
+        self, percent: bool | None, decimals: int
+    ) -> tuple[list[tuple[str, str]], dict[str, list[tuple[str, str, bool]]]]:
+        """The tasks; and for each and their average, each mean, deviation and whether it leads."""
+        integer(0).check("decimals", decimals)
+        results, means = self.results, self.table
+        in_percent = results["score"].dropna().between(0, 1).all() if percent is None else percent
+        seeds = results.set_index(["estimator", "seed", "source", "target"])["score"].unstack(
+            [2, 3]
+        )
+        seeds = seeds[means.columns].set_axis(range(means.shape[1]), axis=1)
+        seeds = (100 if in_percent else 1) * seeds.assign(average=seeds.mean(axis=1, skipna=False))
+        groups, rows = seeds.groupby("estimator"), {}
+        shown = groups.agg(lambda scores: scores.mean(skipna=False)).round(decimals)
+        for name in means.index:
+            pairs = zip(shown.loc[name], groups.std().loc[name], shown.max(), strict=True)
+            rows[str(name)] = [
+                (
+                    "failed" if np.isnan(mean) else f"{mean:.{decimals}f}",
+                    "" if np.isnan(mean + deviation) else f"{deviation:.{decimals}f}",
+                    mean == best,
+                )
+                for mean, deviation, best in pairs
+            ]
+        return [(str(source), str(target)) for source, target in means.columns], rows
+
+    def to_markdown(self, *, percent: bool | None = None, decimals: int = 1) -> str:
+        """A paper's table: tasks across, mean ± deviation over seeds, an average, the best in bold.
+
+        By default it is in per cent if all scores lie between 0 and 1.
+        """
+        tasks, rows = self._cells(percent, decimals)
+
+        def cell(mean: str, deviation: str, is_best: bool) -> str:
+            return (f"**{mean}**" if is_best else mean) + (f" ± {deviation}" if deviation else "")
+
+        lines = [["", *(" → ".join(map(_in_markdown, task)) for task in tasks), "average"]]
+        lines.append(["---", *["---:"] * (len(tasks) + 1)])
+        lines += [[_in_markdown(name), *starmap(cell, cells)] for name, cells in rows.items()]
+        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+    def to_latex(self, *, percent: bool | None = None, decimals: int = 1) -> str:
+        """The table of ``to_markdown``, as a ``tabular`` that needs no package."""
+        tasks, rows = self._cells(percent, decimals)
+
+        def cell(mean: str, deviation: str, is_best: bool) -> str:
+            mean = mean.replace("-", "$-$")
+            mean = rf"\textbf{{{mean}}}" if is_best else mean
+            return mean + (rf" $\pm$ {deviation}" if deviation else "")
+
+        header = ["", *(r" $\rightarrow$ ".join(map(_in_latex, task)) for task in tasks), "average"]
+        # The braces keep a name's bracket or star from being read as part of the line break.
+        body = [[f"{{{_in_latex(name)}}}", *starmap(cell, cells)] for name, cells in rows.items()]
+        first, *rest = (" & ".join(line) + r" \\" for line in (header, *body))
+        begin = rf"\begin{{tabular}}{{l{'r' * (len(tasks) + 1)}}}"
+        return "\n".join([begin, r"\hline", first, r"\hline", *rest, r"\hline", "\\end{tabular}\n"])
 
     def plot(self, ax: Any = None) -> Self:
         """Draw each task's gain over the baseline as a dot, and their mean as a bar."""

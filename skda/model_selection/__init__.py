@@ -6,8 +6,11 @@ from ._compare_domains import compare_domains
 from ._estimate import estimate_accuracy
 from ._refit import keep_default
 from ._scorers import make_target_scorer
+from ._search import TargetGridSearchCV, TargetRandomizedSearchCV
 
 __all__ = [
+    "TargetGridSearchCV",
+    "TargetRandomizedSearchCV",
     "compare",
     "compare_domains",
     "dask_cluster",

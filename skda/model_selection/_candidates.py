@@ -1,7 +1,7 @@
 """The estimators of a comparison, and the plain model that stands beside them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sklearn.pipeline
@@ -13,6 +13,7 @@ from .._core.cross_validation import folds
 from .._core.domains import Domain, sample_domain
 from .._core.estimators import (
     as_numbers,
+    class_probabilities,
     clone_for_screened_rows,
     logistic,
     numeric_rows,
@@ -20,6 +21,7 @@ from .._core.estimators import (
     steps_of,
     stock_prefix,
 )
+from .._core.metric import OF_PROBABILITIES, measure
 from .._core.routing import fit_any, fit_transform
 from .._core.scaling import Standardize
 from .._core.shift_model import INVERSE_TEMPERATURE
@@ -140,3 +142,31 @@ def guarded(job: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, An
         return job(*arguments)
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
+
+
+def seed_names(estimator: Any) -> list[str]:
+    names = estimator.get_params() if hasattr(estimator, "get_params") else ()
+    return [name for name in names if name.rpartition("__")[2] == "random_state"]
+
+
+class Predicted(NamedTuple):
+    """What a fitted candidate says of some rows: enough to score it without the candidate."""
+
+    values: Array
+    #: A classifier's, if the metric needs them.
+    classes: Array | None = None
+    P: Array | None = None
+
+    @classmethod
+    def by(cls, fitted: Any, X: Data, metric: str) -> Self:
+        if predicts_numbers(fitted) or metric == "accuracy":
+            return cls(fitted.predict(X))
+        classes = np.unique(fitted.classes_)
+        P = class_probabilities(fitted, X, classes) if metric in OF_PROBABILITIES else None
+        return cls(fitted.predict(X), classes, P)
+
+    def score(self, task: Any, metric: str, y: Array) -> float:
+        """The metric, or a regressor's RMSE."""
+        if self.classes is None:
+            return float(task.measure(y, self.values))
+        return measure(metric, self.classes, y, self.values, self.P)

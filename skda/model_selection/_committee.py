@@ -3,18 +3,25 @@
 import os
 import shutil
 import tempfile
+import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, Self
 
 import joblib
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor, VotingRegressor
+from sklearn.linear_model import RidgeCV
 
-from .._core.domains import Domain, sample_domain
-from .._core.estimators import clone_for_screened_rows
+from .._core.domains import Domain, Domains, sample_domain
+from .._core.estimators import clone_for_screened_rows, steps_of
+from .._core.routing import fit_any
 from .._core.saving import Saved
-from .._core.typing import Array, Matrix
-from ..ensemble import AutoAdaptClassifier, AutoAdaptRegressor
+from .._core.shift_model import estimate_shift
+from .._core.typing import Array, Data, Matrix
+from ..ensemble import AutoAdaptClassifier, AutoAdaptRegressor, adapt
 
 _MAX_ROWS = 5000
 
@@ -26,8 +33,18 @@ class Committee(Saved):
     lives. So its copies in a search's worker processes share them.
     """
 
+    #: Whether other models stand in for the ensemble.
+    outside = False
+
     def __init__(self) -> None:
         self._open_folder()
+
+    @classmethod
+    def judging(cls, pool: Iterable[Any]) -> Self:
+        """An ensemble agrees with itself, right or not. So it judges no pool that it is in."""
+        committee, kinds = cls(), (AutoAdaptClassifier, AutoAdaptRegressor)
+        committee.outside = any(isinstance(s, kinds) for model in pool for s in steps_of(model))
+        return committee
 
     def _open_folder(self) -> None:
         self.folder = tempfile.mkdtemp(prefix="skda-")
@@ -51,12 +68,43 @@ class Committee(Saved):
 
         Labels are a vector of codes from 0, or columns of values.
         """
-        question = regresses, source, X_target, labeled, seed
+        question = regresses, source, X_target, labeled, seed, self.outside
         return self._cached(str(joblib.hash(question)), lambda: _predict(*question))
 
 
+class _OutsideClassifier(ClassifierMixin, BaseEstimator):
+    """A random forest, which does not adapt, averaged with the model of the shift, which does."""
+
+    def __init__(self, random_state: int) -> None:
+        self.random_state = random_state
+
+    def fit(self, X: Matrix, y: Array, X_target: Matrix, sample_weight: Data = None) -> Self:
+        self.classes_, data = np.unique(y), Domains(Domain(X, y, sample_weight), Domain(X_target))
+        forest = RandomForestClassifier(min_samples_leaf=2, random_state=self.random_state)
+        self.parts_ = forest.fit(X, y, sample_weight), estimate_shift(data, None, self.classes_)
+        return self
+
+    def predict_proba(self, X: Matrix) -> Array:
+        return np.mean([part.predict_proba(X) for part in self.parts_], axis=0)
+
+    def predict(self, X: Matrix) -> Array:
+        return self.predict_proba(X).argmax(axis=1)
+
+
+def _outside_judge(regresses: bool, seed: int) -> Any:
+    if not regresses:
+        return _OutsideClassifier(seed)
+    forest = RandomForestRegressor(max_features=1 / 3, min_samples_leaf=2, random_state=seed)
+    return VotingRegressor([("forest", forest), ("ridge", RidgeCV(np.logspace(-3, 3, 13)))])
+
+
 def _predict(
-    regresses: bool, source: Domain, X_target: Matrix, labeled: Domain | None, seed: int
+    regresses: bool,
+    source: Domain,
+    X_target: Matrix,
+    labeled: Domain | None,
+    seed: int,
+    outside: bool,
 ) -> Array:
     """By one classifier, or by one regressor for each column of ``y``."""
     groups = None if regresses else source.y
@@ -64,8 +112,13 @@ def _predict(
     template = AutoAdaptRegressor() if regresses else AutoAdaptClassifier(preset="fast")
     parts, columns = [X_target] if labeled is None else [X_target, labeled.X], []
     for j, y in enumerate(np.atleast_2d(source.y.T)):
-        model = clone_for_screened_rows(template).set_params(random_state=seed)
-        model.fit(source.X, y, X_target, sample_weight=source.weight)
+        if outside:
+            model = fit_any(_outside_judge(regresses, seed), source.X, y, X_target, source.weight)
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                model = adapt(model, X_target)
+        else:
+            model = clone_for_screened_rows(template).set_params(random_state=seed)
+            model.fit(source.X, y, X_target, sample_weight=source.weight)
         if labeled is not None:
             model.update(labeled.X, np.atleast_2d(labeled.y.T)[j])
         answer = model.predict if regresses else model.predict_proba

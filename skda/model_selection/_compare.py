@@ -13,7 +13,7 @@ from .._core.routing import fit_any
 from .._core.typing import Array, Data
 from .._core.validation import check_like_source, indexable, n_rows, take
 from ..base import as_source
-from ._candidates import BASELINE, guarded, task_of_all, with_baseline
+from ._candidates import BASELINE, Predicted, guarded, task_of_all, with_baseline
 from ._scorers import target_scorer
 
 if TYPE_CHECKING:
@@ -32,24 +32,27 @@ def _on_fold(
 ) -> dict[str, Any]:
     fitted = fit_any(clone(estimator), take(X, train), y[train], X_target)
     held_out = take(X, test)
-    on_source = task.measure(y[test], as_source(fitted).predict(held_out))
-    return {"score": scorer(fitted, held_out, y[test]), f"source_{task.metric}": on_source}
+    predicted = Predicted.by(as_source(fitted), held_out, scorer.metric)
+    on_source = predicted.score(task, scorer.metric, y[test])
+    return {"score": scorer(fitted, held_out, y[test]), "source": on_source}
 
 
-def _on_everything(estimator: Any, X: Data, y: Array, X_target: Data, predict: bool) -> dict:
+def _on_everything(estimator: Any, X: Data, y: Array, X_target: Data, metric: Any) -> dict:
     start = time.perf_counter()
     fitted = fit_any(clone(estimator), X, y, X_target)
     seconds = time.perf_counter() - start
-    return {"fit_time": seconds, "predicted": fitted.predict(X_target) if predict else None}
+    return {"fit_time": seconds, "predicted": metric and Predicted.by(fitted, X_target, metric)}
 
 
-def _summary(results: list[dict[str, Any]], y_target: Array | None, task: Any) -> dict[str, Any]:
+def _summary(
+    results: list[dict[str, Any]], y_target: Array | None, task: Any, metric: str
+) -> dict[str, Any]:
     if failures := [result for result in results if "error" in result]:
         return failures[0]
     *folds, whole = results
     row = {key: np.mean([fold[key] for fold in folds]) for key in folds[0]}
-    on_target = None if y_target is None else task.measure(y_target, whole["predicted"])
-    return row | {"fit_time": whole["fit_time"], f"target_{task.metric}": on_target, "error": ""}
+    on_target = None if y_target is None else whole["predicted"].score(task, metric, y_target)
+    return row | {"fit_time": whole["fit_time"], "target": on_target, "error": ""}
 
 
 def compare(
@@ -58,6 +61,7 @@ def compare(
     y: Data,
     X_target: Data,
     *,
+    metric: str = "accuracy",
     y_target: Data = None,
     X_target_labeled: Data = None,
     y_target_labeled: Data = None,
@@ -77,6 +81,8 @@ def compare(
         The labelled source.
     X_target : array-like
         The unlabelled target.
+    metric : str, default="accuracy"
+        As in ``AutoAdaptClassifier``. It is that of every score, and names the columns.
     y_target : array-like, default=None
         If given, it scores the finished predictions. No estimator or worker receives it, and it
         does not affect the order of the rows.
@@ -86,7 +92,8 @@ def compare(
     n_jobs : int, default=None
         Parallel fits, through joblib.
     method : str, default="committee"
-        As in ``make_target_scorer``.
+        As in ``make_target_scorer``. If an ``AutoAdapt`` estimator is a candidate, it is not the
+        committee: a random forest is, with the model of the shift or with ridge regression.
     cv : int or splitter, default=3
         The folds of the source.
 
@@ -113,8 +120,8 @@ def compare(
     """
     import pandas as pd
 
-    task = task_of_all(estimators)
-    scorer = target_scorer(X_target, method, (X_target_labeled, y_target_labeled))
+    task, labeled = task_of_all(estimators), (X_target_labeled, y_target_labeled)
+    scorer = target_scorer(X_target, method, labeled, metric, pool=estimators.values())
     check_like_source(X, X_target, "X_target")
     X, X_target = indexable(X), indexable(X_target)
     y = task.check(y, "y", n_rows(X), "X")
@@ -132,17 +139,18 @@ def compare(
         (_on_fold, train, test, scorer, task)
         for train, test in check_cv(cv, y, classifier=classes is not None).split(X, y)
     ]
-    jobs.append((_on_everything, y_target is not None))
+    jobs.append((_on_everything, None if y_target is None else metric))
     results = Parallel(n_jobs)(
         delayed(guarded)(job, estimator, X, y, X_target, *arguments)
         for estimator in candidates.values()
         for job, *arguments in jobs
     )
     rows = [
-        _summary(results[start : start + len(jobs)], y_target, task)
+        _summary(results[start : start + len(jobs)], y_target, task, metric)
         for start in range(0, len(results), len(jobs))
     ]
-    scored = [] if y_target is None else [f"target_{task.metric}"]
-    columns = ["score", f"source_{task.metric}", "fit_time", *scored, "error"]
-    table = pd.DataFrame(rows, index=list(candidates), columns=columns)
+    scored = [] if y_target is None else ["target"]
+    table = pd.DataFrame(rows, list(candidates), ["score", "source", "fit_time", *scored, "error"])
+    name = task.metric if classes is None else metric
+    table = table.rename(columns={side: f"{side}_{name}" for side in ("source", "target")})
     return table.sort_values("score", ascending=False, kind="stable")

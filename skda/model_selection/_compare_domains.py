@@ -4,23 +4,24 @@ import os
 import pickle
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import permutations, product
+from itertools import chain, permutations, product
 from typing import TYPE_CHECKING, Any
 
 import joblib
 import numpy as np
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._core.domains import Domain
+from .._core.metric import check_metric
 from .._core.params import integer, one_of
 from .._core.routing import fit_any, fit_arguments
+from .._core.sharing import identity
 from .._core.task import Regression
-from .._core.typing import Array, Data
-from .._core.validation import check_like_source, from_tensor, indexable, n_rows, naming, stack
-from ._candidates import guarded, task_of_all, with_baseline
+from .._core.typing import Data
+from .._core.validation import check_like_source, indexable, n_rows, naming, stack
+from ._candidates import Predicted, guarded, seed_names, task_of_all, with_baseline
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,9 +29,7 @@ if TYPE_CHECKING:
 _REST = "rest"
 
 
-def _check_domains(domains: Any, task: Any) -> dict[Any, Domain]:
-    if not isinstance(domains, Mapping) or len(domains) < 2:
-        raise ValueError("domains must be a dict of two or more names to (X, y).")
+def _check_domains(domains: Mapping[Any, Any], task: Any) -> dict[Any, Domain]:
     checked: dict[Any, Domain] = {}
     for name, pair in domains.items():
         with naming(f"domains[{name!r}]"):
@@ -38,51 +37,67 @@ def _check_domains(domains: Any, task: Any) -> dict[Any, Domain]:
                 raise ValueError(f"it must be a pair (X, y); got a {type(pair).__name__}.")
             X = indexable(pair[0])
             checked[name] = Domain(X, task.check(pair[1], "y", n_rows(X), "X"))
-            first_name, first = next(iter(checked.items()))
-            check_like_source(first.X, X, "this domain")
-            ours, theirs = (np.shape(rows)[1:] for rows in (X, first.X))
-            if ours != theirs:
-                raise ValueError(
-                    f"its rows have shape {ours}, and those of {first_name!r} {theirs}."
-                )
-            y = checked[name].y
-            if task is not Regression and (y.dtype.kind in "biuf") != (
-                first.y.dtype.kind in "biuf"
-            ):
-                raise ValueError(
-                    f"one of its y and that of {first_name!r} is text, and one is numbers."
-                )
     return checked
 
 
-def _tasks(domains: dict[Any, Domain], tasks: str) -> Iterator[tuple[Any, Any, Domain]]:
-    """The names of the source and the target, and the source's rows."""
-    if tasks == "pairs":
-        yield from (
-            (source, target, domains[source]) for source, target in permutations(domains, 2)
+def _check_alike(domains: dict[Any, Domain], first_name: Any, name: Any, task: Any) -> None:
+    first, other = domains[first_name], domains[name]
+    with naming(f"domains[{name!r}]"):
+        check_like_source(first.X, other.X, "this domain")
+        ours, theirs = (np.shape(rows)[1:] for rows in (other.X, first.X))
+        if ours != theirs:
+            raise ValueError(f"its rows have shape {ours}, and those of {first_name!r} {theirs}.")
+        are_numbers = {domain.y.dtype.kind in "biuf" for domain in (first, other)}
+        if task is not Regression and len(are_numbers) > 1:
+            raise ValueError(
+                f"one of its y and that of {first_name!r} is text, and one is numbers."
+            )
+
+
+def _named(domains: Any, tasks: Any) -> tuple[Mapping[Any, Any], Any]:
+    """The domains by name; and "rest", or the pairs of names."""
+    if isinstance(domains, list | tuple) and domains:
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in domains):
+            raise ValueError("domains, as a list, must hold pairs ((X, y), (X_target, y_target)).")
+        if tasks != "pairs":
+            raise ValueError("tasks needs domains to be a dict, as a list is its own tasks.")
+        tasks = [(f"source {i}", f"target {i}") for i in range(1, len(domains) + 1)]
+        return dict(zip(chain(*tasks), chain(*domains), strict=True)), tasks
+    if not isinstance(domains, Mapping) or len(domains) < 2:
+        raise ValueError(
+            "domains must be a dict of two or more names to (X, y), or a list of pairs."
         )
+    if not isinstance(tasks, list | tuple):
+        one_of("pairs", _REST).check("tasks", tasks)
+        return domains, tasks if tasks == _REST else list(permutations(domains, 2))
+    for pair in tasks or [tasks]:
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and set(pair) <= set(domains)):
+            raise ValueError(
+                f"tasks must hold pairs (source, target) of {list(domains)[:10]}; got {pair!r}."
+            )
+    return domains, list(dict.fromkeys(map(tuple, tasks)))
+
+
+def _tasks(domains: dict[Any, Domain], tasks: Any, task: Any) -> Iterator[tuple[Any, Any, Domain]]:
+    """The names of the source and the target, and the source's rows."""
+    for source, target in product(list(domains)[:1], domains) if tasks == _REST else tasks:
+        _check_alike(domains, source, target, task)
+    if tasks != _REST:
+        yield from ((source, target, domains[source]) for source, target in tasks)
         return
     for target in domains:
         rest = [domain for name, domain in domains.items() if name != target]
         site = np.repeat(np.arange(len(rest)), [len(domain.y) for domain in rest])
-        yield (
-            _REST,
-            target,
-            Domain(stack([d.X for d in rest]), np.concatenate([d.y for d in rest]), site=site),
-        )
-
-
-def _seed_names(estimator: Any) -> list[str]:
-    names = estimator.get_params() if hasattr(estimator, "get_params") else ()
-    return [name for name in names if name.rpartition("__")[2] == "random_state"]
+        X, y = stack([d.X for d in rest]), np.concatenate([d.y for d in rest])
+        yield _REST, target, Domain(X, y, site=site)
 
 
 def _predict(
-    key: str, estimator: Any, source: Domain, X_target: Data, seed: int
-) -> tuple[Array, float]:
+    key: str, estimator: Any, source: Domain, X_target: Data, seed: int, metric: str
+) -> tuple[tuple[Any, ...], float]:
     """In a cache, ``key`` stands for the estimator. The target's labels never come here."""
     model = clone(estimator)
-    if names := _seed_names(estimator):
+    if names := seed_names(estimator):
         model.set_params(**dict.fromkeys(names, seed))
     start = time.perf_counter()
     if source.site is not None and fit_arguments(model, ["source_domain"]):
@@ -90,29 +105,12 @@ def _predict(
     else:
         fit_any(model, source.X, source.y, X_target)
     seconds = time.perf_counter() - start
-    return model.predict(X_target), seconds
-
-
-def _identity(value: Any) -> Any:
-    """What tells an estimator from others. The pickle of a torch module differs each time."""
-    if isinstance(value, list | tuple):
-        return [_identity(item) for item in value]
-    if isinstance(value, type):
-        return value
-    if hasattr(value, "state_dict"):
-        settings = [{k: v for k, v in vars(m).items() if k[0] != "_"} for m in value.modules()]
-        weights = {name: from_tensor(tensor) for name, tensor in value.state_dict().items()}
-        return repr(value), _identity([list(own.items()) for own in settings]), weights
-    if isinstance(value, FrozenEstimator):
-        return value  # It is never refitted, so its fitted state is what counts.
-    if hasattr(value, "get_params"):
-        return type(value), _identity(sorted(value.get_params(deep=False).items()))
-    return from_tensor(value)
+    return tuple(Predicted.by(model, X_target, metric)), seconds
 
 
 def _key(name: str, estimator: Any) -> str:
     try:
-        return str(joblib.hash(_identity(estimator)))
+        return str(joblib.hash(identity(estimator)))
     except pickle.PicklingError as error:
         raise ValueError(
             f"cache needs estimators that can be pickled, and {name!r} cannot, as with a lambda."
@@ -125,9 +123,10 @@ def _cell(run: Any, *arguments: Any) -> dict[str, Any]:
 
 def compare_domains(
     estimators: Mapping[str, Any],
-    domains: Mapping[Any, tuple[Data, Data]],
+    domains: Mapping[Any, tuple[Data, Data]] | Sequence[Any],
     *,
-    tasks: str = "pairs",
+    tasks: str | Sequence[tuple[Any, Any]] = "pairs",
+    metric: str = "accuracy",
     seeds: int | Sequence[int] = 1,
     n_jobs: int | None = None,
     cache: str | os.PathLike[str] | None = None,
@@ -142,11 +141,14 @@ def compare_domains(
     ----------
     estimators : dict of str to estimator
         As in ``compare``, which also adds "no adaptation" unless you supply one of that name.
-    domains : dict of name to (X, y)
-        Two or more, with the same columns.
-    tasks : {"pairs", "rest"}, default="pairs"
-        Every ordered pair; or each domain as the target of all the others, which are passed as
-        ``source_domain`` to estimators that take it.
+    domains : dict of name to (X, y), or list of (source, target)
+        Two or more. A list gives the tasks themselves, each as ``((X, y), (X_target, y_target))``.
+    tasks : {"pairs", "rest"} or list of (source, target), default="pairs"
+        Every ordered pair; each domain as the target of all the others, which are passed as
+        ``source_domain`` to estimators that take it; or these pairs of names.
+    metric : str, default="accuracy"
+        As in ``AutoAdaptClassifier``. Predictions are judged as they are, so give the same
+        ``metric`` to an estimator that takes one.
     seeds : int or list of int, default=1
         How many seeds from 0, or which. Each replaces every ``random_state`` in an estimator. One
         that has none is fitted once, and its result stands for each seed.
@@ -163,7 +165,7 @@ def compare_domains(
     -------
     results : pandas.DataFrame
         One row for each ``estimator``, ``source``, ``target`` and ``seed``. ``score`` is the
-        accuracy, or for regressors the negative RMSE, and ``seconds`` is the fit's time. Where a
+        metric, or for regressors the negative RMSE, and ``seconds`` is the fit's time. Where a
         fit failed, both are NaN and ``error`` says why; otherwise that is empty.
 
     See Also
@@ -183,16 +185,19 @@ def compare_domains(
     import pandas as pd
 
     task = task_of_all(estimators)
-    one_of("pairs", _REST).check("tasks", tasks)
+    domains, tasks = _named(domains, tasks)
     if not isinstance(seeds, Sequence | np.ndarray):
         integer(1).check("seeds", seeds)
         seeds = range(seeds)
     if not len(seeds) or not all(map(integer(0).accepts, seeds)):
         raise ValueError(f"seeds must be a count, or a list of integers >= 0; got {seeds!r}.")
     checked = _check_domains(domains, task)
+    pairs = list(_tasks(checked, tasks, task))
+    for _, _, source in pairs:
+        check_metric(metric, None if task is Regression else len(np.unique(source.y)))
     candidates = with_baseline(estimators, *(domain.X for domain in checked.values()))
     own_seeds = {
-        name: list(seeds) if _seed_names(e) else [seeds[0]] for name, e in candidates.items()
+        name: list(seeds) if seed_names(e) else [seeds[0]] for name, e in candidates.items()
     }
     run = (
         _predict
@@ -201,14 +206,15 @@ def compare_domains(
     )
 
     keys = {name: "" if cache is None else _key(name, e) for name, e in candidates.items()}
-    pairs = list(_tasks(checked, tasks))
     cells = [
         (name, source_name, target, seed, source)
         for name, (source_name, target, source) in product(candidates, pairs)
         for seed in own_seeds[name]
     ]
     jobs = (
-        delayed(guarded)(_cell, run, keys[name], candidates[name], source, checked[target].X, seed)
+        delayed(guarded)(
+            _cell, run, keys[name], candidates[name], source, checked[target].X, seed, metric
+        )
         for name, _, target, seed, source in cells
     )
     results = Parallel(n_jobs, return_as="generator")(jobs)
@@ -219,7 +225,7 @@ def compare_domains(
         score = (
             np.nan
             if "error" in result
-            else sign * task.measure(checked[target].y, result["predicted"])
+            else sign * Predicted(*result["predicted"]).score(task, metric, checked[target].y)
         )
         outcome = score, result.get("seconds", np.nan), result.get("error", "")
         for each in [seed] if len(own_seeds[name]) == len(seeds) else seeds:

@@ -10,7 +10,14 @@ from sklearn.base import clone
 
 from .._core.density_ratio import density_ratio
 from .._core.domains import Domain
-from .._core.estimators import soft_predictions
+from .._core.estimators import class_probabilities, soft_predictions
+from .._core.metric import (
+    OF_PROBABILITIES,
+    codes_among,
+    expected_score,
+    measure,
+    weighs_rare_classes,
+)
 from .._core.params import make_rng
 from .._core.routing import fit_any
 from .._core.task import Classification, Regression
@@ -35,12 +42,23 @@ class Case:
     labeled: Domain | None
     seed: int
     committee: Committee
+    metric: str
+
+    def outputs(self, model: Any, X: Data) -> tuple[Array, Array | None]:
+        """Its predictions, and if the metric needs them its probabilities of the held classes."""
+        if self.metric not in OF_PROBABILITIES:
+            return np.asarray(model.predict(X)), None
+        return np.asarray(model.predict(X)), class_probabilities(model, X, np.unique(self.held.y))
+
+    def merit_on(self, model: Any, rows: Domain) -> float:
+        predicted, P = self.outputs(model, rows.X)
+        if self.is_regressor:
+            return self.merit(rows.y, predicted, rows.weight)
+        return measure(self.metric, np.unique(self.held.y), rows.y, predicted, P, rows.weight)
 
     def merit(self, y: Array, predicted: Array, weight: Array | None = None) -> float:
-        """The accuracy; or 1 less the RMSE, in deviations of the source's ``y``."""
-        if self.is_regressor:
-            return 1 - Regression.measure(y, predicted, weight) / self.unit
-        return Classification.measure(y, predicted, weight)
+        """A regressor's: 1 less the RMSE, in deviations of the source's ``y``."""
+        return 1 - Regression.measure(y, predicted, weight) / self.unit
 
     @property
     def unit(self) -> float:
@@ -53,7 +71,7 @@ class Case:
 
 
 def _source(case: Case) -> float:
-    return case.merit(case.held.y, as_source(case.estimator).predict(case.held.X), case.held.weight)
+    return case.merit_on(as_source(case.estimator), case.held)
 
 
 def _importance(case: Case) -> float:
@@ -71,7 +89,7 @@ def _information(case: Case) -> float:
 
 def _reverse(case: Case) -> float:
     backward = fit_any(clone(case.estimator), case.X_target, case.predicted, case.held.X)
-    return case.merit(case.held.y, backward.predict(case.held.X), case.held.weight)
+    return case.merit_on(backward, case.held)
 
 
 def _opinion(case: Case, y: Array, y_labeled: Array | None) -> list[Array]:
@@ -86,7 +104,7 @@ def _opinion(case: Case, y: Array, y_labeled: Array | None) -> list[Array]:
 
 
 def _committee_of_classifiers(case: Case) -> float:
-    """The accuracy that the committee expects, mended by what the labels show that it missed."""
+    """The metric that the committee expects, mended by what the labels show that it missed."""
     classes, codes = np.unique(case.held.y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError("The held-out rows have one class. Use stratified or shuffled folds.")
@@ -100,16 +118,21 @@ def _committee_of_classifiers(case: Case) -> float:
     )
     P, P_labeled = _opinion(replace(case, labeled=labeled), codes, y_labeled)
 
-    def expected(P: Array, predicted: Array) -> float:
-        return float(np.sum(P * (predicted[:, None] == classes)) / len(P))
+    def expected(Q: Array, predicted: Array, reported: Array | None) -> float:
+        codes = codes_among(classes, predicted)
+        return float(expected_score(case.metric, Q / len(Q), codes, reported))
 
-    score = expected(P, case.predicted)
-    if labeled is not None:
-        predicted = np.asarray(case.estimator.predict(labeled.X))
-        score += case.say_of_labels * (
-            case.merit(labeled.y, predicted) - expected(P_labeled, predicted)
-        )
-    return float(np.clip(score, 0, 1))
+    of_risks = case.metric in OF_PROBABILITIES
+    on_target = case.outputs(case.estimator, case.X_target) if of_risks else (case.predicted, None)
+    score = expected(P, *on_target)
+    # A few labels that lack a class say nothing of a metric that rests on it.
+    if labeled is not None and (
+        not weighs_rare_classes(case.metric) or len(np.unique(labeled.y)) > 1
+    ):
+        outputs = case.outputs(case.estimator, labeled.X)
+        seen = measure(case.metric, classes, labeled.y, *outputs)
+        score += case.say_of_labels * (seen - expected(P_labeled, *outputs))
+    return min(score, 0.0) if case.metric == "neg_log_loss" else float(np.clip(score, 0, 1))
 
 
 def _committee_of_regressors(case: Case) -> float:
@@ -126,7 +149,7 @@ def _committee_of_regressors(case: Case) -> float:
 def _with_labels(case: Case, score: float) -> float:
     if case.labeled is None:
         return score
-    on_labels = case.merit(case.labeled.y, case.estimator.predict(case.labeled.X))
+    on_labels = case.merit_on(case.estimator, case.labeled)
     return score + case.say_of_labels * (on_labels - score)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.cross_validation import MARGIN, best_of, clear_lead, fold_scores
-from .._core.params import NON_NEGATIVE
+from .._core.params import NON_NEGATIVE, resolved_params
 from .._core.saving import Saved
 from .._core.validation import warn
 
@@ -21,6 +21,10 @@ def _same(a: Any, b: Any) -> bool:
     if isinstance(a, list | tuple | np.ndarray) and isinstance(b, list | tuple | np.ndarray):
         return len(a) == len(b) and all(map(_same, a, b))
     return a is b or (a == b) is True or (a == b) is np.True_
+
+
+def is_default(params: Mapping[str, Any], default: Mapping[str, Any]) -> bool:
+    return all(k in default and _same(v, default[k]) for k, v in params.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +46,14 @@ class KeepDefault(Saved):
             )
         return True
 
-    def _is_default(self, params: Mapping[str, Any]) -> bool:
-        return all(k in self.default and _same(v, self.default[k]) for k, v in params.items())
-
     def __call__(self, results: Mapping[str, Any]) -> int:
         scores = fold_scores(results, self.metric)
         # A halving search lists a candidate once for each round that it survived.
         rounds = np.asarray(results.get("iter", np.zeros(len(scores))))
         best = best_of(scores, np.flatnonzero(rounds == rounds.max()))
-        defaults = [i for i, params in enumerate(results["params"]) if self._is_default(params)]
+        defaults = [
+            i for i, params in enumerate(results["params"]) if is_default(params, self.default)
+        ]
         if not defaults:
             warn(
                 "keep_default: no candidate has the default's parameters, so the best was taken. "
@@ -105,5 +108,5 @@ def keep_default(
             raise TypeError(
                 f"default must be an estimator or a dict of parameters; got {default!r}."
             )
-        default = default.get_params()
+        default = resolved_params(default)
     return KeepDefault(default, margin, metric)

@@ -1,12 +1,13 @@
 """Scorers that estimate how a model does on the target, from no target labels or a few."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.domains import Domain, check_weights
+from .._core.metric import METRIC, OF_PROBABILITIES, check_metric
 from .._core.numeric.blocks import sample_rows
 from .._core.params import draw_seed, integer, make_rng, one_of
 from .._core.saving import Saved
@@ -40,13 +41,24 @@ class Refusal:
 class TargetScorer(Saved):
     """A callable ``scorer(fitted, X, y)`` for source rows ``X, y``."""
 
-    def __init__(self, X_target: Data, method: str, seed: int, labeled: Domain | None) -> None:
+    metric = "accuracy"
+
+    def __init__(
+        self,
+        X_target: Data,
+        method: str,
+        seed: int,
+        labeled: Domain | None,
+        metric: str,
+        committee: Committee,
+    ) -> None:
         self.X_target, self.method, self.seed, self.labeled = X_target, method, seed, labeled
-        self.committee = Committee()
+        self.metric, self.committee = metric, committee
 
     def __repr__(self) -> str:
-        labels = "" if self.labeled is None else f", <{len(self.labeled.y)} labels>"
-        return f"make_target_scorer(<{n_rows(self.X_target)} rows>, method={self.method!r}{labels})"
+        rest = "" if self.metric == "accuracy" else f", metric={self.metric!r}"
+        rest += "" if self.labeled is None else f", <{len(self.labeled.y)} labels>"
+        return f"make_target_scorer(<{n_rows(self.X_target)} rows>, method={self.method!r}{rest})"
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner=type(self).__name__)
@@ -62,13 +74,14 @@ class TargetScorer(Saved):
         regresses = predicts_numbers(estimator)
         if regresses and self.method == "information":
             return 'method="information" needs a classifier; use "committee" for a regressor.'
-        if self.labeled is None:
-            return None
+        ours = np.asarray(from_tensor(y))
         try:
+            check_metric(self.metric, None if regresses else max(2, len(np.unique(ours))))
+            if self.labeled is None:
+                return None
             labels = self._labeled_for(regresses).y
         except (TypeError, ValueError) as error:
             return str(error)
-        ours = np.asarray(from_tensor(y))
         if regresses and labels[0].size != ours[0].size:
             return f"y_target_labeled has {labels[0].size} column(s), but y has {ours[0].size}."
         if not regresses and not set(labels.tolist()) & set(classes := np.unique(ours).tolist()):
@@ -94,10 +107,19 @@ class TargetScorer(Saved):
         with naming("X_target"):
             predicted = np.asarray(estimator.predict(self.X_target))
         # With labels, a target that is all of one class can show itself.
-        if not regresses and labeled is None and len(np.unique(predicted)) < 2:
+        decides = not (regresses or self.metric in OF_PROBABILITIES)
+        if decides and labeled is None and len(np.unique(predicted)) < 2:
             return _COLLAPSED
         case = Case(
-            estimator, regresses, held, self.X_target, predicted, labeled, self.seed, self.committee
+            estimator,
+            regresses,
+            held,
+            self.X_target,
+            predicted,
+            labeled,
+            self.seed,
+            self.committee,
+            self.metric,
         )
         return float(JUDGES[self.method](case))
 
@@ -131,10 +153,16 @@ def target_scorer(
     X_target: Data,
     method: str,
     labeled: tuple[Data, Data],
+    metric: str = "accuracy",
     max_rows: int = 2000,
     random_state: Any = 0,
+    pool: Iterable[Any] = (),
 ) -> TargetScorer:
+    """``pool`` is the candidates, if they are known."""
     one_of(*JUDGES).check("method", method)
+    METRIC.check("metric", metric)
+    if method == "information" and metric != "accuracy":
+        raise ValueError(f'method="information" has no metric; got metric={metric!r}.')
     integer(2).check("max_rows", max_rows)
     rng = make_rng(random_state)
     with naming("X_target"):
@@ -142,13 +170,15 @@ def target_scorer(
         if n_rows(X_target) < 2:
             raise ValueError(f"a score needs at least two rows; got {n_rows(X_target)}.")
         sample = take(X_target, sample_rows(n_rows(X_target), max_rows, rng))
-    return TargetScorer(sample, method, draw_seed(rng), _check_labeled(sample, *labeled, method))
+    known = _check_labeled(sample, *labeled, method)
+    return TargetScorer(sample, method, draw_seed(rng), known, metric, Committee.judging(pool))
 
 
 def make_target_scorer(
     X_target: Data,
     method: str = "committee",
     *,
+    metric: str = "accuracy",
     X_target_labeled: Data = None,
     y_target_labeled: Data = None,
     max_rows: int = 2000,
@@ -177,6 +207,8 @@ def make_target_scorer(
         - "information": the mutual information between target rows and predictions. It rewards
           confidence, so it compares only classifiers whose probabilities mean the same.
         - "source": the score on held-out source rows.
+    metric : str, default="accuracy"
+        As in ``AutoAdaptClassifier``. "neg_log_loss" alone gives scores under 0.
     X_target_labeled, y_target_labeled : array-like, default=None
         Random target rows with their labels, **which the candidates do not learn from**. They
         teach the committee, and score each candidate directly as well, the more so the more there
@@ -193,6 +225,7 @@ def make_target_scorer(
 
     See Also
     --------
+    skda.model_selection.TargetGridSearchCV : Tunes for the target.
     skda.model_selection.keep_default : Keeps the default unless another is clearly better.
     skda.model_selection.compare : Ranks estimators for a target without its labels.
     skda.model_selection.estimate_accuracy : Estimates a model's accuracy on the target.
@@ -211,5 +244,5 @@ def make_target_scorer(
     {'lam': 10}
     """
     return target_scorer(
-        X_target, method, (X_target_labeled, y_target_labeled), max_rows, random_state
+        X_target, method, (X_target_labeled, y_target_labeled), metric, max_rows, random_state
     )

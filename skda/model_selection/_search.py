@@ -1,0 +1,383 @@
+"""Searches that score each candidate on the target."""
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from scipy.stats import rankdata
+from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import (
+    GridSearchCV,
+    ParameterGrid,
+    ParameterSampler,
+    RandomizedSearchCV,
+)
+from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from .._core.cross_validation import MARGIN
+from .._core.domains import check_weights
+from .._core.metric import METRIC, scorer_for
+from .._core.mixins import atomic_fit
+from .._core.params import FLAG, SEED, draw_seed, integer, make_rng, resolved_params
+from .._core.routing import OWN_ARGUMENTS, fit_any, fit_arguments
+from .._core.saving import Saved
+from .._core.sharing import sharing_work
+from .._core.task import predicts_numbers, task_type
+from .._core.typing import Array, Data
+from .._core.validation import check_like_source, indexable, n_rows, stack, warn
+from ._candidates import seed_names
+from ._refit import is_default
+from ._scorers import TargetScorer, target_scorer
+
+#: The judge is wrong about many rows, and most often about those on which two candidates differ.
+#: So a candidate must beat the default on this part of them more than it loses.
+_DOUBT = 0.25
+#: So many labels halve that doubt.
+_HALVING_LABELS = 5
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Fits and scores candidates."""
+
+    X: Data
+    y: Array
+    X_target: Data
+    arguments: dict[str, Any]
+    scorer: TargetScorer
+
+    def fit(self, model: Any, **labels: Any) -> Any:
+        given = self.arguments | labels
+        if given.keys() <= {"sample_weight"}:
+            return fit_any(model, self.X, self.y, self.X_target, given.get("sample_weight"))
+        return model.fit(self.X, self.y, X_target=self.X_target, **given)
+
+    def _one(self, model: Any) -> dict[str, Any]:
+        start = time.perf_counter()
+        fitted, middle = self.fit(model), time.perf_counter()
+        score = float(self.scorer(fitted, self.X, self.y, self.arguments.get("sample_weight")))
+        predicted = np.asarray(fitted.predict(self.scorer.X_target))
+        times = {"fit_time": middle - start, "score_time": time.perf_counter() - middle}
+        return {"score": score, "predicted": predicted, "fitted": fitted, **times}
+
+    def run(self, models: list[Any], kept: int, raises: bool, verbose: Any) -> list[dict[str, Any]]:
+        """Only the best so far, and the one at position ``kept``, stay fitted."""
+        results: list[dict[str, Any]] = []
+        with sharing_work():
+            for model in tqdm(models, unit="fit", disable=not verbose):
+                try:
+                    results.append(self._one(clone(model)))
+                except Exception as error:
+                    if raises:
+                        raise
+                    results.append({"error": f"{type(error).__name__}: {error}"})
+                best = np.argmax([result.get("score", -np.inf) for result in results])
+                for i in set(range(len(results))) - {int(best), kept}:
+                    results[i].pop("fitted", None)
+        return results
+
+
+def clear_winner(
+    scores: Array, predicted: list[Array | None], default: int, n_labels: int, classifies: bool
+) -> int:
+    """The position of the best that is clearly better than the default, or else the default's."""
+    if (ours := predicted[default]) is None:
+        return int(np.nanargmax(scores))
+    differ = np.array([classifies and p is not None and np.mean(p != ours) for p in predicted])
+    doubt = _DOUBT * _HALVING_LABELS / (_HALVING_LABELS + n_labels)
+    clear = scores - scores[default] > np.maximum(MARGIN, doubt * differ)
+    return int(np.where(clear, scores, -np.inf).argmax()) if clear.any() else default
+
+
+class BaseTargetSearch(Saved):
+    estimator: Any
+    metric: str
+    n_jobs: int | None
+    refit: bool
+    verbose: Any
+    error_score: Any
+    random_state: Any
+
+    #: scikit-learn's own search has these parameters, and its methods read them.
+    scoring = cv = None
+    _rules = {"metric": METRIC, "refit": FLAG, "verbose": FLAG | integer(0), "random_state": SEED}
+
+    def _settings(self) -> Iterable[dict[str, Any]]:
+        raise NotImplementedError
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """It requests the target, any labels, weights and source domains."""
+        request = MetadataRequest(owner=type(self).__name__)
+        for name in OWN_ARGUMENTS:
+            request.fit.add_request(param=name, alias=True)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _candidates(self) -> tuple[list[dict[str, Any]], list[Any], int]:
+        """The settings, the estimators, and the position of the estimator's own setting."""
+        own, settings = self.estimator.get_params(), list(self._settings())
+        meant = resolved_params(self.estimator)
+        is_own = [
+            all(is_default({k: v}, own) or is_default({k: v}, meant) for k, v in s.items())
+            for s in settings
+        ]
+        if not any(is_own):
+            settings.append({name: own[name] for s in settings for name in s if name in own})
+        models, seed = [], draw_seed(make_rng(self.random_state))
+        for setting in settings:
+            model = clone(self.estimator).set_params(**clone(setting, safe=False))
+            # With one seed for all, none wins by luck, and they can share their first steps.
+            free = [name for name in seed_names(model) if model.get_params()[name] is None]
+            models.append(model.set_params(**dict.fromkeys(free, seed)))
+        return settings, models, [*is_own, True].index(True)
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        X_target_labeled: Data = None,
+        y_target_labeled: Data = None,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Fit each candidate once, on the whole source and the whole target, and choose one.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The labelled source.
+        X_target : array-like
+            The unlabelled target.
+        X_target_labeled, y_target_labeled : array-like, default=None
+            Random target rows with their labels. They judge the candidates, and then the chosen
+            one is refitted with them: as labelled target rows if it takes those, and as more
+            source rows if it takes no target at all.
+        sample_weight, source_domain : array-like of shape (n_source,), default=None
+            They go to each fit.
+        """
+        if X_target is None:
+            raise ValueError("X_target is missing, and the candidates are scored on it.")
+        check_like_source(X, X_target, "X_target")
+        X, X_target, labeled = (
+            indexable(X),
+            indexable(X_target),
+            (X_target_labeled, y_target_labeled),
+        )
+        y = task_type(self.estimator).check(y, "y", n_rows(X), "X")
+        settings, models, default = self._candidates()
+        scorer = target_scorer(
+            X_target, "committee", labeled, self.metric, random_state=self.random_state, pool=models
+        )
+        if objection := scorer.objection(self.estimator, y):
+            raise ValueError(objection)
+        given = {
+            "sample_weight": check_weights(sample_weight, len(y)),
+            "source_domain": source_domain,
+        }
+        job = _Job(X, y, X_target, {k: v for k, v in given.items() if v is not None}, scorer)
+
+        parts = np.array_split(
+            np.arange(len(models)), min(len(models), effective_n_jobs(self.n_jobs))
+        )
+        raises = isinstance(self.error_score, str)
+        runs = Parallel(self.n_jobs)(
+            delayed(job.run)([models[i] for i in part], default - part[0], raises, self.verbose)
+            for part in parts
+        )
+        results = [result for run in runs for result in run]
+        scores = self._record(settings, results)
+        self.best_index_ = best = clear_winner(
+            scores,
+            [result.get("predicted") for result in results],
+            default,
+            len(scorer.labeled or ()),
+            not predicts_numbers(self.estimator),
+        )
+        self.best_params_, self.best_score_ = settings[best], float(scores[best])
+        if self.refit:
+            self._refit(job, models[best], results[best].get("fitted"))
+        return self
+
+    def _record(self, settings: list[dict[str, Any]], results: list[dict[str, Any]]) -> Array:
+        errors = [result["error"] for result in results if "error" in result]
+        if len(errors) == len(results):
+            raise ValueError(f"Every candidate failed. {errors[0]}")
+        if errors:
+            warn(
+                f"{len(errors)} of {len(results)} candidates failed. {errors[0]}", FitFailedWarning
+            )
+        table: dict[str, Any] = {"params": settings}
+        for name in dict.fromkeys(name for setting in settings for name in setting):
+            values = np.fromiter((setting.get(name) for setting in settings), object)
+            table[f"param_{name}"] = np.ma.array(values, mask=[name not in s for s in settings])
+        for name, key in ("fit_time",) * 2, ("score_time",) * 2, ("test_score", "score"):
+            table[f"mean_{name}"] = np.array([result.get(key, np.nan) for result in results])
+            table[f"std_{name}"] = np.zeros(len(results))
+        scores = table["mean_test_score"]
+        table["rank_test_score"] = rankdata(-np.nan_to_num(scores, nan=-np.inf), "min").astype(int)
+        if errors:
+            table["mean_test_score"] = np.where(np.isnan(scores), self.error_score, scores)
+        self.cv_results_ = table | {"split0_test_score": table["mean_test_score"]}
+        self.n_splits_, self.multimetric_ = 1, False
+        return scores
+
+    def _refit(self, job: _Job, model: Any, fitted: Any) -> None:
+        start, labeled = time.perf_counter(), job.scorer.labeled
+        taken = fit_arguments(model, ["X_target", "X_target_labeled"])
+        if labeled is not None and "X_target_labeled" in taken:
+            fitted = job.fit(model, X_target_labeled=labeled.X, y_target_labeled=labeled.y)
+        elif labeled is not None and not taken:
+            if (weight := job.arguments.get("sample_weight")) is not None:
+                weight = np.r_[weight, np.full(len(labeled), weight.mean())]
+            X, y = stack([job.X, labeled.X]), np.concatenate([job.y, labeled.y])
+            fitted = fit_any(model, X, y, weight=weight)
+        self.best_estimator_ = job.fit(model) if fitted is None else fitted
+        self.refit_time_ = time.perf_counter() - start
+        if hasattr(self.best_estimator_, "feature_names_in_"):
+            self.feature_names_in_ = self.best_estimator_.feature_names_in_
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The chosen model's ``metric`` on labelled target rows; a regressor's own score."""
+        check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
+        model = self.best_estimator_
+        if predicts_numbers(model):
+            return float(model.score(X, y, sample_weight=sample_weight))
+        return float(scorer_for(self.metric, model.classes_)(model, X, y, sample_weight))
+
+
+class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
+    """A ``GridSearchCV`` that tunes for the target, with no target labels or a few.
+
+    Each candidate is fitted once and scored by ``make_target_scorer``. The estimator's own setting
+    is always a candidate, and is kept unless another is clearly better. What the candidates have
+    in common is computed once for each of ``n_jobs``. The fitted search holds no rows.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any classifier, regressor or pipeline, adapting or not.
+    param_grid : dict or list of dict
+        As in ``GridSearchCV``.
+    metric : str, default="accuracy"
+        As in ``AutoAdaptClassifier``. Regressors are ranked by their RMSE.
+    n_jobs : int, default=None
+        Parallel fits, through joblib.
+    refit : bool, default=True
+        Whether to keep ``best_estimator_``.
+    verbose : bool, default=False
+        Show a progress bar.
+    error_score : "raise" or float, default=np.nan
+        What ``cv_results_`` shows for a candidate that failed. It is never chosen.
+    random_state : int, RandomState or None, default=0
+        Seeds the judge, and gives one seed to all candidates that have none.
+
+    Attributes
+    ----------
+    best_estimator_, best_params_, best_index_, best_score_, cv_results_
+        As in ``GridSearchCV``, with one split. The best is the chosen candidate, which need not
+        rank first. Scores rank candidates, and do not estimate their accuracy.
+
+    See Also
+    --------
+    skda.model_selection.TargetRandomizedSearchCV : The same on random settings.
+    skda.model_selection.make_target_scorer : Scores a search for the target.
+
+    Examples
+    --------
+    >>> from skda import ARRLSClassifier
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(random_state=0)
+    >>> search = TargetGridSearchCV(ARRLSClassifier(), {"lam": [0, 1]})
+    >>> search.fit(Xs, ys, X_target=Xt).best_params_
+    {'lam': 10.0}
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        metric: str = "accuracy",
+        n_jobs: int | None = None,
+        refit: bool = True,
+        verbose: bool = False,
+        error_score: Any = np.nan,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.metric = metric
+        self.n_jobs = n_jobs
+        self.refit = refit
+        self.verbose = verbose
+        self.error_score = error_score
+        self.random_state = random_state
+
+    def _settings(self) -> Iterable[dict[str, Any]]:
+        return ParameterGrid(self.param_grid)
+
+
+class TargetRandomizedSearchCV(BaseTargetSearch, RandomizedSearchCV):
+    """``TargetGridSearchCV`` on ``n_iter`` random settings, and the estimator's own.
+
+    Parameters
+    ----------
+    estimator, metric, n_jobs, refit, verbose, error_score, random_state
+        As in ``TargetGridSearchCV``. ``random_state`` also draws the settings.
+    param_distributions : dict or list of dict
+        As in ``RandomizedSearchCV``.
+    n_iter : int, default=10
+
+    See Also
+    --------
+    skda.model_selection.TargetGridSearchCV : Tunes for the target.
+
+    Examples
+    --------
+    >>> from scipy.stats import loguniform
+    >>> from skda import ARRLSClassifier
+    >>> from skda.datasets import make_shift
+    >>> Xs, ys, Xt, yt = make_shift(random_state=0)
+    >>> search = TargetRandomizedSearchCV(ARRLSClassifier(), {"lam": loguniform(1, 100)}, n_iter=2)
+    >>> len(search.fit(Xs, ys, X_target=Xt).cv_results_["params"])
+    3
+    """
+
+    _rules = {"n_iter": integer(1)}
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Mapping[str, Any] | list[Mapping[str, Any]],
+        *,
+        n_iter: int = 10,
+        metric: str = "accuracy",
+        n_jobs: int | None = None,
+        refit: bool = True,
+        verbose: bool = False,
+        error_score: Any = np.nan,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.param_distributions = param_distributions
+        self.n_iter = n_iter
+        self.metric = metric
+        self.n_jobs = n_jobs
+        self.refit = refit
+        self.verbose = verbose
+        self.error_score = error_score
+        self.random_state = random_state
+
+    def _settings(self) -> Iterable[dict[str, Any]]:
+        seed = draw_seed(make_rng(self.random_state))
+        return ParameterSampler(self.param_distributions, self.n_iter, random_state=seed)
