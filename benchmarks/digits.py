@@ -1,6 +1,7 @@
 """The deep methods between USPS and MNIST at 16 x 16, and the DTN paper's sensitivity plots."""
 
 import argparse
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,18 @@ from measure import isolated, meter
 import skda
 from skda import datasets, metrics
 
-NO_TERMS = {"lam": 0, "mu": 0}
+NO_TERMS: dict[str, Any] = {"lam": 0, "mu": 0}
+PAPER: dict[str, Any] = {"preset": "paper"}
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "source only": ("SourceOnly", {}),
     "DTN": ("DTN", {}),
     "DTN, lam=0, mu=0": ("DTN", NO_TERMS),
     **{name: (name, {}) for name in ("DSAN", "DAN", "DeepCORAL", "DANN", "CDAN", "MCC", "MDD")},
     "source only, then adapt": ("adapt", {}),
+    "paper DTN": ("DTN", PAPER),
+    "paper DTN, lam=0, mu=0": ("DTN", PAPER | NO_TERMS),
+    "paper DSAN": ("DSAN", PAPER),
+    "paper DSAN, lam=0": ("DSAN", PAPER | {"lam": 0}),
 }
 #: Each sweep changes one thing in a fit that is short and has no warps, like the paper's.
 SHORT = {"max_steps": 400, "input_warp": 0}
@@ -26,6 +32,14 @@ SWEEPS = {
     "lam and mu": {value: {"lam": value, "mu": value} for value in (0.1, 1, 10, 100, 1000)},
     "batch_size": {value: {"batch_size": value} for value in (20, 60, 200, 600)},
     "max_rounds": {value: {"max_rounds": value} for value in (1, 5, 20, 50)},
+}
+DIFFERENCES: dict[str, dict[str, Any]] = {
+    "the paper's preset": {},
+    "28 x 28": {},
+    "28 x 28, and LeNet with 5 x 5 filters and dropout": {},
+    "scaled input": {},
+    "three times the steps": {"max_steps": 15_000},
+    "warps": {"input_warp": 0.25},
 }
 
 
@@ -74,6 +88,48 @@ def accuracy_table(task: Task, args: argparse.Namespace) -> None:
     show(f"{task.name}: means over {args.seeds} seed(s)", table)
 
 
+def one_difference(name: str, seed: int) -> dict[str, float]:
+    """DSAN from MNIST to USPS, with one change to the paper's preset.
+
+    The best round is a diagnostic of what choosing by the target's labels is worth.
+    """
+    import torch
+    from skorch.callbacks import Callback
+    from torch import nn
+
+    size = 28 if "28" in name else 16
+    options = {"size": size, "as_images": True, "return_X_y": True}
+    X, y = datasets.fetch_mnist(subset="train", **options)
+    X_target, _ = datasets.fetch_usps(subset="train", **options)
+    X_test, y_test = datasets.fetch_usps(subset="test", **options)
+    if "scaled" in name:
+        X, X_target, X_test = ((rows - X.mean()) / X.std() for rows in (X, X_target, X_test))
+    params, rounds = PAPER | DIFFERENCES[name] | {"random_state": seed}, []
+    if "LeNet" in name:
+        torch.manual_seed(seed)
+        first = nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.ReLU()
+        second = nn.Conv2d(20, 50, 5), nn.Dropout2d(), nn.MaxPool2d(2), nn.ReLU()
+        last = nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Dropout()
+        params["module"] = nn.Sequential(*first, *second, *last)
+
+    class EachRound(Callback):
+        def on_epoch_end(self, net: Any, **_: Any) -> None:
+            with torch.no_grad():
+                predicted = net.module_.eval()(torch.from_numpy(X_test)).argmax(1).numpy()
+            rounds.append(100 * np.mean(predicted == y_test))
+
+    skda.DSANClassifier(**params, callbacks=[EachRound()], device="cpu").fit(X, y, X_target)
+    print(f"{name}: {rounds[-1]:.2f}, at best {max(rounds):.2f}", flush=True)
+    return {"last step": rounds[-1], "best round": max(rounds)}
+
+
+def differences(args: argparse.Namespace) -> None:
+    keys = list(product(DIFFERENCES, range(args.seeds)))
+    runs = Parallel(args.jobs)(delayed(one_difference)(*key) for key in keys)
+    table = pd.DataFrame(runs, [name for name, _ in keys]).groupby(level=0, sort=False).mean()
+    show("DSAN, MNIST>USPS", table)
+
+
 def sensitivity(task: Task, args: argparse.Namespace) -> None:
     from matplotlib.figure import Figure
 
@@ -119,8 +175,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--sensitivity", metavar="PNG", help="draw the sweeps to this file instead")
+    parser.add_argument(
+        "--differences", action="store_true", help="vary DSAN's paper preset instead"
+    )
     args = parser.parse_args()
-    if args.sensitivity:
+    if args.differences:
+        differences(args)
+    elif args.sensitivity:
         sensitivity(usps_to_mnist(as_images=True), args)
     else:
         accuracy_table(mnist_to_usps() if args.reverse else usps_to_mnist(as_images=True), args)

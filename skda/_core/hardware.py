@@ -95,11 +95,15 @@ def own_defaults(device: torch.device) -> Iterator[None]:
         rounding = [part for part, precision in before.items() if precision not in ("ieee", "none")]
         for part in before if rounding else ():
             stack.callback(_restore, part, before[part])
-        # torch has an older switch too, which raises when it is read if the two disagree.
+        # torch has older switches too, which raise when they are read if the two kinds disagree.
         with suppress(RuntimeError):
             if (older := torch.get_float32_matmul_precision()) != "highest":
                 stack.callback(torch.set_float32_matmul_precision, older)
                 torch.set_float32_matmul_precision("highest")
+        with suppress(RuntimeError):
+            if device.type == "cuda" and library.allow_tf32:
+                stack.callback(setattr, library, "allow_tf32", True)
+                library.allow_tf32 = False
         for part in rounding:
             part.fp32_precision = "ieee"
         yield

@@ -230,7 +230,7 @@ class ServingClassifier(ClassifierMixin, BaseServing):
         weight = check_weights(sample_weight, n_rows(X))
         if self.metric == "accuracy":
             return float(super().score(X, y, weight))
-        return float(scorer_for(self.metric, self.classes_)(self, X, y, weight))
+        return float(scorer_for(self.metric, self.classes_)(self, X, y, sample_weight=weight))
 
     def predict_set(self, X: Data, coverage: float = 0.9) -> Array:
         """The classes that each target row may have.

@@ -252,7 +252,9 @@ class BaseTargetSearch(Saved):
         model = self.best_estimator_
         if predicts_numbers(model):
             return float(model.score(X, y, sample_weight=sample_weight))
-        return float(scorer_for(self.metric, model.classes_)(model, X, y, sample_weight))
+        return float(
+            scorer_for(self.metric, model.classes_)(model, X, y, sample_weight=sample_weight)
+        )
 
 
 class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
