@@ -140,8 +140,9 @@ class ClassificationState(TargetState):
                 self._between(defaults.LOCAL_PRIORS),
                 self.weights_to_learn[known],
             )
-            vouched = self.landmarks.vouched(labels.positions[known & (self.weights_to_learn == 1)])
-            state = replace(state, correction=correction, landmarks=vouched)
+            state = replace(state, correction=correction)
+        if len(own := np.flatnonzero(known[: self.n_labels])):
+            state = replace(state, landmarks=self.landmarks.vouched(labels.positions[own]))
         if known.all():
             return replace(state, held_out=held_out).decided()
         return state._with_new_classes(labels, held_out, cases % MAX_FOLDS).decided()
@@ -224,7 +225,9 @@ class ClassificationState(TargetState):
         share /= 1 + self.n_labels * share
         if self.rejects:
             return (1 - share) * np.array(estimate) + share * np.array([0.5, 0, 1])
-        return np.array(estimate) * (1 - share * np.array([self.adapting / 2, 1, 0]))
+        return np.array(estimate) * (
+            1 - share * np.array([self.adapting, 1 + self.adapting, 0]) / 2
+        )
 
     def _miscalibration(self) -> MiscalibrationPrior:
         two = self.P.shape[1] == 2
@@ -235,8 +238,17 @@ class ClassificationState(TargetState):
         )
         prior = MiscalibrationPrior(*self._between(map(astuple, (base, adapting, own))))
         offsets = prior.offsets if self.known_shares is None else adapting.offsets
-        left = 1 / (1 + self.n_labels / defaults.HALVING_LABELS)
-        return replace(prior, offsets=offsets * left, underconfidence=prior.underconfidence * left)
+        left = 1 / (1 + self.weights_to_judge.sum() / defaults.HALVING_LABELS)
+        # The further the rows have moved, the less is known, and the likelier is harm. Adapting
+        # members show their harm by disagreeing.
+        drift = np.sqrt(np.log1p(self.location.gap))
+        harm = defaults.HARM_OF_DRIFT * drift * (1 - self.adapting)
+        return MiscalibrationPrior(
+            offsets * left,
+            prior.scale,
+            prior.hit_rate + defaults.DOUBT_OF_DRIFT * drift * left,
+            (prior.underconfidence - harm) * left,
+        )
 
     def _estimate(self, P: Array, metric: str) -> list[float]:
         def predictions(P: Array, *labels: Array) -> Predictions:

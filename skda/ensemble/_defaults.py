@@ -22,7 +22,7 @@ ROWS_OF_A_DOMAIN = 30
 FEW_ROWS, MANY_UNFAMILIAR = 50, 0.15
 #: A model's faults on a batch that looks like the source, against those that one deviation of
 #: drift adds.
-DRIFT_AT_SOURCE = 0.5
+DRIFT_AT_SOURCE = 1.0
 #: What is left of a label's weight with each further batch; and what all earlier labels together
 #: can be worth to a batch's interval, in its own labels.
 MEMORY, WORTH_OF_THE_PAST = 0.8, 15
@@ -83,7 +83,7 @@ LEAST_FAMILIARITY = 0.65
 # and a user's own model.
 
 #: Prior deviations in log-odds. Base learners mostly miss a label shift, and the others a region.
-OFFSET_PRIORS, LOCAL_PRIORS = (0.6, 0.2, 1.0), (1.0, 2.0, 2.0)
+OFFSET_PRIORS, LOCAL_PRIORS = (0.6, 0.2, 1.0), (1.0, 2.0, 1.0)
 #: A labelled row's logits are kept to this step, which is well under their error.
 LOGIT_RESOLUTION = 0.1
 #: Prior deviations of the logits' scale, and of the step towards one group of members.
@@ -96,6 +96,8 @@ MISCALIBRATION = (
 #: Adapting members are overconfident where they disagree and underconfident where they agree: by
 #: this slope in log-odds, from the usual agreement. Two classes leave less room for it.
 AGREEMENT_SLOPE, AGREEMENT_SLOPE_FOR_TWO, USUAL_AGREEMENT = 7.0, 2.5, 0.78
+#: What a drift adds to the deviation of the hit rate, and takes from its mean, in log-odds.
+DOUBT_OF_DRIFT, HARM_OF_DRIFT = 0.15, 0.3
 #: So many labels halve what is left of the miscalibration, as the correction learns from them.
 HALVING_LABELS = 25
 #: The report warns if the estimate, or the interval's low end, is so far under the source's.
