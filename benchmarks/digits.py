@@ -37,7 +37,7 @@ DIFFERENCES: dict[str, dict[str, Any]] = {
     "the paper's preset": {},
     "28 x 28": {},
     "28 x 28, and LeNet with 5 x 5 filters and dropout": {},
-    "scaled input": {},
+    "unscaled input": {},
     "three times the steps": {"max_steps": 15_000},
     "warps": {"input_warp": 0.25},
 }
@@ -102,9 +102,9 @@ def one_difference(name: str, seed: int) -> dict[str, float]:
     X, y = datasets.fetch_mnist(subset="train", **options)
     X_target, _ = datasets.fetch_usps(subset="train", **options)
     X_test, y_test = datasets.fetch_usps(subset="test", **options)
-    if "scaled" in name:
+    if "unscaled" not in name:
         X, X_target, X_test = ((rows - X.mean()) / X.std() for rows in (X, X_target, X_test))
-    params, rounds = PAPER | DIFFERENCES[name] | {"random_state": seed}, []
+    params, rounds = PAPER | DIFFERENCES[name] | {"standardize": False, "random_state": seed}, []
     if "LeNet" in name:
         torch.manual_seed(seed)
         first = nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.ReLU()

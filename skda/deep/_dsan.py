@@ -75,7 +75,7 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
         chance to 1.
     preset : {"default", "paper"}, default="default"
         "paper" makes each "auto" the published setting: ``lam=0.5``, SGD on 32 + 32 rows, 256 ReLU
-        units on vectors, and no scaling, dropout, noise or warps. LMMD is not weighed by
+        units on vectors, and no dropout, noise or warps. Only image arrays are scaled. LMMD is not weighed by
         confidence, no gradient passes through its bandwidths, and ``target_shares=None`` means
         "source".
     adapt_layers : str or list of str, default=None
@@ -123,8 +123,10 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
         return {"lam": 0.5 if is_published(self) else 1.0}
 
     def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
-        sizes = (500,) if len(shape) == 3 else (256,)
-        steps = plain.max_steps * (2 if shape else 1)
+        """The authors' settings are for pretrained features. On raw pixels, LMMD collapses them."""
+        is_image = len(shape) == 3
+        plain = replace(plain, standardize=is_image)
+        sizes, steps = (500 if is_image else 256,), plain.max_steps * (2 if shape else 1)
         return replace(
             plain, hidden_layer_sizes=sizes, activation="relu", batch_size=64, max_steps=steps
         )

@@ -191,3 +191,21 @@ def test_a_masked_autoencoder_sees_the_whole_picture(tiny_model, folders, tmp_pa
     assert np.array_equal(found, again) and torch.equal(state, torch.get_rng_state())
     model.config.mask_ratio = 0.0
     assert_allclose(found, model(pixels).last_hidden_state[:, 0].detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["IJepa", "CLIP", "Siglip"])
+def test_a_model_that_reads_no_class_token_gives_the_mean_of_its_tokens(family, tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    sizes |= {"num_attention_heads": 2}
+    vision = sizes | {"image_size": 32, "patch_size": 16}
+    halves = {"vision_config": vision, "text_config": sizes | {"vocab_size": 9}}
+    config = getattr(transformers, f"{family}Config")(**vision if family == "IJepa" else halves)
+    model = getattr(transformers, f"{family}ForImageClassification")(config).eval()
+    model.save_pretrained(tmp_path)
+    transformers.ViTImageProcessorPil(size={"height": 32, "width": 32}).save_pretrained(tmp_path)
+    pixels, inner = (
+        torch.randn(2, 3, 32, 32),
+        model.ijepa if family == "IJepa" else model.vision_model,
+    )
+    found = PretrainedBackbone(tmp_path, bottleneck=None)(pixels)
+    torch.testing.assert_close(found, inner(pixels).last_hidden_state.mean(1))

@@ -8,6 +8,7 @@ import torch
 from distributed import Client
 from pandas.testing import assert_frame_equal
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
@@ -17,6 +18,7 @@ import skda
 from skda.datasets import make_shift
 from skda.inspection import ComparisonDisplay
 from skda.model_selection import compare_domains, dask_cluster
+from tests.support import blobs
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
@@ -155,3 +157,25 @@ def test_the_cache_tells_frozen_models_apart(wrap, tmp_path):
         return compare_domains(models, DOMAINS, cache=tmp_path, seeds=2)["score"].iloc[2]
 
     assert score(yt) > 0.9 > 0.1 > score((yt + 1) % 3)
+
+
+def test_listed_tasks_and_a_papers_table():
+    X, y, Xt, yt = blobs()
+    domains = {"a|b": (X, y), "$c_d": (Xt, yt), "narrow": (X[:, :2], y)}
+    models = {"no adaptation": DummyClassifier(), "[1] <i>50%": skda.RLSClassifier()}
+    results = compare_domains(models, domains, tasks=[("$c_d", "a|b")], seeds=2)
+    results.loc[0, "score"] = 0.5
+    display = ComparisonDisplay(results)
+    assert display.to_markdown().splitlines() == [
+        r"|  | \$c\_d → a\|b | average |",
+        "| --- | ---: | ---: |",
+        "| no adaptation | 41.7 ± 11.8 | 41.7 ± 11.8 |",
+        r"| \[1\] \<i\>50% | **100.0** ± 0.0 | **100.0** ± 0.0 |",
+    ]
+    latex = display.to_latex(percent=False, decimals=2).splitlines()
+    assert latex[2] == r" & \$c\_d $\rightarrow$ a\textbar{}b & average \\"
+    assert latex[5].startswith(r"{[1] \textless{}i\textgreater{}50\%} & \textbf{1.00} $\pm$ 0.00")
+    with pytest.raises(ValueError, match="tasks must hold pairs"):
+        compare_domains(models, domains, tasks=[("a|b", "e")])
+    with pytest.raises(ValueError, match="narrow"):
+        compare_domains(models, domains, tasks=[("a|b", "narrow")])

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import get_scorer
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.svm import LinearSVC
 
 import skda
-from skda._core.metric import METRICS
+from skda._core.metric import METRICS, OF_PROBABILITIES
 from skda.datasets import make_shift
 from skda.model_selection import estimate_accuracy
 
@@ -26,8 +27,13 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("model", MODELS, ids=["probabilities", "decision values", "neither"])
+CASES = [
+    (model, metric) for model in MODELS for metric in METRICS if metric not in OF_PROBABILITIES
+]
+CASES += [(MODELS[0], metric) for metric in OF_PROBABILITIES]
+
+
+@pytest.mark.parametrize("model, metric", CASES)
 def test_it_is_right_with_no_shift_and_labels_mend_it_under_one(model, metric):
     model.fit(*TRAIN)
     X, y = population(5000, 0.3, 2)
@@ -50,6 +56,24 @@ def test_many_labels_overrule_a_model_that_is_simply_wrong():
     assert (found.low, found.high) == pytest.approx(exact, abs=0.02)
 
 
+def test_target_labels_alone_are_enough():
+    model, (X, y) = LogisticRegression().fit(*TRAIN), population(400, -0.5, 2)
+    found = estimate_accuracy(model, X_target_labeled=X, y_target_labeled=y)
+    exact = binomtest(int(np.sum(model.predict(X) == y)), 400).proportion_ci(0.9)
+    assert (found.low, found.high) == pytest.approx(exact, abs=0.02)
+    with pytest.raises(ValueError, match="Pass X, y and X_target; or"):
+        estimate_accuracy(model, X_target=X)
+
+
+def test_training_rows_do_not_flatter_a_forest(recwarn):
+    model, (X, y) = RandomForestClassifier(30, random_state=0).fit(*TRAIN), population(3000, 0.3, 2)
+    estimate_accuracy(model, HELD[0][:500], HELD[1][:500], X)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="as if it had been fitted on these rows"):
+        found = estimate_accuracy(model, *TRAIN, X)
+    assert found.estimate == pytest.approx(model.score(X, y), abs=0.04)
+
+
 def test_source_rows_are_mapped_as_such():
     Xs, ys, Xt, yt = make_shift(strength=3, random_state=0)
     model = skda.make_pipeline(skda.DomainScaler(), LogisticRegression()).fit(
@@ -63,7 +87,7 @@ def test_source_rows_are_mapped_as_such():
 @pytest.mark.parametrize(
     "arguments, cause",
     [
-        ({"metric": "f1"}, "metric must be"),
+        ({"metric": "f2"}, "metric must be"),
         ({"fitted": LinearRegression().fit(*TRAIN)}, "must be a classifier"),
         ({"fitted": LogisticRegression()}, "not fitted"),
         ({"X_target": HELD[0][:, :1]}, "Invalid X_target"),

@@ -1,0 +1,62 @@
+"""``preset="paper"``, against the papers' formulas."""
+
+import numpy as np
+import pytest
+import torch
+from skorch.callbacks import Callback
+
+import skda
+from skda.datasets import make_shift
+from skda.deep._dsan import DSANObjective
+from skda.deep._objective import Batch, Outputs, Problem
+
+XS, YS, XT, _ = make_shift(n_source=100, n_target=100, random_state=0)
+
+
+class Spy(Callback):
+    def on_batch_begin(self, net, batch=None, **_):
+        self.batch, self.recipe, self.optimizer = batch, net.recipe, net.optimizer_
+
+
+@pytest.mark.parametrize(
+    "kind, rows, width", [(skda.DTNClassifier, 200, 500), (skda.DSANClassifier, 64, 256)]
+)
+def test_it_has_the_published_settings_and_none_of_ours(kind, rows, width):
+    model = kind(preset="paper", max_steps=10, callbacks=[spy := Spy()]).fit(XS, YS, X_target=XT)
+    recipe, group = spy.recipe, spy.optimizer.param_groups[0]
+    assert (len(spy.batch.X), model.transform(XT).shape[1], model.adaptation_) == (rows, width, 1)
+    assert recipe.input_dropout == recipe.input_noise == recipe.hidden_dropout == 0
+    assert (group["initial_lr"], group["momentum"], group["weight_decay"]) == (0.01, 0.9, 5e-4)
+    assert np.allclose(spy.batch.X, np.r_[XS, XT][spy.batch.rows], atol=1e-6)
+
+
+def test_dtn_trains_on_its_whole_loss_and_a_given_value_stands():
+    with_terms, without = (
+        skda.DTNClassifier(preset="paper", lam=v, mu=v, max_steps=100, random_state=0).fit(
+            XS, YS, XT
+        )
+        for v in (10, 0)
+    )
+    assert [(row["step"], row["n_admitted"]) for row in with_terms.history_] == [
+        (20, 0),
+        (100, 100),
+    ]
+    assert with_terms.history_[-1]["marginal"] < 0.8 * without.history_[-1]["marginal"]
+    assert with_terms.set_params(hidden_layer_sizes=7).fit(XS, YS, XT).transform(XT).shape[1] == 7
+
+
+def test_dsans_loss_and_gradient_are_the_authors():
+    generator = torch.Generator().manual_seed(0)
+    Z, logits = (torch.randn(12, k, generator=generator).double() for k in (5, 2))
+    y, objective = torch.arange(6) % 2, DSANObjective(0.5, as_published=True)
+    objective.setup(Problem(5, [5], 2, 6, 6, 0.0, generator))
+    batch = Batch(Z.requires_grad_(), y, torch.ones(6), torch.arange(12), 6, 6, 1.0)
+    found = objective.distance(Outputs(Z, [Z], logits), batch)[0]
+
+    squares = (Z[:, None] - Z).square().sum(2)
+    K = sum((-squares / (squares.sum().item() / 132 * 2.0**k)).exp() for k in range(-2, 3))
+    P = logits[6:].softmax(1)
+    V = torch.cat([torch.eye(2)[y].double() / 3, -P / P.sum(0)])
+    expected = (V.T @ K @ V).trace() / 2
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, Z)[0] for loss in (found, expected)))
