@@ -35,7 +35,6 @@ SHALLOW = {
     "CORAL": [skda.CORAL(), SVM],
     **{name: [getattr(skda, f"{name}Classifier")()] for name in ("RLS", "ARRLS", "MEDA", "SPL")},
 }
-PLAIN = {"input_dropout": 0, "input_noise": 0}
 DEEP = {
     "source only": skda.SourceOnlyClassifier(),
     "DSAN": skda.DSANClassifier(),
@@ -44,8 +43,10 @@ DEEP = {
     "MCC": skda.MCCClassifier(),
     "MDD": skda.MDDClassifier(),
     "DTN, lam=0, mu=0": skda.DTNClassifier(lam=0, mu=0),
-    "source only, no dropout": skda.SourceOnlyClassifier(**PLAIN),
-    "DTN, Algorithm 1": skda.DTNClassifier(pseudo_labels="all", target_shares="source", **PLAIN),
+    "paper DTN": skda.DTNClassifier(preset="paper"),
+    "paper DTN, lam=0, mu=0": skda.DTNClassifier(preset="paper", lam=0, mu=0),
+    "paper DSAN": skda.DSANClassifier(preset="paper"),
+    "paper DSAN, lam=0": skda.DSANClassifier(preset="paper", lam=0),
 }
 
 

@@ -33,9 +33,12 @@ def calibrate(logits: Array, y: Array, weight: Array | None = None) -> tuple[flo
     return float(np.exp(theta[0])), theta[1:]
 
 
-def centered_logits(P: Array) -> Array:
-    """Logits that evidence can overturn: the classes share a 1% chance that ``P`` is wrong."""
-    logits = np.log(P + 0.01 / P.shape[-1])
+def centered_logits(P: Array, shares: Array | None = None) -> Array:
+    """Logits that evidence can overturn: the classes share a 1% chance that ``P`` is wrong.
+
+    They share it equally, which would swamp a rare class, or else in these ``shares``.
+    """
+    logits = np.log(P + (0.01 / P.shape[-1] if shares is None else 0.01 * shares))
     return logits - logits.mean(axis=-1, keepdims=True)
 
 

@@ -47,6 +47,11 @@ def weighs_rare_classes(metric: str) -> bool:
     return metric not in ("accuracy", "neg_log_loss")
 
 
+def shares_if_weighed(metric: str, P: Array) -> Array | None:
+    """For ``centered_logits``: the mean probabilities, if the metric gives rare classes weight."""
+    return P.mean(axis=0) + 1 / len(P) if weighs_rare_classes(metric) else None
+
+
 def scorer_for(metric: str, classes: Array) -> Any:
     """scikit-learn's scorer. The last class is the positive one, whatever its label."""
     if metric in _BETAS:

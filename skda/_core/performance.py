@@ -15,7 +15,7 @@ from scipy import optimize
 from scipy.special import log_softmax, softmax
 
 from .calibration import centered_logits
-from .metric import expected_score, weighs_rare_classes
+from .metric import expected_score, shares_if_weighed, weighs_rare_classes
 from .numeric.blocks import row_blocks
 from .typing import Array
 
@@ -35,6 +35,8 @@ class Predictions(NamedTuple):
     weight: Array | None = None
     #: The probabilities that the user gets, if ``P`` is a calibration of those.
     reported: Array | None = None
+    #: See ``centered_logits``.
+    shares: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Estimate(NamedTuple):
 
 def _logits(rows: Predictions, prior: MiscalibrationPrior, faults: Array) -> Array:
     """For each row of ``faults``, which are in units of their deviations."""
-    own = centered_logits(rows.P)
+    own = centered_logits(rows.P, rows.shares)
     chosen = np.eye(own.shape[1])[rows.predicted]
     scale, hit_rate, offsets = faults[:, :1, None], faults[:, 1:2, None], faults[:, None, 2:]
     return (
@@ -74,7 +76,7 @@ def _logits(rows: Predictions, prior: MiscalibrationPrior, faults: Array) -> Arr
 
 def _posterior(labeled: Predictions, prior: MiscalibrationPrior) -> tuple[Array, Array]:
     """The mode and the precision of the faults, by Laplace's approximation."""
-    own = centered_logits(labeled.P)
+    own = centered_logits(labeled.P, labeled.shares)
     n_classes = own.shape[1]
     # The logits' derivatives by the first two faults; those by the offsets are a constant.
     slopes = np.stack(
@@ -129,7 +131,9 @@ def _representatives(rows: Predictions) -> tuple[Predictions, Array]:
         parts.append(np.full(size, len(own) / size / n))
     chosen = np.concatenate(index)
     reported = (rows.P if rows.reported is None else rows.reported)[chosen]
-    picked = Predictions(rows.P[chosen], rows.predicted[chosen], reported=reported)
+    picked = Predictions(
+        rows.P[chosen], rows.predicted[chosen], reported=reported, shares=rows.shares
+    )
     return picked, np.concatenate(parts)
 
 
@@ -170,6 +174,8 @@ def estimate_performance(
     metric: str = "accuracy",
 ) -> Estimate:
     """The metric on a target of ``n_target`` rows, of which ``target`` is a sample."""
+    target = target._replace(shares=shares_if_weighed(metric, target.P))
+    labeled = None if labeled is None else labeled._replace(shares=target.shares)
     values = _draws(target, n_target, prior, labeled, metric)
     estimate = float(np.median(values))
     if labeled is not None:

@@ -75,9 +75,9 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
         chance to 1.
     preset : {"default", "paper"}, default="default"
         "paper" makes each "auto" the published setting: ``lam=0.5``, SGD on 32 + 32 rows, 256 ReLU
-        units on vectors, and no dropout, noise or warps. Only image arrays are scaled. LMMD is not weighed by
-        confidence, no gradient passes through its bandwidths, and ``target_shares=None`` means
-        "source".
+        units on vectors, and no dropout, noise or warps. Only image arrays are scaled. LMMD is not
+        weighed by confidence, no gradient passes through its bandwidths, and ``target_shares=None``
+        means "source".
     adapt_layers : str or list of str, default=None
         Layers whose outputs are matched, as ``named_modules()`` of the extractor names them;
         "" and None are its output. The built-in ones are "conv1", "conv2", "hidden1", ...

@@ -58,8 +58,8 @@ class ClassificationState(TargetState):
     @staticmethod
     def describe(ensemble: Ensemble, groups: Array, X: Matrix, outputs: Array) -> MetaFeatures:
         """The directions are the logits themselves, and from those to each group's."""
-        logits = centered_logits(ensemble.combine(outputs))
-        steps = [centered_logits(outputs @ group) - logits for group in groups.T]
+        logits = centered_logits(ensemble.combine(outputs), shares := ensemble.doubted_shares)
+        steps = [centered_logits(outputs @ group, shares) - logits for group in groups.T]
         return MetaFeatures(
             logits, np.stack([logits, *steps], axis=2, dtype=np.float32), ensemble.embed(X)
         )

@@ -20,7 +20,7 @@ from .._core.label_shift import (
     resample,
     shares_of,
 )
-from .._core.metric import METRIC, check_metric
+from .._core.metric import METRIC, check_metric, shares_if_weighed
 from .._core.numeric.blocks import stack_rows
 from .._core.params import DEVICE_NAME, FLAG, NONE, SEED, Rule, draw_seed, integer, one_of
 from .._core.routing import fit_any
@@ -218,6 +218,7 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
         )
         self._calibration_, self._source_classes_ = calibration, shift.source
         self._baseline_ = before.model
+        ensemble.doubted_shares = shares_if_weighed(self.metric, outputs @ ensemble.weights)
 
         landmarks, unfamiliar = find_new_classes(
             shift, imputed_source, imputed_target, ensemble.combine(outputs), evidence.adapting > 0

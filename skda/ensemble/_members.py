@@ -67,6 +67,8 @@ class Ensemble(Saved):
     offset: Array | float = 0.0
     #: Whether it takes source rows, which are not aligned or moved to the target.
     is_source: bool = False
+    #: How the classes share the chance that a probability is wrong. See ``centered_logits``.
+    doubted_shares: Array | None = None
 
     @property
     def weights(self) -> Array:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._core.estimators import changed, soft_predictions, steps_of
 from .._core.label_shift import SHARES, check_shares, offsets_for_shares
-from .._core.metric import METRIC, check_metric
+from .._core.metric import METRIC, check_metric, shares_if_weighed
 from .._core.numeric.blocks import dense, sample_rows, spaced_rows, unit_rows
 from .._core.params import DEVICE_NAME, make_rng
 from .._core.saving import Saved
@@ -239,6 +239,7 @@ class AdaptedClassifier(ServingClassifier, BaseOwnModel):
             return self._follow_sample(sample, outputs, codes, known), findings
 
         rows = fixed_sample(len(P), MAX_ROWS)
+        ensemble.doubted_shares = shares_if_weighed(self.metric, P)
         filled, groups = ensemble.filled(sample.X[rows]), np.zeros((1, 0))
         landmarks = Landmarks.fit(
             RowScaler.fit([filled]), filled, sample.familiarity[rows], P[rows]

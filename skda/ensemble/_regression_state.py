@@ -17,6 +17,7 @@ from ._target import TargetState, conformal_bound
 
 #: A label is taken for a sentinel if it is this many deviations from what the others say.
 _SENTINEL = 100
+_REACH = 10
 MAX_KEPT_ROWS = 2000
 
 
@@ -75,9 +76,11 @@ class RegressionState(TargetState):
         if (labels := self.all_labels) is None:
             return replace(self, correction=None, held_out=None)
         error = np.sqrt(self.source_rmse * self.expected_rmse)
+        residuals = labels.y - labels.features.decision[:, 0]
         if np.isnan(error):
-            residuals = labels.y - labels.features.decision[:, 0]
             error = np.sqrt(np.mean(residuals**2) / 2) + self.resolution
+        # The priors are multiples of it, and must reach an offset that all the labels show.
+        error = max(error, abs(np.median(residuals)) / _REACH)
         correction, held_out = ValueCorrection.fit(
             labels.features, labels.y, self.sample, error, self.knows_mean, self.weights_to_learn
         )

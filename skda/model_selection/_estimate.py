@@ -13,7 +13,7 @@ from .._core.calibration import calibrate, centered_logits
 from .._core.cross_validation import folds, near_duplicates
 from .._core.domains import Domain, sample_domain
 from .._core.estimators import class_probabilities, clone_for_screened_rows
-from .._core.metric import METRIC, check_metric
+from .._core.metric import METRIC, check_metric, shares_if_weighed
 from .._core.numeric.blocks import sample_rows
 from .._core.performance import UNCALIBRATED, MiscalibrationPrior, Predictions, estimate_performance
 from .._core.routing import fit_any
@@ -31,23 +31,25 @@ _TWO_CLASSES, _MORE_CLASSES = (
 )
 
 
-def _refitted_logits(fitted: Any, rows: Domain, classes: Array, X_target: Data) -> Any:
-    """Held-out logits by copies of the model, and those rows' positions."""
-    rng, logits, tested = np.random.default_rng(0), [], []
+def _cross_validated(fitted: Any, rows: Domain, classes: Array, X_target: Data) -> Any:
+    """Held-out probabilities by copies of the model, and those rows' positions."""
+    rng, P, tested = np.random.default_rng(0), [], []
     groups = near_duplicates(as_vectors(fitted, replace(rows, y=classes[rows.y]))[0])
     for train, test in folds(rows.y, 3, rng, groups):
         copy = clone_for_screened_rows(fitted)
         fit_any(copy, take(rows.X, train), classes[rows.y[train]], X_target)
-        logits.append(class_probabilities(as_source(copy), take(rows.X, test), classes))
+        P.append(class_probabilities(as_source(copy), take(rows.X, test), classes))
         tested.append(test)
-    return centered_logits(np.concatenate(logits)), np.concatenate(tested)
+    return np.concatenate(P), np.concatenate(tested)
 
 
-def _calibration(fitted: Any, X: Data, y: Data, X_target: Data) -> tuple[float, Array]:
+def _calibration(
+    fitted: Any, X: Data, y: Data, X_target: Data, shares: Array | None
+) -> tuple[float, Array]:
     """On the given rows, unless the model is right about them so often that it must know them."""
     classes = np.asarray(fitted.classes_)
     with naming("X"):
-        logits = centered_logits(class_probabilities(as_source(fitted), X, classes))
+        logits = centered_logits(class_probabilities(as_source(fitted), X, classes), shares)
     codes = encode_known_labels(y, "y", n_rows(X), "X", classes)
     hits = logits.argmax(axis=1) == codes
     # No model is too sure of its own training rows. Some cannot be refitted, such as frozen ones.
@@ -57,7 +59,7 @@ def _calibration(fitted: Any, X: Data, y: Data, X_target: Data) -> tuple[float, 
     whole = Domain(indexable(X), codes)
     rows = sample_domain(whole, _MAX_REFITTED_ROWS, np.random.default_rng(0), codes)
     try:
-        held_out, tested = _refitted_logits(fitted, rows, classes, X_target)
+        held_out, tested = _cross_validated(fitted, rows, classes, X_target)
     except ValueError:  # The rows are too few for this model, so they were not all that it had.
         return calibrate(logits, codes)
     lead = 1.0 * hits[rows.rows][tested] - (held_out.argmax(axis=1) == rows.y[tested])
@@ -67,7 +69,7 @@ def _calibration(fitted: Any, X: Data, y: Data, X_target: Data) -> tuple[float, 
         "fitted is right about X more often than copies that were cross-validated on it, as if it "
         "had been fitted on these rows. So those copies calibrate it."
     )
-    return calibrate(held_out, rows.y[tested])
+    return calibrate(centered_logits(held_out, shares), rows.y[tested])
 
 
 def estimate_accuracy(
@@ -151,7 +153,7 @@ def estimate_accuracy(
         return Predictions(P, predicted, reported=P)
 
     def calibrated(rows: Predictions) -> Predictions:
-        return rows._replace(P=softmax(factor * centered_logits(rows.P) + offsets, axis=1))
+        return rows._replace(P=softmax(factor * centered_logits(rows.P, shares) + offsets, axis=1))
 
     labeled = None
     if X_target_labeled is not None:
@@ -162,9 +164,10 @@ def estimate_accuracy(
         labeled = labeled._replace(y=codes)
     rows = X_target_labeled if X_target is None else X_target
     target = judge(rows, "X_target", _MAX_ROWS)
+    shares = shares_if_weighed(metric, target.P)
     factor, offsets, prior = 1.0, np.zeros(1), UNCALIBRATED
     if X is not None:
-        factor, offsets = _calibration(fitted, X, y, rows)
+        factor, offsets = _calibration(fitted, X, y, rows, shares)
         prior = _TWO_CLASSES if len(classes) == 2 else _MORE_CLASSES
     labeled = None if labeled is None else calibrated(labeled)
     found = estimate_performance(calibrated(target), n_rows(rows), prior, labeled, metric)

@@ -87,19 +87,22 @@ def test_known_shares_a_metric_and_a_new_class():
 def test_a_regressor_knows_nothing_of_its_error_until_it_has_labels():
     X, y, Xt, yt = make_shift(task="regression", random_state=0)
     model = Ridge().fit(X, 50 * y + 1000)
-    adapted, truth = skda.adapt(model, Xt), 50 * yt + 1200
+    adapted, truth = (
+        skda.adapt(model, Xt),
+        50 * yt + np.random.default_rng(0).normal(1200, 15, len(yt)),
+    )
     assert_allclose(adapted.predict(Xt), model.predict(Xt))
     assert "Nothing is known" in str(adapted.report_)
     with pytest.raises(ValueError, match="Pass some labels"):
         adapted.predict_interval(Xt)
-    low, high = adapted.update(Xt[:30], truth[:30]).predict_interval(Xt).T
-    error, (least, most) = (
-        np.sqrt(np.mean((adapted.predict(Xt) - truth) ** 2)),
-        adapted.report_.rmse_interval,
-    )
-    assert adapted.score(Xt, truth) > 0.8 and least < error < most
-    assert np.mean((low < truth) & (truth < high)) > 0.8
-    assert adapted.adapt(Xt[30:]).score(Xt, truth) > 0.8
+    held, covered = [], []
+    for rows in np.arange(300).reshape(10, 30):
+        updated = clone(adapted).update(Xt[rows], truth[rows])
+        errors, (least, most) = updated.predict(Xt) - truth, updated.report_.rmse_interval
+        held.append(least < np.sqrt(np.mean(errors**2)) < most)
+        covered.append(np.mean(np.abs(errors) < np.ptp(updated.predict_interval(Xt[:1])) / 2))
+    assert np.mean(held) >= 0.8 and np.mean(covered) > 0.85
+    assert updated.adapt(Xt[30:]).score(Xt, truth) > 0.8
     assert skda.adapt(model, Xt, target_mean=7).predict(Xt).mean() == pytest.approx(7)
 
 

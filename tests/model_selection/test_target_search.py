@@ -140,12 +140,13 @@ def test_scikit_learns_own_search_is_told_once_and_only_if_it_ranks_on_the_sourc
 def rare(n, seed):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, 2))
-    return X, 1 * (X[:, 0] + rng.standard_normal(n) > 2)
+    return X, 1 * (X[:, 0] + rng.standard_normal(n) > 1.4)
 
 
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "f1", "roc_auc", "neg_log_loss"])
-def test_scorers_and_comparisons_measure_the_metric(metric):
-    (X, y), (Xt, yt) = rare(1000, 0), rare(1000, 1)
+def test_scorers_and_comparisons_measure_the_metric(metric, monkeypatch):
+    monkeypatch.undo()  # The judge's probabilities need all its trees.
+    (X, y), (Xt, yt) = rare(2000, 0), rare(2000, 1)
     model = LogisticRegression(class_weight="balanced").fit(X, y)
     truth, models = (
         get_scorer(metric)(model, Xt, yt),
