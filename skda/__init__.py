@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     )
     from .image import ImageFeatures, PretrainedBackbone
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _migrations.register_moved_paths()
 

@@ -95,8 +95,8 @@ class OwnModule(Saved):
         finally:
             for hook in hooks:
                 hook.remove()
-        logits, features = (torch.cat(parts).numpy() for parts in zip(*results, strict=True))
-        return logits, features
+        scores, features = (torch.cat(parts).numpy() for parts in zip(*results, strict=True))
+        return scores, features
 
     def _with_statistics_of(self, X: Matrix) -> nn.Module:
         device = prediction_device(self.device)

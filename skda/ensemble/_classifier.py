@@ -228,8 +228,10 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
             ensemble, groups, target.X, outputs, unadapted, landmarks, data.rng
         )
         gaussian = GaussianSummary.fit(imputed_source.X, relevance_for_classes(imputed_source))
+        if evidence.of_texts:
+            seen["agreement"] = defaults.USUAL_AGREEMENT
         state = ClassificationState(
-            **seen | ({"agreement": defaults.USUAL_AGREEMENT} if evidence.of_texts else {}),
+            **seen,
             groups=groups,
             resolution=defaults.LOGIT_RESOLUTION,
             seed=seed,

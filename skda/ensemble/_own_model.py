@@ -304,8 +304,8 @@ class AdaptedRegressor(ServingRegressor, BaseOwnModel):
         if hasattr(self, "_target_"):
             return self._target_.for_target(**fields), findings
         fields |= dict.fromkeys(["source_rmse", "expected_rmse", "uncertainty"], np.nan)
-        units = {"level": self._level_, "unit": self._unit_}
-        state = RegressionState(**fields | units, resolution=defaults.VALUE_RESOLUTION, seed=0)
+        fields |= {"level": self._level_, "unit": self._unit_}
+        state = RegressionState(**fields, resolution=defaults.VALUE_RESOLUTION, seed=0)
         return state, findings
 
 

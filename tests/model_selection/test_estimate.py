@@ -44,7 +44,12 @@ def test_it_is_right_with_no_shift_and_labels_mend_it_under_one(model, metric):
         model, *HELD, X, metric=metric, X_target_labeled=X[:1500], y_target_labeled=y[:1500]
     )
     assert found.estimate == pytest.approx(get_scorer(metric)(model, X, y), abs=0.03)
-    assert found.low < found.estimate < found.high < found.low + (0.1 if metric == "neg_log_loss" else 0.08)
+    assert (
+        found.low
+        < found.estimate
+        < found.high
+        < found.low + (0.1 if metric == "neg_log_loss" else 0.08)
+    )
 
 
 def test_many_labels_overrule_a_model_that_is_simply_wrong():

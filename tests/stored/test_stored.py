@@ -65,6 +65,9 @@ def test_modules_results_and_reports_open_by_themselves(path):
     assert_allclose(found[:, 0], parts["expected"], atol=1e-4)
     assert 0 < parts["test"].pvalue <= 1
     assert all(f"estimated target {name}" in str(parts[name]) for name in ("accuracy", "RMSE"))
+    for model, expected in parts.get("own", ()):
+        assert_allclose(output(model, rows), expected, atol=1e-4)
+        assert model.adapt(rows).report_.earlier_labels == 6
 
 
 def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, few_trees):
@@ -73,6 +76,8 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, 
     assert len(output(skda.as_source(model), X)) == len(y)
     if hasattr(model, "report_"):
         assert ("Class proportions" if is_classifier(model) else "RMSE") in str(model.report_)
+    if hasattr(model, "_column_summary_"):
+        assert model.adapt(X_target).report_.n_target == len(X_target)
     if hasattr(model, "to_torch") and hasattr(model, "adapt"):
         assert model.to_torch().head.out_features == len(model.classes_)
         assert np.isfinite(model.adapt(X_target).predict_proba(X_target)).all()

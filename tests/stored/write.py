@@ -7,14 +7,20 @@ from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from torch import nn
 
 import skda
 from skda._core.saving import FORMAT
-from skda.model_selection import keep_default, make_target_scorer
+from skda.model_selection import (
+    TargetGridSearchCV,
+    TargetRandomizedSearchCV,
+    keep_default,
+    make_target_scorer,
+)
 from tests.pictures import save_tiny_model
 from tests.stored.surface import (
     FOLDER,
@@ -87,6 +93,15 @@ def models(scratch):
             ),
             "dense",
         ),
+        "TargetGridSearchCV": (TargetGridSearchCV(skda.ARRLSClassifier(), {"lam": [0]}), "dense"),
+        "TargetRandomizedSearchCV": (
+            TargetRandomizedSearchCV(skda.ARRLSClassifier(), {"lam": [0, 1]}, n_iter=1),
+            "dense",
+        ),
+        "AutoAdaptClassifier-batches": (
+            skda.AutoAdaptClassifier(metric="f1_macro", **fast),
+            "embeddings",
+        ),
         "ImageFeatures": (skda.ImageFeatures(str(network), cache=None), "paths"),
         "PretrainedBackbone": (
             skda.DSANClassifier(module=skda.PretrainedBackbone(network, bottleneck=8), **tiny),
@@ -105,6 +120,7 @@ def write_models(scratch):
             if hasattr(model, "update"):
                 # One of them learns a new class.
                 model.update(X_target[:6], y[:6] + 2 * name.endswith("clusters") * (y[:6] == 1))
+            model = model.adapt(X_target[3:]) if name.endswith("batches") else model
             record = {
                 "versions": {library: version(library) for library in LIBRARIES},
                 "input": kind,
@@ -127,6 +143,14 @@ def write_parts(scratch):
             "accuracy": skda.AutoAdaptClassifier(random_state=0).fit(X, y, X_target).report_,
             "RMSE": skda.AutoAdaptRegressor(random_state=0).fit(X, y, X_target).report_,
         }
+        own = (
+            LogisticRegression().fit(X, y),
+            Ridge().fit(X, y),
+            network.fit(X, np.eye(3)[y]).to_torch(),
+        )
+        models = [skda.adapt(model, X_target).update(X_target[:6], y[:6]) for model in own]
+        parts["own"] = [(model, output(model, X_target).tolist()) for model in models]
+        network.fit(X, y)
         path.write_bytes(pickle.dumps(parts | {"expected": network.predict(X_target).tolist()}))
 
 
