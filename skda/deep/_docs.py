@@ -41,7 +41,7 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         except for signals and images that go to your own ``module``.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
         Of the network's products in training. "auto" is bfloat16 where the hardware has it.
-        Weights and predictions never use it, and of the losses only DSAN's matrix products.
+        Weights, predictions, a custom objective and a GPU's recurrent networks never use it.
     device : str or torch.device, default="auto"
         "auto" is the GPU if there is one. A fitted model predicts on the CPU if there is none.
     callbacks : list of skorch callbacks, default=None

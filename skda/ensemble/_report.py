@@ -257,8 +257,8 @@ class AdaptationReport(BaseReport):
     def accuracy_interval(self) -> tuple[float, float]:
         """A 90% range for the accuracy on the target.
 
-        Without labels it is a heuristic: it assumes that the label shift and the miscalibration
-        are about as large as on our benchmarks. Random labels make it a fair interval.
+        Without labels it is a heuristic: it assumes that a drift of this size does about as
+        much harm as on our benchmarks. Random labels make it a fair interval.
         """
         return self._interval
 
