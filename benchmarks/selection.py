@@ -20,7 +20,8 @@ from table_tasks import classification, encoded
 
 import skda
 from skda import make_pipeline
-from skda.model_selection import keep_default, make_target_scorer
+from skda.model_selection import make_target_scorer
+from skda.model_selection._search import clear_winner
 
 METHODS = ["committee", "reverse", "importance", "information", "source"]
 DEFAULT = "DTN"
@@ -86,7 +87,8 @@ def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]
     y, rows, models = task.y, np.arange(len(task.y)), POOLS[pool]()
     cached_fit, default = Memory(args.cache, verbose=0).cache(fit), list(models).index(DEFAULT)
     whole = [cached_fit(model, X, y, X_target) for model in models.values()]
-    hits = 100 * np.array([fitted.predict(X_target) == task.y_target for fitted in whole])
+    predicted = [fitted.predict(X_target) for fitted in whole]
+    hits = 100 * (np.array(predicted) == task.y_target)
     splits = [(rows, whole)]
     if args.folds > 1:
         splits = [
@@ -95,14 +97,15 @@ def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]
         ]
     lost = defaultdict(list)
 
-    def choose(name: str, scorer: Any, accuracy: np.ndarray, splits: list[Any]) -> None:
+    def choose(
+        name: str, scorer: Any, accuracy: np.ndarray, splits: list[Any], n_labels: int = 0
+    ) -> None:
         scores = np.array([[scorer(f, X[test], y[test]) for f in fits] for test, fits in splits])
-        results = {f"split{k}_test_score": fold for k, fold in enumerate(scores)}
-        results |= {"mean_test_score": scores.mean(axis=0), "params": [{"name": n} for n in models]}
-        lost[name].append(accuracy.max() - accuracy[scores.mean(axis=0).argmax()])
+        lost[f"{name}, highest score"].append(accuracy.max() - accuracy[scores.mean(0).argmax()])
         if scorer.method == "committee":
-            kept = keep_default({"name": DEFAULT})(results)
-            lost[f"{name}, keep_default"].append(accuracy.max() - accuracy[kept])
+            # The rule of TargetGridSearchCV, on fits that all draws of the labels share.
+            chosen = clear_winner(scores.mean(0), predicted, default, n_labels, True)
+            lost[f"{name}, the search"].append(accuracy.max() - accuracy[chosen])
 
     accuracy = hits.mean(axis=1)
     lost["chance"], lost["the default"] = (
@@ -119,7 +122,8 @@ def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]
         lost[f"{count} labels, hits alone"].append(
             accuracy.max() - accuracy[seen == seen.max()].mean()
         )
-        choose(f"{count} labels", make_target_scorer(X_target, **labels), accuracy, [(rows, whole)])
+        scorer = make_target_scorer(X_target, **labels)
+        choose(f"{count} labels", scorer, accuracy, [(rows, whole)], count)
     return {name: float(np.mean(points)) for name, points in lost.items()}
 
 
