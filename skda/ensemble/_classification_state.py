@@ -243,10 +243,15 @@ class ClassificationState(TargetState):
         # members show their harm by disagreeing.
         drift = np.sqrt(np.log1p(self.location.gap))
         harm = defaults.HARM_OF_DRIFT * drift * (1 - self.adapting)
+        doubt = defaults.DOUBT_OF_DRIFT * drift
+        if self.is_own_model and self.known_shares is None:
+            # Predictions that were moved to clusters are right or wrong a cluster at a time.
+            moved = np.mean(self.P.argmax(axis=1) != self.unadapted)
+            doubt += defaults.DOUBT_OF_CLUSTERS * np.sqrt(moved)
         return MiscalibrationPrior(
             offsets * left,
             prior.scale,
-            prior.hit_rate + defaults.DOUBT_OF_DRIFT * drift * left,
+            prior.hit_rate + doubt * left,
             (prior.underconfidence - harm) * left,
         )
 

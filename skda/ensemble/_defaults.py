@@ -98,6 +98,8 @@ MISCALIBRATION = (
 AGREEMENT_SLOPE, AGREEMENT_SLOPE_FOR_TWO, USUAL_AGREEMENT = 7.0, 2.5, 0.78
 #: What a drift adds to the deviation of the hit rate, and takes from its mean, in log-odds.
 DOUBT_OF_DRIFT, HARM_OF_DRIFT = 0.15, 0.3
+#: What it adds to that deviation if adapting changes all the predictions of a user's module.
+DOUBT_OF_CLUSTERS = 4.0
 #: So many labels halve what is left of the miscalibration, as the correction learns from them.
 HALVING_LABELS = 25
 #: The report warns if the estimate, or the interval's low end, is so far under the source's.

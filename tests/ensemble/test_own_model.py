@@ -132,6 +132,7 @@ def test_a_module_is_mended_after_a_drift_and_left_as_it_was(n_classes, n_output
     state, names = copy.deepcopy(net.state_dict()), np.array(list("dcba"))[:n_classes]
     adapted = pickle.loads(pickle.dumps(skda.adapt(net, torch.tensor(drifted), classes=names)))
     assert adapted.score(drifted, names[yt]) > 0.95
+    assert adapted.report_.accuracy_interval[1] >= adapted.score(drifted, names[yt]) - 0.002
     assert net.training and all(torch.equal(v, state[k]) for k, v in net.state_dict().items())
     assert accuracy(net.eval(), drifted, yt) < 0.6
     assert adapted.adapt(Xt).update(Xt[:5], names[yt[:5]]).score(Xt, names[yt]) > 0.95
