@@ -28,14 +28,15 @@ class DSANObjective(PenalizedObjective):
         self.as_published = as_published
 
     def setup(self, problem: Problem) -> None:
-        self.n_labeled, self.dropout = problem.n_labeled, problem.input_dropout
+        self.n_labeled = problem.n_labeled
+        self.dropout = max(problem.input_dropout, problem.hidden_dropout)
         n_rows = problem.n_unlabeled if self.dropout else 0
         self.register_buffer("votes", torch.zeros(n_rows, problem.n_outputs))
 
     def _target_probabilities(self, logits: Tensor, batch: Batch) -> Tensor:
         probabilities = logits[batch.n_labeled :].softmax(1)
         if self.dropout:
-            # One pass with inputs dropped is a noisy, flat guess at a row's class. Average it
+            # One pass under dropout is a noisy, flat guess at a row's class. Average it
             # with the row's earlier ones and sharpen it, the more so the more was dropped.
             rows = batch.rows[batch.n_labeled :] - self.n_labeled
             self.votes[rows] *= self.dropout
@@ -64,8 +65,8 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
     """Deep Subdomain Adaptation Network: match the domains within each class.
 
     It adds ``skda.deep.losses.lmmd_loss`` to the cross-entropy. Target rows count towards each
-    class by their predicted probability. Under input dropout those probabilities are averaged
-    over a row's recent steps and sharpened; with ``input_dropout=0`` they are the paper's.
+    class by their predicted probability. Under dropout those probabilities are averaged over a
+    row's recent steps and sharpened; with none they are the paper's.
 
     Parameters
     ----------

@@ -31,6 +31,8 @@ class Problem:
         The share of the inputs that training drops.
     generator : torch.Generator
         A seeded CPU generator that no other thread draws from.
+    hidden_dropout : float
+        The share of the features that training drops before the last layer.
     """
 
     n_features: int
@@ -40,6 +42,7 @@ class Problem:
     n_unlabeled: int
     input_dropout: float
     generator: torch.Generator
+    hidden_dropout: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ def train(
 ) -> tuple[AdaptationNet, History]:
     """The net, ready to predict and on the CPU, and the history of its rounds."""
     module = estimator.module
+    drops_features = module is None and len(rows.shape) > 2 and not is_published(estimator)
     problem = Problem(
         n_features=network.head.in_features,
         layer_widths=network.to(rows.device).widths_of(rows.sample, objective.layers),
@@ -73,6 +74,7 @@ def train(
         n_unlabeled=rows.n_unlabeled,
         input_dropout=settings.input_dropout,
         generator=generator,
+        hidden_dropout=0.5 if drops_features else 0.0,
     )
     objective.setup(problem)
     objective.float()
@@ -87,8 +89,7 @@ def train(
         input_dropout=settings.input_dropout,
         input_noise=settings.input_noise,
         input_warp=settings.input_warp,
-        hidden_dropout=0.5
-        * (module is None and len(rows.shape) > 2 and not is_published(estimator)),
+        hidden_dropout=problem.hidden_dropout,
         bfloat16=uses_bfloat16(estimator.precision, network, rows.device),
         seed=generator.initial_seed(),
         fingerprint=fingerprint,
