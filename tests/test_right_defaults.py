@@ -85,7 +85,8 @@ def payments(seed, n=1500):
     return X, large | (X[:, 1] > 1), large
 
 
-def test_rare_real_values_are_kept_beside_sentinels(estimator):
+def test_rare_real_values_are_kept_beside_sentinels(estimator, monkeypatch):
+    monkeypatch.undo()  # A tenth of the boosting rounds does not reach so rare a case.
     (X, y, _), (X_target, y_target, large) = payments(0), payments(1)
     if isinstance(estimator, skda.TCA):
         pytest.skip("It takes no labels, which are what shows that the values are real.")

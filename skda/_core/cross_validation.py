@@ -34,8 +34,10 @@ def near_duplicates(X: Matrix) -> Array:
         Z = Z @ np.random.default_rng(0).standard_normal((width, _N_PROJECTIONS))
     search = NearestNeighbors(n_neighbors=min(_MAX_DUPLICATES, n // 4) + 1).fit(dense(Z))
     distances, nearest = search.kneighbors()
+    # A small cluster is no group merely for lying far out, so the usual distances cap the jump.
+    beyond = np.minimum(distances[:, 1:], np.median(distances[:, -1]))
     # The last neighbour before the last jump. Rounding parts equal rows by a trifle.
-    jumps = distances[:, 1:] > _APART * distances[:, :-1] + 1e-4
+    jumps = beyond > _APART * distances[:, :-1] + 1e-4
     rows, ranks = np.nonzero(np.logical_or.accumulate(jumps[:, ::-1], axis=1)[:, ::-1])
     links = sparse.csr_matrix((np.ones(len(rows)), (rows, nearest[rows, ranks])), (n, n))
     return connected_components(links.multiply(links.T), directed=False)[1]

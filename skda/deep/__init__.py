@@ -9,6 +9,7 @@ from ._mcc import MCCClassifier
 from ._mdd import MDDClassifier
 from ._moments import DANClassifier, DeepCORALClassifier, DeepCORALRegressor
 from ._objective import Batch, Objective, Outputs, Problem
+from ._own_module import OwnModule as OwnModule
 from ._source_only import SourceOnlyClassifier, SourceOnlyRegressor
 
 __all__ = [

@@ -370,7 +370,7 @@ def adapt(
     DEVICE_NAME.check("device", device)
     if hasattr(model, "state_dict") and not isinstance(model, type):
         from .._core.hardware import resolve_device
-        from ..deep._own_module import OwnModule
+        from ..deep import OwnModule
 
         resolve_device(device)
         own: Any = OwnModule.of(model, device)

@@ -73,3 +73,9 @@ def test_the_rows_of_one_person_share_a_fold(seed, repeats):
 
 def test_ordinary_rows_have_no_duplicates():
     assert near_duplicates(np.random.default_rng(0).standard_normal((300, 12))).max() > 290
+
+
+def test_a_small_cluster_far_out_is_no_group_of_duplicates():
+    X = np.random.default_rng(0).standard_normal((1000, 5))
+    X[:20, 0] += 1000
+    assert len(set(near_duplicates(X)[:20])) > 10

@@ -107,7 +107,7 @@ def test_reverse_validation_goes_there_and_back():
     Xs, ys, Xt, _ = make_shift(random_state=0)
     model = KNeighborsClassifier().fit(Xs[:200], ys[:200])
     expected = KNeighborsClassifier().fit(Xt, model.predict(Xt)).score(Xs[200:], ys[200:])
-    assert make_target_scorer(Xt, "reverse")(model, Xs[200:], ys[200:]) == expected
+    assert make_target_scorer(Xt, "reverse")(model, Xs[200:], ys[200:]) == pytest.approx(expected)
 
 
 @every_method
