@@ -32,8 +32,8 @@ def test_the_table():
 
 
 def test_target_labels_and_jobs_change_nothing_else():
-    blind = compare(MODELS, Xs, ys, Xt).drop(columns="fit_time")
-    told = compare(MODELS, Xs, ys, Xt, y_target=yt[::-1], n_jobs=2)
+    blind = compare(MODELS, Xs, ys, Xt, method="reverse").drop(columns="fit_time")
+    told = compare(MODELS, Xs, ys, Xt, y_target=yt[::-1], method="reverse", n_jobs=2)
     assert_frame_equal(told.drop(columns=["fit_time", "target_accuracy"]), blind)
 
 
