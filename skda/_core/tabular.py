@@ -148,6 +148,10 @@ class TableEncoder(Saved):
                 )
         return encoded
 
+    @property
+    def scores_texts(self) -> bool:
+        return any(isinstance(c, Words) and c.coef is not None for c in self.columns)
+
     def expect_categories(self, X: Data, name: str) -> None:
         """From now on, refuse rows that lack all the categories which most rows of ``X`` have.
 

@@ -167,6 +167,10 @@ class BaseAutoAdapt(BaseServing, BaseAdapter):
             self._rescaling_.check(encoded, encoder.output_names)
         return self._rescaling_(encoded)
 
+    @property
+    def _computes_features(self) -> bool:
+        return self._extractor_.transformer is not None or self._ensemble_.encoder.scores_texts
+
     def _working_width(self, X: Data) -> int:
         is_table = self._extractor_.kind == "table"
         return self._ensemble_.working_width(X) if is_table else _EXTRACTED_WIDTH

@@ -101,11 +101,13 @@ class ClassificationState(TargetState):
         base, adapting, own = map(np.asarray, values)
         return own if self.is_own_model else (1 - self.adapting) * base + self.adapting * adapting
 
-    def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
+    def updated(self, ensemble: Ensemble, X: Matrix, y: Array, hashes: Array) -> Self:
         task, n_known = self.task.extended(y, "y"), self.P.shape[1]
         codes, positions = task.encode(y, "y"), self.landmarks.locate(ensemble.filled(X))
         positions = self.landmarks.blur(positions, codes >= n_known)
-        return replace(self._with_labels(ensemble, X, codes, positions), task=task)._fitted()
+        return replace(
+            self._with_labels(ensemble, X, codes, hashes, positions), task=task
+        )._fitted()
 
     def _without_lost_classes(self) -> Self:
         """A class whose labels were all corrected is gone."""

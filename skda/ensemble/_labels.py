@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +11,8 @@ import numpy as np
 from .._core.microaggregation import GROUP_SIZE
 from .._core.numeric.blocks import dense, draw_by_weight, spaced_rows
 from .._core.saving import Saved
-from .._core.typing import Array, Matrix
+from .._core.typing import Array, Data, Matrix
+from .._core.validation import holds_numbers
 from . import _defaults as defaults
 from ._correction import MetaFeatures
 from ._drift import Location
@@ -20,11 +22,23 @@ _MAX_EARLIER_LABELS = 200
 _N_STRATA, _LEAST_WEIGHT = 4, 0.01
 
 
+def _digests(rows: Iterable[bytes]) -> Array:
+    digests = b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows)
+    return np.frombuffer(digests, dtype="<i8")
+
+
 def row_hashes(X: Matrix) -> Array:
     """A number for each encoded row, by which it is known again."""
     rows = (np.nan_to_num(dense(X[i : i + 1]) + 0.0, nan=np.inf) for i in range(X.shape[0]))
-    digests = b"".join(hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in rows)
-    return np.frombuffer(digests, dtype="<i8")
+    return _digests(row.tobytes() for row in rows)
+
+
+def hashes_as_given(X: Data) -> Array:
+    """The same for rows as the user gave them, such as texts, paths or signals."""
+    if holds_numbers(X):
+        return row_hashes(X)
+    rows = X if isinstance(X, list | tuple) else np.asarray(X, dtype=object)
+    return _digests(repr(np.asarray(row, dtype=object).tolist()).encode() for row in rows)
 
 
 def rows_repeat(X: Matrix) -> bool:

@@ -104,6 +104,10 @@ class BaseOwnModel(BaseServing, Saved, BaseEstimator):
     def _working_width(self, X: Data) -> int:
         return _MAX_ENTRIES + int(np.prod(getattr(X, "shape", ())[1:])) * (not sparse.issparse(X))
 
+    @property
+    def _computes_features(self) -> bool:
+        return not self._reads_columns_
+
     def _model_outputs(self, X: Data) -> Array:
         raise NotImplementedError
 

@@ -56,11 +56,11 @@ class RegressionState(TargetState):
     def for_target(self, **fields: Any) -> Self:
         return self._for_target(np.inf, **fields)
 
-    def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
+    def updated(self, ensemble: Ensemble, X: Matrix, y: Array, hashes: Array) -> Self:
         z = (y - self.level) / self.unit
         errors = z - ensemble.combine(ensemble.member_outputs(X))[:, 0]
         check_scale_of_labels(np.where(np.abs(errors) < np.abs(z), errors, z), "target labels")
-        state = self._with_labels(ensemble, X, z, np.empty((len(y), 0)))
+        state = self._with_labels(ensemble, X, z, hashes, np.empty((len(y), 0)))
         labels = state.all_labels
         gaps = labels.y - labels.features.decision[:, 0]
         gaps = np.abs(gaps - np.median(gaps))

@@ -23,7 +23,7 @@ from .._core.typing import Array, Data, Matrix
 from .._core.validation import n_rows, naming, take, warn
 from ._classification_state import ClassificationState
 from ._drift import Location
-from ._labels import row_hashes, stratified_sample
+from ._labels import hashes_as_given, row_hashes, stratified_sample
 from ._members import Ensemble
 from ._regression_state import RegressionState
 
@@ -57,6 +57,17 @@ class BaseServing:
     def _working_width(self, X: Data) -> int:
         """The entries that a row takes on its way."""
         raise NotImplementedError
+
+    @property
+    def _computes_features(self) -> bool:
+        """Whether a model makes the encoded rows, whose last digits then vary with the batch."""
+        raise NotImplementedError
+
+    def _hashes(self, X: Data, encoded: Matrix) -> Array:
+        """By which a labelled row is known again."""
+        if self._computes_features:
+            return hashes_as_given(X)
+        return row_hashes(self._ensemble_.inputs(encoded))
 
     def _follow(self, X: Data, known: Any) -> None:
         """Make this shallow copy the model of a new batch. ``known`` is its shares or its mean."""
@@ -96,7 +107,9 @@ class BaseServing:
         self._target_, self.report_ = state, replace(self.report_, **state.findings(), **findings)
 
     def _learn(self, X: Data, y: Array, name: str) -> None:
-        self._set_state(self._target_.updated(self._ensemble_, self._encode(X, name), y))
+        encoded = self._encode(X, name)
+        hashes = self._hashes(X, encoded)
+        self._set_state(self._target_.updated(self._ensemble_, encoded, y, hashes))
 
     def update(self, X: Data, y: Data) -> Self:
         """Learn from labelled target rows, in place, and bring ``report_`` up to date.
@@ -141,8 +154,8 @@ class BaseServing:
         integer(1).check("n", n)
         rng = make_rng(state.seed + state.n_labels if random_state is None else random_state)
         pool = sample_rows(n_rows(X), max(MAX_SAMPLE_ROWS, n) + state.n_labels, rng)
-        encoded = self._encode(take(X, pool))
-        fresh = state.unlabeled(row_hashes(self._ensemble_.inputs(encoded)))
+        encoded = self._encode(rows := take(X, pool))
+        fresh = state.unlabeled(self._hashes(rows, encoded))
         if n > len(fresh):
             raise ValueError(f"n is {n}, but X has only {len(fresh)} rows without a label.")
         chances = state.chances(self._ensemble_, encoded[fresh])

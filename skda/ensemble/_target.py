@@ -11,7 +11,7 @@ from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._correction import MetaFeatures
 from ._drift import Location
-from ._labels import EarlierLabels, Labels, row_hashes
+from ._labels import EarlierLabels, Labels
 from ._members import Ensemble
 
 
@@ -43,7 +43,7 @@ class TargetState(Saved):
         """The fields of the report that labels change."""
         raise NotImplementedError
 
-    def updated(self, ensemble: Ensemble, X: Matrix, y: Array) -> Self:
+    def updated(self, ensemble: Ensemble, X: Matrix, y: Array, hashes: Array) -> Self:
         """The state with these labels too, which are as the user gave them."""
         raise NotImplementedError
 
@@ -84,9 +84,11 @@ class TargetState(Saved):
     def meta_features(self, ensemble: Ensemble, X: Matrix) -> MetaFeatures:
         return self.describe(ensemble, self.groups, X, ensemble.member_outputs(X))
 
-    def _with_labels(self, ensemble: Ensemble, X: Matrix, y: Array, positions: Array) -> Self:
+    def _with_labels(
+        self, ensemble: Ensemble, X: Matrix, y: Array, hashes: Array, positions: Array
+    ) -> Self:
         features = self.meta_features(ensemble, X).coarsened(self.sample, self.resolution)
-        new = Labels(features, y, row_hashes(ensemble.inputs(X)), positions, np.zeros(len(y), int))
+        new = Labels(features, y, hashes, positions, np.zeros(len(y), int))
         earlier = self.earlier
         if earlier is not None and not self.rows_repeat:
             earlier = earlier.without(new.hashes)
