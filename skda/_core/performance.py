@@ -48,6 +48,8 @@ class MiscalibrationPrior:
     hit_rate: float
     #: The prior mean of ``hit_rate``.
     underconfidence: float = 0.0
+    #: The odds that the target lacks a class which its probabilities make very rare.
+    absence: float = 1.0
 
 
 #: For a model that nothing has calibrated. Most are too sure, the more so on a new target.
@@ -113,8 +115,24 @@ def _effective_part(metric: str, actual: Array, predicted: Array) -> Array | flo
     if not weighs_rare_classes(metric):
         return 1.0
     if metric in ("balanced_accuracy", "f1_macro", "roc_auc"):
-        return actual.shape[1] ** 2 / np.sum(1 / actual.clip(1e-12), axis=1)
+        occurs = actual > 0
+        return occurs.sum(axis=1) ** 2 / np.sum(occurs / actual.clip(1e-12), axis=1)
     return predicted[-1] if metric == "precision" else actual[:, -1]
+
+
+def _present(
+    shares: Array, n_target: int, prior: MiscalibrationPrior, y: Array, chance: Array
+) -> Array:
+    """Which classes occur, for each draw of their ``shares``. ``chance`` is uniform.
+
+    A class may be missing, the likelier the rarer it seems, or just not among so few rows. No
+    class of the labels ``y`` is, and the more labels miss a class, the likelier its absence.
+    """
+    n_classes, others = shares.shape[1], (1 - shares).clip(1e-12)
+    log_odds = -2 * n_classes * shares - len(y) * np.log(others)
+    odds = prior.absence * np.exp(log_odds.clip(max=30))
+    present = chance < (1 - others**n_target) / (1 + odds)
+    return present | np.isin(np.arange(n_classes), y) | (shares == shares.max(1, keepdims=True))
 
 
 def _representatives(rows: Predictions) -> tuple[Predictions, Array]:
@@ -156,6 +174,10 @@ def _draws(
     values, actual = np.empty(_N_DRAWS), np.empty((_N_DRAWS, n_classes))
     for block in row_blocks(_N_DRAWS, rows.P.size):
         Q = parts[:, None] * softmax(_logits(rows, prior, faults[block]), axis=2)
+        if metric == "balanced_accuracy" and n_classes > 2:
+            # It is a mean over the classes that occur, so it turns on which do.
+            y = np.zeros(0, int) if labeled is None else labeled.y
+            Q *= _present(Q.sum(axis=1), n_target, prior, y, rng.random(Q[:, 0].shape))[:, None]
         values[block] = expected_score(metric, Q, rows.predicted, rows.reported)
         actual[block] = Q.sum(axis=1)
     # The target's own rows are a sample too.

@@ -255,6 +255,7 @@ class ClassificationState(TargetState):
             prior.scale,
             prior.hit_rate + doubt * left,
             (prior.underconfidence - harm) * left,
+            absence=float(self.known_shares is None),
         )
 
     def _estimate(self, P: Array, metric: str) -> list[float]:

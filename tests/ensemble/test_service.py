@@ -202,3 +202,15 @@ def test_the_display_draws_each_batchs_estimate_and_distance():
     assert display.ax_[1].get_xticklabels()[0].get_text() == r"\$a"
     with pytest.raises(ValueError, match="report_ of one or more"):
         DriftDisplay([model])
+
+
+@pytest.mark.parametrize("shares", [None, {0: 0.5, 1: 0.5, 2: 0}])
+def test_balanced_accuracy_is_estimated_over_the_classes_that_occur(shares):
+    rng, y = np.random.default_rng(0), np.arange(600) % 3
+    X, X_target = 4 * np.eye(3)[y] + rng.standard_normal((2, 600, 3))
+    X_target, y_target = X_target[y < 2], y[y < 2]
+    model = auto(X, y, X_target, metric="balanced_accuracy", target_shares=shares)
+    low, high = model.report_.score_interval
+    assert low <= get_scorer("balanced_accuracy")(model, X_target, y_target) <= high
+    # A third class with no recall would cap it at two thirds.
+    assert shares is None or low > 0.9
