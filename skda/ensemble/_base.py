@@ -25,6 +25,7 @@ from ..base import BaseAdapter
 from ._data import TrainingData
 from ._drift import ColumnSummary, GaussianSummary, ignored_columns
 from ._encoders import Extractor, text_features
+from ._labels import file_hashes
 from ._members import Ensemble
 from ._serving import MAX_SAMPLE_ROWS, BaseServing, Sample
 from ._target import TargetState
@@ -170,6 +171,10 @@ class BaseAutoAdapt(BaseServing, BaseAdapter):
     @property
     def _computes_features(self) -> bool:
         return self._extractor_.transformer is not None or self._ensemble_.encoder.scores_texts
+
+    def _hashes(self, X: Data, encoded: Matrix) -> Array:
+        is_files = self._extractor_.kind == "pictures"
+        return file_hashes(X) if is_files else super()._hashes(X, encoded)
 
     def _working_width(self, X: Data) -> int:
         is_table = self._extractor_.kind == "table"

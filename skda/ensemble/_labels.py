@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -34,11 +35,16 @@ def row_hashes(X: Matrix) -> Array:
 
 
 def hashes_as_given(X: Data) -> Array:
-    """The same for rows as the user gave them, such as texts, paths or signals."""
+    """The same for rows as the user gave them, such as texts or signals."""
     if holds_numbers(X):
         return row_hashes(X)
     rows = X if isinstance(X, list | tuple) else np.asarray(X, dtype=object)
     return _digests(repr(np.asarray(row, dtype=object).tolist()).encode() for row in rows)
+
+
+def file_hashes(paths: Array) -> Array:
+    """The same for pictures. A file may move, and another may take its name."""
+    return _digests(Path(path).read_bytes() for path in paths)
 
 
 def rows_repeat(X: Matrix) -> bool:

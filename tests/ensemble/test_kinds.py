@@ -1,6 +1,7 @@
 """One call for signals, texts and pictures."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -132,3 +133,14 @@ def test_a_labelled_row_is_known_again_though_its_features_round_otherwise(route
         model.update(take(X_target, rows), y_target[rows])
     assert model.report_.n_labels == 20
     assert sorted(model.suggest_labels(X_target, 10)) == list(range(20, 30))
+
+
+def test_a_labelled_picture_is_known_by_its_content_and_not_its_name(tmp_path):
+    source, target = save_pictures(tmp_path / "source", tmp_path / "target")
+    (X, y), (X_target, y_target) = map(skda.image.load_image_folder, (source, target))
+    model = AutoAdaptClassifier(preset="fast", random_state=0).fit(X, y, X_target=X_target)
+    model.update(X_target[:10], y_target[:10])
+    moved = skda.image.load_image_folder(target.rename(tmp_path / "moved"))[0]
+    assert sorted(model.suggest_labels(list(map(Path, moved)), 8)) == list(range(10, 18))
+    source.rename(target)
+    assert model.update(X_target[:3], y_target[:3]).report_.n_labels == 13

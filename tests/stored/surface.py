@@ -113,7 +113,7 @@ def inputs(kind, scratch):
     elif kind.endswith("paths"):
         pictures, X = np.uint8(40 * X + 60), [str(scratch / f"{k}.png") for k in range(n)]
         for path, pixels in zip(X, pictures, strict=True):
-            Image.fromarray(pixels.reshape(4, 4, 3)).save(path)
+            Image.fromarray(pixels.reshape(4, 4, 3)).save(path, compress_level=0)
     return X[: n // 2], y[: n // 2], X[n // 2 :]
 
 
