@@ -76,8 +76,8 @@ class DTNClassifier(BaseAdaptingClassifier):
         likelihood in round r of T. "all" admits every row at once.
     preset : {"default", "paper"}, default="default"
         "paper" makes each "auto" the published setting: SGD, all pseudo-labels at once, and no
-        scaling, dropout, noise or warps. Vectors have one round, and images batches of 4,000.
-        ``target_shares=None`` then means "source".
+        dropout, noise or warps. Vectors have one round. Images have batches of 4,000, and only
+        they are scaled. ``target_shares=None`` then means "source".
     {target_shares}
     {parameters}
 
@@ -136,5 +136,7 @@ class DTNClassifier(BaseAdaptingClassifier):
     def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
         """The paper gives no count of steps. Each round is to fit its labels before the next."""
         if len(shape) == 3:
-            return replace(plain, activation="relu", batch_size=4000, max_steps=500)
+            # Such large batches are few, and the first round must learn the source in a fifth.
+            large: dict[str, Any] = {"batch_size": 4000, "max_steps": 500, "lr": 0.05}
+            return replace(plain, activation="relu", standardize=True, **large)
         return replace(plain, max_steps=2 * plain.max_steps)

@@ -79,7 +79,7 @@ def resolve_settings(
 ) -> Settings:
     """Fill in what the user left at "auto", for rows of this shape."""
     settings, chosen = _defaults(estimator.module, shape, n_rows), chosen_settings(estimator)
-    if has_source and is_published(estimator):
+    if published := has_source and is_published(estimator):
         settings = estimator._published(Settings(settings.max_steps, **_PLAIN), shape)
     free = has_source and estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
     if predicts_numbers(estimator):
@@ -94,7 +94,7 @@ def resolve_settings(
         )
     if has_ids:
         settings = replace(settings, standardize=False, input_dropout=0, input_noise=0)
-    if chosen.get("optimizer", settings.optimizer) == "sgd":
+    if chosen.get("optimizer", settings.optimizer) == "sgd" and not published:
         tuned = settings.optimizer == "sgd" and not is_published(estimator)
         settings = replace(settings, lr=5e-2 if tuned else 1e-2)
     if isinstance(chosen.get("hidden_layer_sizes"), Integral):

@@ -6,7 +6,7 @@ import torch
 from skorch.callbacks import Callback
 
 import skda
-from skda.datasets import make_shift
+from skda.datasets import load_shifted_digits, make_shift
 from skda.deep._dsan import DSANObjective
 from skda.deep._objective import Batch, Outputs, Problem
 
@@ -60,3 +60,16 @@ def test_dsans_loss_and_gradient_are_the_authors():
     expected = (V.T @ K @ V).trace() / 2
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(loss, Z)[0] for loss in (found, expected)))
+
+
+def test_on_images_dtns_first_round_is_enough_to_learn_the_source():
+    X, y, X_target, _ = load_shifted_digits(as_images=True, return_X_y=True)
+
+    class FirstRound(Callback):
+        def on_epoch_end(self, net, **_):
+            raise StopIteration(net.history[-1, "train_loss"])
+
+    model = skda.DTNClassifier(preset="paper", batch_size=100, callbacks=[FirstRound()])
+    with pytest.raises(StopIteration) as stopped:
+        model.set_params(random_state=0).fit(X / X.max(), y, X_target=X_target / X.max())
+    assert stopped.value.value < 1  # The mean over the round, which starts from log 10.
