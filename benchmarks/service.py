@@ -216,7 +216,7 @@ def main() -> None:
         results = collect(boosting, ((t, args) for t in classification(args.folder / "tables")))
         show("skda.adapt of boosting, 24 tables (%)", results.groupby("labels").mean())
     if "torch" in args.parts:
-        tasks = shift_tasks.muscles(args.folder)
+        tasks = shift_tasks.muscles(args.folder, everyone=True)
         results = collect(network, ((task, seed) for task in tasks for seed in range(args.seeds)))
         groups = results.groupby("target", sort=False)
         show("skda.adapt of a network (%)", groups.mean().assign(worst=groups["gain"].min()))

@@ -49,10 +49,10 @@ def bearings(folder: Path) -> Iterator[Task]:
         yield Task(name, X[source], y[source], X[target], y[target])
 
 
-def muscles(folder: Path) -> Iterator[Task]:
-    """Three people, each as the target of the other seven."""
+def muscles(folder: Path, everyone: bool = False) -> Iterator[Task]:
+    """Three people, or all eight, each as the target of the other seven."""
     people = emg(folder / "emg")
-    for name in "Female0", "Male1", "Male3":
+    for name in people if everyone else ("Female0", "Male1", "Male3"):
         others = [rows for person, rows in people.items() if person != name]
         person = np.repeat(np.arange(len(others)), [len(y) for _, y in others])
         yield Task(name, *map(np.concatenate, zip(*others, strict=True)), *people[name], person)
