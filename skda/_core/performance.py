@@ -176,7 +176,7 @@ def _draws(
         Q = parts[:, None] * softmax(_logits(rows, prior, faults[block]), axis=2)
         if metric == "balanced_accuracy" and n_classes > 2:
             # It is a mean over the classes that occur, so it turns on which do.
-            y = np.zeros(0, int) if labeled is None else labeled.y
+            y = np.zeros(0, int) if labeled is None or labeled.y is None else labeled.y
             Q *= _present(Q.sum(axis=1), n_target, prior, y, rng.random(Q[:, 0].shape))[:, None]
         values[block] = expected_score(metric, Q, rows.predicted, rows.reported)
         actual[block] = Q.sum(axis=1)
