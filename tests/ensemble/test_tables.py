@@ -55,7 +55,7 @@ Xt, yt, RISK = patients(600, 1, older=10)
 
 
 def fit(X=X, y=y, X_target=Xt, params=(), **arguments):
-    model = skda.AutoAdaptClassifier(preset="fast", random_state=0, **dict(params))
+    model = skda.AutoAdaptClassifier(preset="fast", random_state=0).set_params(**dict(params))
     return model.fit(X, y, X_target=X_target, **arguments)
 
 
@@ -65,8 +65,9 @@ def model():
 
 
 def test_another_population_keeps_its_risks(model):
-    assert model.report_.adapting == 0
-    assert np.abs(model.predict_proba(Xt)[:, 1] - RISK).mean() < 0.09
+    models = [model, *(fit(params={"random_state": seed}) for seed in (1, 2))]
+    assert all(m.report_.adapting == 0 for m in models)
+    assert np.mean([np.abs(m.predict_proba(Xt)[:, 1] - RISK) for m in models]) < 0.09
 
 
 def test_known_shares_improve_the_risks():
