@@ -176,7 +176,7 @@ def tca_table(title: str, tasks: list[Task], repeats: int) -> None:
 
 
 def digits_of_10000_rows() -> list[Task]:
-    name, *arrays = usps_to_mnist()
+    name, *arrays = usps_to_mnist()[:5]
     X, y, X_target, y_target = (array[:5000] for array in arrays)
     return [Task(name, X.astype(float), y, X_target.astype(float), y_target)]
 

@@ -4,6 +4,7 @@ import pickle
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import skda
 from skda._core.units import Quantiles
@@ -264,6 +266,27 @@ def test_fits_in_two_threads_leave_the_warnings_filters_alone():
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda model: model.fit(Xs, ys, X_target=Xt), models))
     assert warnings.filters == before
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_fit_runs_one_pool_of_blas_threads_and_restores_the_other(fails):
+    def counts():
+        return sorted(p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas")
+
+    class Counting(LogisticRegression):
+        def fit(self, X, y, sample_weight=None):
+            seen.append(counts())
+            if fails:
+                raise ArithmeticError
+            return self
+
+    seen = []
+    with threadpool_limits(2, "blas"):
+        if counts() != [2, 2]:
+            pytest.skip("NumPy and SciPy share a BLAS")
+        with pytest.raises(ArithmeticError) if fails else nullcontext():
+            skda.ImportanceWeightedClassifier(Counting()).fit(Xs, ys, X_target=Xt)
+        assert seen == [[1, 2]] and counts() == [2, 2]
 
 
 def test_many_classes_fit_in_little_memory():

@@ -4,6 +4,7 @@ import functools
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar, cast
 
@@ -14,6 +15,7 @@ from sklearn.utils import Tags
 from .domains import Domain, Domains
 from .estimators import changed, source_view
 from .numeric.blocks import column_moments, dense, spaced_rows
+from .numeric.linalg import one_blas_pool
 from .outliers import inliers, winsorize
 from .params import check_params
 from .saving import Saved
@@ -25,25 +27,29 @@ _Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
 
 class _FitsInThreads:
-    """Puts the warnings filters back after fits that overlapped.
+    """Keeps to one BLAS pool while any fit runs, and mends the filters after overlapping ones.
 
-    scikit-learn's input checks swap the filters and swap them back, which threads get out of order.
+    scikit-learn's input checks swap the warnings filters and back, which threads get out of order.
     """
 
     def __init__(self) -> None:
-        self.lock, self.running = threading.Lock(), list[int]()
+        self.lock, self.running, self.limits = threading.Lock(), list[int](), ExitStack()
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.running:
                 self.filters, self.threads = list(warnings.filters), set()
+                self.limits.enter_context(one_blas_pool())
             self.running.append(threading.get_ident())
             self.threads.add(threading.get_ident())
 
     def __exit__(self, *error: Any) -> None:
         with self.lock:
             self.running.remove(threading.get_ident())
-            if not self.running and len(self.threads) > 1:
+            if self.running:
+                return
+            self.limits.close()
+            if len(self.threads) > 1:
                 warnings.resetwarnings()
                 warnings.filters.extend(self.filters)  # type: ignore[attr-defined]
 

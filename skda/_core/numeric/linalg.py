@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +31,23 @@ _POOLS_LOCK = threading.Lock()
 def one_blas_thread() -> Iterator[None]:
     with _POOLS_LOCK, _POOLS.limit(limits=1, user_api="blas"):
         yield
+
+
+@contextmanager
+def one_blas_pool() -> Iterator[None]:
+    """One thread for the BLAS in SciPy's wheel, which leaves the cores to NumPy's.
+
+    A fit alternates between the two, and the threads of the idle one spin on the same cores.
+    """
+    paths = [pool["filepath"] for pool in _POOLS.info()]
+    own = [path for path in paths if {"scipy", "scipy.libs"} & set(Path(path).parts[-3:-1])]
+    with _POOLS_LOCK:
+        limit = _POOLS.select(filepath=own).limit(limits=1)
+    try:
+        yield
+    finally:
+        with _POOLS_LOCK:
+            limit.restore_original_limits()
 
 
 def symmetric_operator(size: int, product: Callable[[Array], Array]) -> LinearOperator:
