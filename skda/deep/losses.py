@@ -84,49 +84,44 @@ class _GaussianForm(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, Z: Tensor, V: Tensor, dtype: torch.dtype, follows: bool) -> Tensor:
-        n, ctx.follows = len(Z), follows
-        Z = Z - Z.mean(0)
-        low = Z.to(dtype)
-        products = (low @ low.T).to(Z.dtype)
-        norms = products.diagonal().clone()
+    def forward(ctx: Any, Z: Tensor, V: Tensor, follows: bool) -> Tensor:
+        n, Z = len(Z), (Z - Z.mean(0, dtype=V.dtype)).to(Z.dtype)
+        products = (Z @ Z.T).to(V.dtype)
+        norms = products.diagonal()
         # Four times the mean squared distance between distinct rows.
-        widest = (8 * norms.sum() / (n - 1)).clamp_min(1e-12)
-        gaussian = products.mul_(2).sub_(norms).sub_(norms[:, None])
-        gaussian.div_(widest).clamp_(max=0).exp_()
+        widest = (8 / (n - 1) * norms.sum()).clamp_min(1e-12)
+        exponent = (norms + norms[:, None]).sub_(products, alpha=2).div_(-widest).clamp_(max=0)
+        gaussian = exponent.exp()
         K, slope = gaussian.clone(), gaussian.clone()
         # Squaring a Gaussian halves its bandwidth.
         for rate in (2, 4, 8, 16):
             K += gaussian.square_()
             slope.add_(gaussian, alpha=rate)
         pairs = V @ V.T
-        ctx.save_for_backward(low, slope.mul_(pairs), widest)
+        own = slope.mul_(pairs).sum(1)
+        # The bandwidths follow the batch, so scaling all rows changes nothing. That takes out
+        # the part of the gradient along Z, which would otherwise shrink the features to a point.
+        if follows:
+            own.add_(exponent.mul_(slope).sum(), alpha=4 / (n - 1))
+        slope.diagonal().sub_(own)
+        ctx.save_for_backward(Z, slope, widest)
         return K.mul_(pairs).sum()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
         Z, slope, widest = ctx.saved_tensors
-        slope = slope - slope.sum(1).diag()
-        pull = slope.to(Z.dtype) @ Z
-        # The bandwidths follow the batch, so scaling all rows changes nothing. That takes out
-        # the part of the gradient along Z, which would otherwise shrink the features to a point.
-        if ctx.follows:
-            along = (pull * Z).sum(dtype=widest.dtype) / (widest * (len(Z) - 1) / 8)
-            pull.addcmul_(Z, along, value=-1)
-        return pull.mul_(4 * upstream[0] / widest), None, None, None
+        return (slope * (4 * upstream[0] / widest)).to(Z.dtype) @ Z, None, None
 
 
 def _gaussian_form(Z: Tensor, V: Tensor, exact: bool = True, follows: bool = True) -> Tensor:
-    """Unless ``exact``, bfloat16 rows keep that type in the two large products.
+    """Unless ``exact``, bfloat16 rows keep that type. The kernel never has it.
 
     Unless the gradient ``follows`` the bandwidths, they count as constants.
     """
     with torch.autocast(Z.device.type, enabled=False):
-        rows = _rows(Z)
-        return _GaussianForm.apply(
-            rows, V.to(rows.dtype), rows.dtype if exact else Z.dtype, follows
-        )
+        weights = V.to(torch.promote_types(Z.dtype, torch.float32))
+        return _GaussianForm.apply(_rows(Z) if exact else Z.flatten(1), weights, follows)
 
 
 def _class_weights(labels: Tensor, probabilities: Tensor) -> Tensor:
