@@ -1,5 +1,6 @@
 """Settings for the tests and for the examples in docstrings."""
 
+import gc
 import os
 
 import pytest
@@ -14,6 +15,11 @@ os.environ["MPLBACKEND"] = "agg"
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
     threadpool_limits(1)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from scanning the libraries and the tests again and again."""
+    gc.freeze()
 
 
 @pytest.fixture
