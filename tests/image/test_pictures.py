@@ -5,6 +5,7 @@ import os
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from numpy.testing import assert_allclose
 from PIL import Image
 
@@ -56,7 +57,8 @@ def see_through(mode):
 
 
 def wide_colours(path):
-    imagecodecs.imwrite(path, np.dstack([np.round(GREY * (4095 / 255)).astype(np.uint16)] * 3))
+    write = tifffile.imwrite if path.suffix == ".tif" else imagecodecs.imwrite
+    write(path, np.dstack([np.round(GREY * (4095 / 255)).astype(np.uint16)] * 3))
 
 
 VARIANTS = {

@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 from importlib.metadata import version
+from inspect import getmodule
 
 import numpy as np
 import pytest
@@ -31,14 +32,18 @@ MODELS = sorted(FOLDER.rglob("*.pkl"))
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-@pytest.fixture(params=MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def record(request):
-    record = pickle.loads(request.param.read_bytes())
+def require_libraries_of(record):
     # Only the release counts: 2.13.0 would sort below the same release's 2.13.0+cpu.
     saved = {k: Version(v).release for k, v in record["versions"].items()}
     if older := [k for k in LIBRARIES if Version(version(k)).release < saved[k]]:
         stop = pytest.skip if os.environ.get("SKDA_LOWEST") else pytest.fail
         stop(f"it was saved with a later {', '.join(older)}; upgrade, or set SKDA_LOWEST=1")
+
+
+@pytest.fixture(params=MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def record(request):
+    record = pickle.loads(request.param.read_bytes())
+    require_libraries_of(record)
     return record
 
 
@@ -66,6 +71,7 @@ def test_modules_results_and_reports_open_by_themselves(path):
     assert 0 < parts["test"].pvalue <= 1
     assert all(f"estimated target {name}" in str(parts[name]) for name in ("accuracy", "RMSE"))
     for model, expected in parts.get("own", ()):
+        require_libraries_of(pickle.loads(min(path.parent.glob("*.pkl")).read_bytes()))
         assert_allclose(output(model, rows), expected, atol=1e-4)
         assert model.adapt(rows).report_.earlier_labels == 6
 
@@ -144,8 +150,12 @@ def test_every_saved_class_is_stored_and_none_is_named_by_its_path():
     # A named tuple has no other way to be pickled.
     assert named == {("skda._core.saving", "restore"), ("skda.metrics._mmd", "MMDTestResult")}
 
+    def is_ours(cls):
+        # A class from a docstring's example names the module too, but is not in it.
+        return cls.__module__.startswith("skda.") and hasattr(getmodule(cls), cls.__name__)
+
     def leaves(cls):
-        heirs = [heir for heir in cls.__subclasses__() if heir.__module__.startswith("skda.")]
+        heirs = list(filter(is_ours, cls.__subclasses__()))
         return set().union(*map(leaves, heirs)) if heirs else {cls}
 
     live = [cls.__name__ for cls in leaves(saving.Saved) if "_migrations" not in cls.__module__]
