@@ -49,7 +49,7 @@ class DSANObjective(PenalizedObjective):
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
         probabilities = self._target_probabilities(out.scores.detach(), batch)
         V = _class_weights(batch.y[: batch.n_source], probabilities)
-        each = [_gaussian_form(Z, V, False, not self.as_published) for Z in out.layers]
+        each = [_gaussian_form(Z, V, not self.as_published) for Z in out.layers]
         lmmd = sum(each[1:], each[0])
         if self.as_published:
             return lmmd, lmmd

@@ -114,14 +114,14 @@ class _GaussianForm(torch.autograd.Function):
         return (slope * (4 * upstream[0] / widest)).to(Z.dtype) @ Z, None, None
 
 
-def _gaussian_form(Z: Tensor, V: Tensor, exact: bool = True, follows: bool = True) -> Tensor:
-    """Unless ``exact``, bfloat16 rows keep that type. The kernel never has it.
+def _gaussian_form(Z: Tensor, V: Tensor, follows: bool = True) -> Tensor:
+    """The two large products have the type of ``Z``; the kernel has float32 or better.
 
     Unless the gradient ``follows`` the bandwidths, they count as constants.
     """
     with torch.autocast(Z.device.type, enabled=False):
         weights = V.to(torch.promote_types(Z.dtype, torch.float32))
-        return _GaussianForm.apply(_rows(Z) if exact else Z.flatten(1), weights, follows)
+        return _GaussianForm.apply(Z.flatten(1), weights, follows)
 
 
 def _class_weights(labels: Tensor, probabilities: Tensor) -> Tensor:
@@ -152,7 +152,7 @@ def lmmd_loss(source: Tensor, target: Tensor, labels: Tensor, probabilities: Ten
     probabilities : Tensor of shape (n_target, n_classes)
         The target's class probabilities. No gradient flows to them.
     """
-    return _gaussian_form(torch.cat([source, target]), _class_weights(labels, probabilities))
+    return _gaussian_form(_rows(torch.cat([source, target])), _class_weights(labels, probabilities))
 
 
 def mmd_loss(source: Tensor, target: Tensor) -> Tensor:
@@ -161,7 +161,7 @@ def mmd_loss(source: Tensor, target: Tensor) -> Tensor:
         torch.full((len(X), 1), sign / len(X), dtype=_rows(X[:0]).dtype, device=X.device)
         for sign, X in ((1, source), (-1, target))
     ]
-    return _gaussian_form(torch.cat([source, target]), torch.cat(weights))
+    return _gaussian_form(_rows(torch.cat([source, target])), torch.cat(weights))
 
 
 def _covariance_terms(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
