@@ -10,14 +10,13 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.domains import Domain, Domains, check_source_domain, check_weights
-from ._core.estimators import source_view, with_source_parts
-from ._core.outliers import check_scale_of_labels, check_values_of_y
+from ._core.estimators import maps_each_domain, source_view, with_source_parts
 from ._core.routing import SOURCE_ARGUMENTS
 from ._core.saving import Saved
-from ._core.screening import Rescaling, missed_scaling, screen
 from ._core.stock_search import warn_of_source_ranking
-from ._core.task import Regression, Task, task_type
+from ._core.task import Task, task_type
 from ._core.typing import Data, Matrix
+from ._core.units import Magnitudes, warn_of_missed_scaling
 from ._core.validation import (
     check_like_source,
     check_order,
@@ -98,21 +97,19 @@ class BaseAdapter(Saved, BaseEstimator):
 
     #: False for baselines, which accept a target but do not miss it.
     _adapts: ClassVar[bool] = True
-    #: False for methods that map each domain by itself, and so mend other units.
-    _needs_like_columns = True
-    #: True for methods that compare rows by their distance, in the columns' own units.
-    _needs_balanced_columns = False
-    #: False in a copy that is fitted on rows which another estimator has screened for outliers.
-    _screens = True
-    _had_outliers_ = False
-    _rescaling_ = Rescaling()
+    #: False in a copy that is fitted on rows which another estimator has checked.
+    _checks_units = True
+    #: Only a migration sets this: the conversion of units that a saved model was fitted with.
+    _conversion_: Any = None
+    #: Of the source's columns, to set a later target's against.
+    _magnitudes_: Magnitudes | None = None
     _column_names_: list[Any] | None = None
 
     def __sklearn_clone__(self) -> Self:
         warn_of_source_ranking(self)
         copy = super().__sklearn_clone__()
-        if not self._screens:
-            copy._screens = False
+        if not self._checks_units:
+            copy._checks_units = False
         return copy
 
     def __sklearn_tags__(self) -> Tags:
@@ -151,8 +148,8 @@ class BaseAdapter(Saved, BaseEstimator):
         """Check the arguments of ``fit``, and return them as ``Domains``.
 
         It sets ``n_features_in_``, ``feature_names_in_`` and a classifier's ``classes_``, and
-        warns if there is no target. Rows of weight zero and outliers are left out, a target in
-        other units is converted, and a column that numbers the rows is set to zero.
+        warns if there is no target. No value is changed, and only rows whose ``sample_weight`` is
+        zero are left out. A target column that is fifty times larger or smaller is refused.
         """
         rows = self._check_rows(X, "X")
         names = column_names(X)
@@ -185,21 +182,20 @@ class BaseAdapter(Saved, BaseEstimator):
                     f"{name} has {labels[0].size} column(s), but y has {data.y[0].size}."
                 )
             labels = labels.reshape(-1, *data.y.shape[1:])
-            labels = self._encode_target_labels(task, labels, data.y)
+            labels = self._encode_target_labels(task, labels)
             data = replace(data, labeled=Domain(known, labels))
         if task is not None:
             costs = task.costs(self._class_weight(), data.y, source.weight)
             data = replace(data, costs=costs)
-        return self._screen(data, None if task is None else task.groups(data.y), names)
+        self._check_units(data, names)
+        return data
 
     def validate_rows(self, X: Data) -> Matrix:
-        """Check that the estimator is fitted, and return ``X`` as an array or CSR matrix.
+        """Check that the estimator is fitted, and return ``X`` as an array or CSR matrix."""
+        return self._converted(self._validate_as_given(X))
 
-        Its columns are treated as ``validate_domains`` treated the target's.
-        """
-        rows = self._validate_as_given(X)
-        self._rescaling_.check(rows, column_names(X))
-        return self._rescaling_(rows)
+    def _converted(self, X: Matrix) -> Matrix:
+        return X if self._conversion_ is None else self._conversion_(X)
 
     def _validate_as_given(self, X: Data) -> Matrix:
         check_is_fitted(self)
@@ -214,28 +210,21 @@ class BaseAdapter(Saved, BaseEstimator):
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_rows(X, name)
 
-    def _encode_target_labels(self, task: Task, y: Data, y_source: Data) -> Data:
-        if isinstance(task, Regression):
-            deviation = y_source.std(axis=0)
-            z = (y - y_source.mean(axis=0)) / np.where(deviation > 0, deviation, np.inf)
-            for column in z.reshape(len(z), -1).T:
-                check_scale_of_labels(column, "y_target_labeled")
+    def _encode_target_labels(self, task: Task, y: Data) -> Data:
         return task.encode(y, "y_target_labeled")
 
     def _class_weight(self) -> Data:
         return getattr(self, "class_weight", None)
 
-    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
-        if not self._screens:
-            return data
-        converts, balances = self._needs_like_columns, self._needs_balanced_columns
-        kept, self._rescaling_, found = screen(
-            data, groups, names, converts=converts, balances=balances
-        )
-        for message in found + (missed_scaling(data.X, data.X_target) if converts else []):
-            warn(message)
-        self._had_outliers_ = len(kept.source) < len(data.source)
-        return kept
+    def _check_units(self, data: Domains, names: Data) -> None:
+        if self._checks_units and not maps_each_domain(self):
+            self._magnitudes_ = Magnitudes.of(data.X)
+            warn_of_missed_scaling(data.X, data.X_target)
+            self._check_units_of(data.X_target, names)
+
+    def _check_units_of(self, X_target: Data, names: Data) -> None:
+        if self._magnitudes_ is not None:
+            self._magnitudes_.refuse_other_units(X_target, names)
 
     def _check_source(
         self, X: Matrix, y: Data, sample_weight: Data, source_domain: Data
@@ -249,8 +238,6 @@ class BaseAdapter(Saved, BaseEstimator):
             source = source.take(np.flatnonzero(source.weight))
         if kind is None or source.y is None:
             return source, None
-        if self._screens and issubclass(kind, Regression):
-            check_values_of_y(source)
         task = kind.of(source.y)
         self.__dict__.update(task.attributes)
         return replace(source, y=task.encode(source.y, "y")), task

@@ -25,4 +25,4 @@ def keeps_rows(monkeypatch):
         "kernel._arrls.without_rows",
         "subspace._base.without_rows",
     ):
-        monkeypatch.setattr(f"skda.{name}", lambda function, _: function)
+        monkeypatch.setattr(f"skda.{name}", lambda function, *_: function)

@@ -329,13 +329,13 @@ def test_a_missing_target_warns_unless_none_is_needed(estimator):
 
 @only(READERS)
 def test_a_raw_target_beside_a_scaled_source_warns(estimator):
-    scaler = StandardScaler().fit(100 * Xs)
+    scaler = StandardScaler().fit(8 * Xs)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         warnings.filterwarnings("ignore", ".*See report_")
-        estimator.fit(scaler.transform(100 * Xs), ys, X_target=scaler.transform(100 * Xt))
+        estimator.fit(scaler.transform(8 * Xs), ys, X_target=scaler.transform(8 * Xt))
         assert not caught
-        estimator.fit(scaler.transform(100 * Xs), ys, X_target=100 * Xt)
+        estimator.fit(scaler.transform(8 * Xs), ys, X_target=8 * Xt)
     handles_it = isinstance(estimator, TWO_SIDED)
     assert sum("different scale" in str(w.message) for w in caught) == (not handles_it)
     assert not (handles_it and caught)

@@ -1,7 +1,6 @@
 """A few outliers, or one feature that identifies the domain, do not spoil a fit."""
 
-import re
-import warnings
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -10,16 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import skda
-from skda._core.outliers import is_outlier
+from skda._core.robust import bounds_of_wild_columns, clip, robust_bounds
 from skda.datasets import load_shifted_digits, make_shift
 from skda.metrics import mmd, proxy_a_distance
 from skda.model_selection import make_target_scorer
-from tests.support import ALL, as_classifier, each
+from tests.support import ALL, REGRESSORS, as_classifier, each, label, spectra
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
@@ -37,15 +36,11 @@ def spoil(X):
 def test_outliers_cost_the_others_nothing(estimator):
     model = as_classifier(estimator)
     clean = clone(model).fit(Xs, ys, X_target=Xt).score(Xt[3:], yt[3:])
-    for name, source, target in ("X", spoil(Xs), Xt), ("X_target", Xs, spoil(Xt)):
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            model.fit(source, ys, X_target=target)
-        said = " ".join([*(str(w.message) for w in caught), str(getattr(model, "report_", ""))])
-        assert re.search(rf"3 row\(s\) of {name} .*\[0, 1, 2\]", said)
+    for source, target in (spoil(Xs), Xt), (Xs, spoil(Xt)):
+        model.fit(source, ys, X_target=target)
         assert model.score(Xt[3:], yt[3:]) > clean - 0.02
 
 
-@pytest.mark.filterwarnings("ignore:.*far outside")
 @pytest.mark.parametrize("step", [skda.DomainScaler(), skda.TCA(), skda.FSSL()], ids=repr)
 def test_source_outliers_do_not_spoil_the_next_step(step):
     model, source = (
@@ -65,28 +60,87 @@ def test_outliers_do_not_sway_distances_or_scores():
 
 
 @given(st.integers(0, 99), st.integers(1, 60), st.booleans())
-def test_just_the_outliers_are_found_in_any_units(seed, width, is_sparse):
+def test_just_the_wild_values_are_clipped_in_any_units(seed, width, is_sparse):
     rng = np.random.default_rng(seed)
-    X, outlier = rng.standard_normal((1000, width)), rng.permutation(1000) < 10
-    X[outlier, rng.integers(width)] = 1e4
-    X = (X + 50 * rng.random(width)) * 10.0 ** rng.integers(-6, 6, width)
-    assert np.array_equal(is_outlier(sparse.csr_matrix(X) if is_sparse else X), outlier)
+    X, wild = rng.uniform(-1, 1, (1000, width)), np.zeros((1000, width), dtype=bool)
+    wild[rng.permutation(1000)[:10], rng.integers(width)] = True
+    X = (np.where(wild, 1e4, X) + 50 * rng.random(width)) * 10.0 ** rng.integers(-6, 6, width)
+    rows = sparse.csr_matrix(X) if is_sparse else X
+    for bounds in robust_bounds([rows]), bounds_of_wild_columns(rows):
+        clipped = clip(rows, bounds)
+        assert np.array_equal(
+            ~np.isclose(clipped.toarray() if is_sparse else clipped, X, 1e-12, 0), wild
+        )
 
 
-def test_heavy_tails_and_rare_values_are_no_outliers():
+@given(st.integers(0, 99))
+def test_sparse_rows_are_clipped_as_dense_ones_are(seed):
+    rng = np.random.default_rng(seed)
+    X, bounds = (
+        rng.normal(0, 3, (30, 8)) * (rng.random((30, 8)) < 0.5),
+        np.sort(rng.normal(0, 3, (2, 8)), axis=0),
+    )
+    assert np.allclose(clip(sparse.csr_matrix(X), bounds).toarray(), X.clip(*bounds))
+
+
+def test_a_domain_scaler_leaves_long_tails_and_rare_values_as_they_are():
     rng = np.random.default_rng(0)
-    assert not is_outlier(rng.poisson(rng.lognormal(-2, 1, (2000, 200)))).any()
-    assert not is_outlier(np.c_[rng.standard_normal(2000), rng.random((2000, 20)) < 0.003]).any()
-    assert is_outlier(rng.lognormal(0, 2, (2000, 10))).mean() < 0.02
+    X = np.c_[rng.poisson(rng.lognormal(-2, 1, (2000, 200))), rng.random((2000, 20)) < 0.003]
+    scaled = skda.DomainScaler().fit_transform(X, X_target=X)
+    assert np.allclose(scaled, StandardScaler().fit_transform(X))
 
 
-def test_ink_on_a_faint_rim_is_no_outliers_but_a_sentinel_is():
+def test_ink_on_a_faint_rim_is_kept_but_a_sentinel_is_clipped():
     pictures = np.random.default_rng(0).random((1000, 2, 8, 8))
     pictures[:, :, 0] /= 1000
     pictures[:5, :, 0] = 1
     pictures[:, 1] *= 1e6
     pictures[7, 0, 3, 3] = -9999
-    assert np.flatnonzero(is_outlier(pictures)).tolist() == [7]
+    assert np.argwhere(clip(pictures, robust_bounds([pictures])) != pictures).tolist() == [
+        [7, 0, 3, 3]
+    ]
+
+
+def rmse(model, X, y):
+    return np.sqrt(np.mean((model.predict(X) - y) ** 2))
+
+
+@pytest.mark.parametrize("model", REGRESSORS[:4], ids=label)
+def test_sentinels_in_the_rows_or_in_y_do_not_capture_a_regressor(model):
+    X, y = load_diabetes(return_X_y=True)
+    (X, X_target), (y, y_target) = np.split(X, [300]), np.split(y, [300])
+    clean = rmse(clone(model).fit(X, y, X_target=X_target), X_target, y_target)
+    spoiled = [
+        (X, np.where(np.arange(300) % k, y, value)) for value, k in [(-999, 50), (9999, 300)]
+    ]
+    for source, values in (*spoiled, (spoil(X), y), (spoil(X), np.r_[-9999, y[1:]])):
+        fitted = clone(model).fit(source, values, X_target=X_target)
+        assert rmse(fitted, X_target, y_target) < 1.05 * clean
+
+
+def test_a_wild_target_label_does_not_capture_an_update():
+    X, y, X_target, y_target = make_shift(task="regression", random_state=0)
+    model = skda.AutoAdaptRegressor(random_state=0).fit(X, y, X_target=X_target)
+    clean = rmse(copy(model).update(X_target[:20], y_target[:20]), X_target, y_target)
+    assert (
+        rmse(model.update(X_target[:20], np.r_[-9999, y_target[1:20]]), X_target, y_target)
+        < 1.2 * clean
+    )
+
+
+@pytest.mark.parametrize("size", [3, 30, 1e4])
+@pytest.mark.parametrize("model", [REGRESSORS[0], REGRESSORS[2]], ids=label)
+def test_one_spike_in_one_spectrum_does_bounded_harm(model, size):
+    X, y, X_target, y_target = spectra()
+    spiked = X_target.copy()
+    spiked[0, 20] += size
+    clean = clone(model).fit(X, y, X_target=X_target)
+    for fitted in clean, clone(model).fit(X, y, X_target=spiked):
+        errors = fitted.predict(spiked) - y_target
+        assert (
+            np.sqrt(np.mean(errors[1:] ** 2)) < rmse(clean, X_target, y_target) + 6 / 40 * y.std()
+        )
+        assert abs(errors[0]) < 6 * y.std()
 
 
 def test_a_rare_class_of_extreme_rows_is_kept():
@@ -107,14 +161,12 @@ def test_a_feature_that_identifies_the_domain_costs_nothing(method, kind):
     source, target = X[::2].assign(extra=ours), X[1::2].assign(extra=theirs)
     model = skda.make_pipeline(StandardScaler(), as_classifier(method()))
     clean = clone(model).fit(X[::2], y[::2], X_target=X[1::2]).score(X[1::2], y[1::2])
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        model.set_output(transform="pandas").fit(source, y[::2], X_target=target)
+    model.set_output(transform="pandas").fit(source, y[::2], X_target=target)
     assert model.score(target, y[1::2]) > clean - 0.02
-    assert kind != "timestamp" or "column 'extra' identify" in str(caught[0].message)
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("kind", ["mean", "shares", "moons", "digits"])
+@pytest.mark.parametrize("kind", ["mean", "scale", "shares", "moons", "digits"])
 def test_an_ordinary_shift_brings_no_warning(kind):
     digits = kind == "digits"
     X, y, X_target, _ = (
@@ -132,6 +184,6 @@ def test_rare_counts_scaled_by_domain_do_not_identify_it():
 
 def test_a_warning_points_at_the_users_line_and_comes_once():
     model = skda.make_pipeline(skda.LabelShiftClassifier(skda.RLSClassifier()))
-    with pytest.warns(UserWarning, match="are outliers") as caught:
-        model.fit(spoil(Xs), ys, X_target=Xt)
+    with pytest.warns(UserWarning, match="miss a scaling step") as caught:
+        model.fit(StandardScaler().fit_transform(Xs), ys, X_target=10 * Xt)
     assert [warning.filename for warning in caught] == [__file__]

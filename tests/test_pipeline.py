@@ -173,9 +173,7 @@ def test_misuse_is_named_and_leaves_no_model(arguments, message):
 def test_scoring_source_rows_as_target_rows_warns(step):
     model = make_pipeline(StandardScaler(), clone(step), Spy()).fit(Xs[:40], ys[:40], X_target=FAR)
     with pytest.warns(UserWarning, match="make_target_scorer"):
-        assert model.score(Xs[40:55], ys[40:55]) < 0.7
-    with pytest.raises(ValueError, match="other units.*as_source"):
-        model.predict(Xs)
+        assert model.score(Xs[40:], ys[40:]) < 0.7
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert model.score(FAR, yt) == 1

@@ -9,6 +9,9 @@ import pytest
 import torch
 from scipy import sparse
 from sklearn.base import clone, is_regressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import BaseDecisionTree
 
 import skda
 from skda._core.numeric.maps import CenteredSparse, to_array
@@ -116,3 +119,84 @@ def test_means_of_rows_give_nearly_the_function_of_the_rows(width):
     )
     assert np.abs(default - exact).mean() < (0.1 if width > 100 else 0.01) * exact.std()
     assert np.mean(default.argmax(axis=1) == exact.argmax(axis=1)) > 0.97
+
+
+def numbers_in(model):
+    """Every floating-point number that a pickle of the model holds, sorted."""
+    found = []
+
+    class Collector(pickle.Pickler):
+        def persistent_id(self, value):
+            value = value.detach().numpy() if isinstance(value, torch.Tensor) else value
+            if isinstance(value, np.ndarray | float):
+                array = np.asarray(value)
+                parts = (
+                    [array[name] for name in array.dtype.names] if array.dtype.names else [array]
+                )
+                found.extend(part.astype(float).ravel() for part in parts if part.dtype.kind == "f")
+
+    Collector(io.BytesIO()).dump(model)
+    return np.concatenate(found)
+
+
+def count_stored(values, stored):
+    return sum(np.isclose(stored, value, rtol=2e-7, atol=0).any() for value in np.ravel(values))
+
+
+def salaries(n, seed):
+    rng = np.random.default_rng(seed)
+    return np.c_[rng.lognormal(11, 0.3, n), rng.normal(4e5, 5e4, n)]
+
+
+@pytest.mark.parametrize("n_target", [1, 2, 40])
+@pytest.mark.parametrize("estimator", DEFAULTS, ids=label)
+def test_no_value_of_a_small_table_or_target_is_stored(estimator, n_target):
+    X, X_target = salaries(40, 0), salaries(n_target, 1)
+    y = X[:, 1] / 1e6 if is_regressor(estimator) else X[:, 1] > 4e5
+    model = clone(estimator).fit(X, y, X_target=X_target)
+    assert count_stored(np.r_[X, X_target], numbers_in(model)) == 0
+
+
+@pytest.mark.parametrize("kind", [skda.AutoAdaptClassifier, skda.AutoAdaptRegressor])
+def test_a_target_of_one_row_leaves_no_trace(kind):
+    X = salaries(40, 0)
+    y, rows = X[:, 1] > 4e5, [salaries(1, seed) for seed in (1, 2)]
+    first, second = (kind(random_state=0).fit(X, y, X_target=row) for row in rows)
+    assert np.array_equal(numbers_in(first), numbers_in(second), equal_nan=True)
+    assert np.array_equal(*(numbers_in(first.adapt(row)) for row in rows), equal_nan=True)
+    assert "too few" in str(first.report_) and "estimated" not in str(first.report_)
+    own = skda.adapt(LogisticRegression().fit(X, y), rows[0])
+    assert count_stored(rows[0], numbers_in(own)) == 0
+
+
+def instances_in(model, kind):
+    found = []
+
+    class Collector(pickle.Pickler):
+        def persistent_id(self, value):
+            found.extend([value] * isinstance(value, kind))
+
+    Collector(io.BytesIO()).dump(model)
+    return found
+
+
+@pytest.mark.parametrize("kind", [skda.AutoAdaptClassifier, skda.AutoAdaptRegressor])
+def test_trees_have_no_small_leaf_and_split_at_no_rows_value(kind):
+    X = salaries(40, 0)
+    model = kind(random_state=0).fit(X, (X[:, 0] > 6e4) ^ (X[:, 1] > 4e5), X_target=X)
+    forests = [tree for tree in instances_in(model, BaseDecisionTree) if hasattr(tree, "tree_")]
+    boosting = instances_in(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor)
+    assert forests and boosting
+    assert min(tree.tree_.n_node_samples.min() for tree in forests) >= 5
+    for learner in boosting:
+        # A threshold between each two of the 40 values would give them all.
+        assert max(map(len, learner._bin_mapper.bin_thresholds_)) < 40 / 5
+        assert min(tree.nodes["count"].min() for (tree,) in learner._predictors) >= 5
+
+
+@pytest.mark.parametrize("min_df, is_found", [(5, False), (1, True)])
+def test_a_number_that_stood_in_one_text_cannot_be_found_from_its_hash(min_df, is_found):
+    texts = [f"a {'good' if i % 2 else 'bad'} call" for i in range(60)] + ["my pin is 4821"]
+    features = skda.TextFeatures(None, **{"min_df": 1} if is_found else {}).fit(texts)
+    hits = features.transform([str(pin) for pin in range(4000, 5000)]).getnnz(axis=1)
+    assert features.min_df == min_df and np.flatnonzero(hits).tolist() == [821] * is_found

@@ -163,12 +163,6 @@ def test_stock_regressors_that_cannot_state_their_routing(last):
     assert table["error"].tolist() == ["", ""] and table["score"].min() > 0.4
 
 
-def test_a_stray_value_in_y_is_located(estimator):
-    with pytest.warns(UserWarning, match=r"1 value\(s\) of y lie far outside.*\[7\]") as caught:
-        estimator.fit(Xs, np.where(np.arange(120) == 7, -8765.4, ys), X_target=Xt)
-    assert caught[0].filename == __file__
-
-
 def test_a_network_takes_several_outputs_from_a_dataset_and_checks_the_labelled_ones():
     model, Y = clone(REGRESSORS[3]), np.c_[ys, -ys]
     pairs = torch.utils.data.TensorDataset(torch.tensor(Xs), torch.tensor(Y))

@@ -10,22 +10,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.base import clone
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import skda
-from skda._core.units import Quantiles
 from skda.datasets import load_shifted_digits, make_shift
 from skda.metrics import mmd_test
 from skda.model_selection import compare_domains
-from tests.support import DEEP, REGRESSORS, TINY, as_classifier, each, label
+from tests.support import DEEP, TINY, as_classifier, each
 
 pytestmark = [
     pytest.mark.usefixtures("few_trees"),
@@ -90,8 +85,7 @@ def payments(seed, n=1500):
 def test_rare_real_values_are_kept_beside_sentinels(estimator, monkeypatch):
     monkeypatch.undo()  # A tenth of the boosting rounds does not reach so rare a case.
     (X, y, _), (X_target, y_target, large) = payments(0), payments(1)
-    if isinstance(estimator, skda.TCA):
-        pytest.skip("It takes no labels, which are what shows that the values are real.")
+    estimator = as_classifier(estimator)
     if hasattr(estimator, "max_steps"):
         estimator.set_params(max_steps=150)
     # The networks and linear models of the rows as they are find four in five.
@@ -122,14 +116,6 @@ def test_a_counter_beside_good_columns_costs_nothing(estimator, kind):
     assert accuracy(estimator, X, ys, X_target, yt) > accuracy(estimator, Xs, ys, Xt, yt) - 0.03
 
 
-@pytest.mark.parametrize("model", REGRESSORS, ids=label)
-def test_a_sentinel_in_y_is_refused(model):
-    X, y = load_diabetes(return_X_y=True)
-    for sentinel, step in (-999, 50), (9999, 1000), (-32768, 8):
-        with pytest.raises(ValueError, match=f"Invalid y: {sentinel}, in"):
-            clone(model).fit(X, np.where(np.arange(len(y)) % step, y, sentinel), X_target=X)
-
-
 def test_a_long_tail_or_many_zeros_in_y_are_no_sentinels():
     tail = np.random.default_rng(0).lognormal(0, 3, 200)
     for y in tail, tail.round(), np.where(ys == 0, 0, 1000 + Xs[:, 0]):
@@ -141,63 +127,6 @@ def test_units_do_not_matter_to_the_mmd_test():
     people[1, :, 0] += 30
     results = [mmd_test(*people * unit) for unit in ([1, 1], [365, 1e-3])]
     assert results[0] == pytest.approx(results[1]) and results[0].pvalue < 0.01
-
-
-def rates(seed):
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame({"rate": 100 * rng.beta(4, 4, 300), "noise": rng.standard_normal(300)})
-    return X, X["rate"] > 50
-
-
-@pytest.mark.parametrize("gain", [0.01, 2.54, 1000])
-def test_a_column_in_other_units_is_converted(estimator, gain):
-    (X, y), (X_target, y_target) = rates(0), rates(1)
-    other, model = X_target * [gain, 1], as_classifier(estimator)
-    clean = accuracy(estimator, X, y, X_target, y_target)
-    assert model.fit(X, y, X_target=other).score(other, y_target) > clean - 0.05
-    assert skda.as_source(model).score(X, y) > clean - 0.05
-
-
-def test_other_units_after_the_fit_are_refused(estimator):
-    (X, y), (X_target, y_target) = rates(0), rates(1)
-    model = as_classifier(estimator).fit(X, y, X_target=X_target)
-    calls = [model.predict] + [lambda rows: model.update(rows, y_target)] * hasattr(model, "update")
-    for call in calls:
-        with pytest.raises(ValueError, match="other units.* 0.01 in column 'rate'"):
-            call(X_target * [0.01, 1])
-
-
-def test_a_stock_scaler_does_not_hide_other_units():
-    (X, y), (X_target, y_target) = rates(0), rates(1)
-    other, model = X_target * [0.01, 1], skda.make_pipeline(StandardScaler(), skda.RLSClassifier())
-    with pytest.raises(ValueError, match="X_target.*other units.*column 'rate'"):
-        model.fit(X, y, X_target=other)
-    with pytest.raises(ValueError, match="other units.*column 'rate'"):
-        model.fit(X, y, X_target=X_target).predict(other)
-    mended = skda.make_pipeline(StandardScaler(), skda.DomainScaler(), LogisticRegression())
-    assert mended.fit(X, y, X_target=other).score(other, y_target) > 0.9
-
-
-@pytest.mark.parametrize("gain", [[1e-6, 1e-6], [1, 50]])
-def test_signals_in_other_units_are_converted_in_fit_adapt_and_export(gain):
-    rng, y = np.random.default_rng(0), np.arange(120) % 2
-    X, X_target = rng.standard_normal((2, 120, 2, 32)) * (1 + 2 * np.eye(2)[y])[..., None]
-    other = X_target * np.array(gain)[:, None]
-    fitted = skda.DTNClassifier(**TINY).fit(X, y, X_target=other)
-    for model in fitted, skda.SourceOnlyClassifier(**TINY).fit(X, y).adapt(other):
-        assert model.score(other, y) > 0.95
-        assert np.array_equal(model.to_torch()(torch.tensor(other)).argmax(1), model.predict(other))
-
-
-@given(st.integers(0, 99), st.floats(0.02, 0.98), st.floats(0, 4))
-def test_label_shift_and_offsets_are_no_change_of_units(seed, share, offset):
-    rng = np.random.default_rng(seed)
-    X, X_target = (
-        np.where(rng.random((400, 1)) < p, 10.0, 1.0) * rng.lognormal(0, 0.2, (400, 3))
-        for p in (0.5, share)
-    )
-    for other in X_target, X + offset, X[X[:, 0] < 3]:
-        assert np.all(Quantiles.of(X).gains(Quantiles.of(other)) == 1)
 
 
 def test_columns_named_by_integers_must_keep_their_order(estimator):
@@ -218,33 +147,18 @@ def test_pictures_with_their_channels_last_give_the_same_network():
     assert np.allclose(
         model.to_torch()(torch.tensor(last)).softmax(1).detach(), expected, atol=1e-5
     )
-    wide, time_first = np.repeat(X[:, 0], [1, 2] * 4, axis=2), X.reshape(100, 32, 2)
-    for ambiguous in X[:, 0], wide, time_first:
+    for ambiguous in X[:, 0], X.reshape(100, 32, 2):
         with pytest.raises(ValueError, match=r"ambiguous. For pictures pass X\[:, None\]"):
             model.fit(ambiguous, y)
     assert model.fit(X[:, 0, :, None], y).predict(X[:, 0, :, None]).shape == (100,)
 
 
-def test_prices_or_too_many_classes_are_refused(estimator):
+def test_too_many_classes_are_refused(estimator):
     if isinstance(estimator, skda.TCA):
         estimator = skda.JDA()
     X = np.random.default_rng(0).standard_normal((4002, 2))
-    for y in (1e5 * np.exp(X[:1000, 0])).round(), (300 * np.exp(X[:, 0])).astype(int):
-        with pytest.raises(ValueError, match="Invalid y.*quantity.*AutoAdaptRegressor"):
-            estimator.fit(X[: len(y)], y, X_target=X)
     with pytest.raises(ValueError, match="2,001 classes, and the limit is 2,000"):
         estimator.fit(X, np.arange(4002) // 2, X_target=X)
-
-
-@pytest.mark.parametrize("model", [REGRESSORS[0], REGRESSORS[3]], ids=label)
-def test_target_labels_on_another_scale_are_refused(model):
-    y, y_target = np.exp(1 + Xs[:, 0] / 4), np.exp(1 + Xt[:, 0] / 4)
-    wrapped = TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
-    target = {"X_target": Xt, "X_target_labeled": Xt[:20]}
-    with pytest.raises(ValueError, match="another scale. TransformedTargetRegressor"):
-        wrapped.fit(Xs, y, **target, y_target_labeled=y_target[:20])
-    wrapped.fit(Xs, y, **target, y_target_labeled=np.log(y_target[:20]))
-    assert wrapped.score(Xt, y_target) > 0.7
 
 
 def test_fits_in_two_threads_leave_the_warnings_filters_alone():

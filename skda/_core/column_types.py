@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,20 +12,18 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.preprocessing import OneHotEncoder
 
+from .robust import GROUP_SIZE
 from .saving import Saved
 from .typing import Array
 from .words import TOKEN
 
-#: A category or word needs this many rows to be learned. A rarer one may name a person.
-MIN_COUNT = 5
 _MAX_CATEGORIES = 100
 _MAX_WORDS = 300
 #: Text with more distinct numbers or dates than this is taken for those, and not for codes.
 _MAX_CODES = 20
 #: What pandas 2 can hold. Later dates, such as 9999-12-31, stand for "never".
 _YEARS = 1678, 2261
-_ID_NAME = re.compile(r"(^|[\W_])(?i:id|key|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]")
-#: A number with separators, a currency or a unit; and a date or a time. They only tell what a
+#: A number with separators, a currency or a unit; and a date. They only tell what a
 #: column is, since reading it would take a guess at the locale.
 _NUMBER = re.compile(
     r"([A-Z]{3} |[A-Z]{1,2}\$|[^\w#]{0,3})(\d{1,3}([.,'\s]\d{2,3})*[.,'\s]\d{3}|\d+)([.,]\d+)?"
@@ -32,8 +31,9 @@ _NUMBER = re.compile(
 )
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
-    rf"(\w+, )?((\d\d?|\d{{4}})([-/.])\d\d?\4(\d\d|\d{{4}})|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}}|\d\d?:\d\d(:\d\d)?)([ T,].*)?"
+    r"(\w+, )?((\d\d?|\d{4})[-/]\d\d?[-/](\d\d|\d{4})"
+    r"|\d\d?\.\d\d?\.\d{4}|(\d\d|\d{4})\.[01]\d\.\d\d"
+    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ T,].*)?"
 )
 _TRUTH = {"true": "1", "false": "0"}
 
@@ -67,6 +67,8 @@ def _as_floats(values: Array) -> Array:
 
     if values.dtype.kind in "biuf":
         return values.astype(np.float64)
+    if values.dtype.kind == "M":
+        return np.full(len(values), np.nan)
     if _content(values).startswith("timedelta"):
         return np.asarray(pd.to_timedelta(values) / pd.Timedelta(days=1), dtype=np.float64)
     cells = np.where(is_missing(values), np.nan, values.astype(object))
@@ -92,50 +94,30 @@ def _has_digit(key: str) -> bool:
     return any(map(str.isdigit, key))
 
 
-def _refuse_unread(values: Array, unread: Array, lenient: bool, expected: str) -> None:
-    """If ``lenient``, text with no digit is a missing value, unless such words are all there is."""
-    strange = [key for key in as_keys(values[unread]) if key is not None]
-    words = {key for key in strange if any(map(str.isalpha, key))}
-    if lenient and not (unread.all() and len(words) > 1):
-        strange = list(filter(_has_digit, strange))
-    if strange:
-        raise ValueError(
-            f"it holds strings, dates or other objects, such as {strange[0][:40]!r}, where "
-            f"{expected} are expected. Convert them, or make them missing values."
-        )
-
-
 @dataclass(frozen=True)
 class Numbers(Saved):
-    #: Whether the column had stand-ins for missing values in fit, such as "?".
-    lenient: bool = False
+    """A cell that is no number is a missing value."""
+
     width = 1
 
     def __call__(self, values: Array) -> Array:
-        floats = _as_floats(values)
-        if values.dtype.kind not in "biuf":
-            _refuse_unread(values, np.isnan(floats), self.lenient, "numbers")
-        return floats[:, None]
+        return _as_floats(values)[:, None]
 
 
 @dataclass(frozen=True)
 class Dates(Saved):
-    """The time in days, the month, the weekday and the hour, in UTC."""
+    """The time in days, the month, the weekday and the hour, in UTC; NaN for what is no date."""
 
-    lenient: bool = False
     width = 4
 
     def __call__(self, values: Array) -> Array:
         times = _as_times(values)
-        unread = np.array(times.isna())
-        unread[unread] = [not _is_never(key) for key in as_keys(values[unread])]
-        _refuse_unread(values, unread, self.lenient, "dates")
         days = (times.tz_localize(None).to_numpy() - np.datetime64("2000")) / np.timedelta64(1, "D")
         return np.column_stack([days, times.month, times.day_of_week, times.hour])
 
 
-def _is_never(key: str | None) -> bool:
-    year = re.match(r"(\d{4})-\d\d-\d\d", key or "")
+def _is_never(key: str) -> bool:
+    year = re.match(r"(\d{4})-\d\d-\d\d", key)
     return year is not None and not _YEARS[0] <= int(year[1]) <= _YEARS[1]
 
 
@@ -144,13 +126,13 @@ class Categories(Saved):
     """One indicator for each common category. A missing value is NaN in all."""
 
     one_hot: OneHotEncoder
-    #: Whether most rows had one of them in fit, so that a batch with none was saved another way.
-    expected: bool = False
+    #: What any other category is in all of them.
+    unknown: float
 
     @classmethod
-    def of(cls, common: list[str]) -> Self:
+    def of(cls, common: list[str], unknown: float = np.nan) -> Self:
         one_hot = OneHotEncoder(categories=[common], handle_unknown="ignore", sparse_output=False)
-        return cls(one_hot.set_output(transform="default").fit([common[:1]]))
+        return cls(one_hot.set_output(transform="default").fit([common[:1]]), unknown)
 
     @property
     def names(self) -> list[str]:
@@ -171,17 +153,9 @@ class Categories(Saved):
 
     def __call__(self, values: Array) -> Array:
         keys = np.array(self.matched(values), dtype=object)[:, None]
-        indicators, present = self.one_hot.transform(keys), keys != ""
-        if self.expected and present.sum() >= 2 * MIN_COUNT and not indicators.any():
-            raise ValueError(self.mismatch(keys[present][0]))
-        return np.where(present, indicators, np.nan)
-
-    def mismatch(self, example: str) -> str:
-        return (
-            f"none of its values, such as {example[:40]!r}, is a category of the source: "
-            f"{[name[:40] for name in self.names[:5]]}. Recode them as the source does. If they "
-            "really are all new, leave the column out of the fit."
-        )
+        indicators = self.one_hot.transform(keys)
+        indicators[~indicators.any(axis=1)] = self.unknown
+        return np.where(keys != "", indicators, np.nan)
 
 
 @dataclass(frozen=True)
@@ -230,46 +204,70 @@ class Ignored(Saved):
 
 
 Column = Numbers | Dates | Categories | Words | Ignored
-IDENTIFIER = Ignored("it looks like an identifier")
-EMPTY = Ignored("it has no values in X")
+RARE = Ignored(f"none of its values occurs {GROUP_SIZE} times")
+EMPTY = Ignored(f"it has fewer than {GROUP_SIZE} values in X")
 
 
-def is_identifier(name: Any, values: Array) -> bool:
-    """Distinct whole numbers that count the rows, or say that they do. They may leak the label."""
-    head = values[:50]
-    if len(values) < 50 or np.any(head != np.round(head)) or len(np.unique(head)) < len(head):
-        return False
-    if len(np.unique(values)) < len(values):
-        return False
-    counts_rows = np.ptp(values) < 3 * len(values) or np.all(values[1:] > values[:-1])
-    return bool(counts_rows or _ID_NAME.search(str(name)))
+def _distinct(values: Array) -> tuple[Array, Array]:
+    """Return the sorted distinct cells as text, and how often each occurs."""
+    pairs = sorted(Counter(key for key in as_keys(values) if key is not None).items())
+    return np.array([k for k, _ in pairs], dtype=object), np.array([n for _, n in pairs], dtype=int)
+
+
+def _is_date(cells: Array) -> Array:
+    return ~_as_times(cells).isna() | np.array(list(map(_is_never, cells)), dtype=bool)
+
+
+def refuse_local_formats(values: Array, kind: Column) -> None:
+    """Raise if a whole column is numbers or dates in a form such as ``1,5`` or ``31/12/2024``.
+
+    ``kind`` is how it would be read. Text with few distinct values may be codes, and passes.
+    """
+    if values.dtype.kind != "O" or _content(values) not in ("string", "mixed", "mixed-integer"):
+        return
+    names, counts = _distinct(values)
+    cells = names[np.array(list(map(_has_digit, names)), dtype=bool)]
+    least = 0 if isinstance(kind, Numbers | Dates) else min(_MAX_CODES, counts.sum() / 2)
+    if len(cells) <= max(least, len(names) * 2 // 3):
+        return
+    for read, pattern, what, advice in (
+        (_is_date(cells), _DATE, "dates", "pandas.to_datetime and its format"),
+        (~np.isnan(_as_floats(cells)), _NUMBER, "numbers", "read_csv's decimal and thousands"),
+    ):
+        unread = cells[~read]
+        # A unit stands in most cells. Letters in a few, as in one postcode, make them codes.
+        has_letters = any(map(str.isalpha, "".join(unread)))
+        if len(unread) > has_letters * len(cells) / 2 and all(map(pattern.fullmatch, unread)):
+            raise ValueError(
+                f"it holds {what} as text, such as {unread[0][:40]!r}, in a form that skda does "
+                f"not guess at. Convert them, as with {advice}. If they are codes, give the "
+                "column a categorical dtype."
+            )
+
+
+def refuse_other_content(values: Array, kind: Numbers | Dates) -> None:
+    """Raise if a column that should hold numbers or dates holds something else in every cell."""
+    if values.dtype.kind in "biuf" or not np.isnan(kind(values)).all():
+        return
+    if cells := [key for key in as_keys(values) if key and any(map(str.isalnum, key))]:
+        raise ValueError(
+            f"it holds strings, dates or other objects, such as {cells[0][:40]!r}, where "
+            f"{type(kind).__name__.lower()} are expected. Convert them, or make them NaN."
+        )
 
 
 def _written_as_text(names: Array, counts: Array) -> Column | None:
-    """Numbers or dates, if that is what these distinct strings are."""
+    """Return ``Numbers`` or ``Dates``, if that is what these distinct strings are."""
     has_digit = np.array(list(map(_has_digit, names)))
-    cells, weight = names[has_digit], counts[has_digit]
+    cells, n_rows, counts = names[has_digit], counts.sum(), counts[has_digit]
     # A few words may stand for missing values. Many make the column one of text.
-    if len(cells) <= min(_MAX_CODES, counts.sum() / 2) or np.sum(~has_digit) > len(cells) / 2:
+    if len(cells) <= min(_MAX_CODES, n_rows / 2) or np.sum(~has_digit) > len(cells) / 2:
         return None
-    lenient, is_number = not has_digit.all(), ~np.isnan(_as_floats(cells))
-    if is_number.all():
-        return Numbers(lenient)
-    is_date = ~_as_times(cells).isna() | np.array(list(map(_is_never, cells)))
-    if is_date.all():
-        return Dates(lenient)
-    for read, pattern, what, advice in (
-        (is_date, _DATE, "dates", "pandas.to_datetime and its format"),
-        (is_number, _NUMBER, "numbers", "read_csv's decimal and thousands, or str.replace"),
-    ):
-        like = read | np.array([bool(pattern.fullmatch(cell)) for cell in cells])
-        if np.average(like, weights=weight) >= 0.9:
-            raise ValueError(
-                f"it holds {what} as text, such as {cells[~read][0][:40]!r}, in a form that skda "
-                f"does not guess at. Convert them, as with {advice}. If they are codes, give the "
-                "column a categorical dtype."
-            )
-    return None
+    # One cell that is no number makes them codes, unless they repeat too seldom to be learned.
+    least = 1.0 if np.average(counts >= GROUP_SIZE, weights=counts) > 0.5 else 0.9
+    if np.mean(~np.isnan(_as_floats(cells))) >= least:
+        return Numbers()
+    return Dates() if np.mean(_is_date(cells)) >= least else None
 
 
 def _is_phrase(key: str) -> bool:
@@ -279,34 +277,27 @@ def _is_phrase(key: str) -> bool:
 
 def kind_of_objects(values: Array, declared_categorical: bool) -> Column:
     """How to read a column whose dtype is not a number's."""
-    present = values[~is_missing(values)]
-    if not len(present):
-        return EMPTY
-    content = "string" if declared_categorical else _content(present)
+    content = "string" if declared_categorical else _content(values)
     if content in ("datetime64", "datetime", "date"):
         return Dates()
     if content in ("floating", "integer", "mixed-integer-float", "decimal", "boolean"):
         return Numbers()
     if content.startswith("timedelta"):
         return Numbers()
-    keys = [key for key in as_keys(present) if key is not None]
-    if not keys:
+    names, counts = _distinct(values)
+    if not len(names):
         return EMPTY
-    pairs = sorted(Counter(keys).items())
-    names, counts = np.array([k for k, _ in pairs], dtype=object), np.array([n for _, n in pairs])
-    if not declared_categorical and (kind := _written_as_text(names, counts)):
-        return kind
-    if len(names) > len(keys) / 2 > _MAX_CODES / 2 and np.mean(list(map(_is_phrase, keys))) > 0.5:
-        words = CountVectorizer(
-            token_pattern=TOKEN, binary=True, min_df=MIN_COUNT, max_features=_MAX_WORDS
-        )
-        try:
-            return Words(words.fit(keys))
-        except ValueError:  # No word is common enough.
-            return IDENTIFIER
-    if len(names) == len(keys) > _MAX_CATEGORIES:
-        return IDENTIFIER
+    if not declared_categorical:
+        if kind := _written_as_text(names, counts):
+            return kind
+        is_prose = np.average(list(map(_is_phrase, names)), weights=counts) > 0.5
+        if is_prose and len(names) > counts.sum() / 2 > _MAX_CODES / 2:
+            words = CountVectorizer(
+                token_pattern=TOKEN, binary=True, min_df=GROUP_SIZE, max_features=_MAX_WORDS
+            )
+            with suppress(ValueError):  # No word is common enough.
+                return Words(words.fit(_as_texts(values)))
+    # A rarer category may name a person.
     common = np.sort(np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES])
-    if common := names[common[counts[common] >= MIN_COUNT]].tolist():
-        return Categories.of(common)
-    return Ignored(f"none of its values occurs {MIN_COUNT} times")
+    common = common[counts[common] >= GROUP_SIZE]
+    return Categories.of(names[common].tolist()) if len(common) else RARE

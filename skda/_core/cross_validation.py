@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 from .domains import Domain
-from .estimators import class_probabilities, clone_for_screened_rows, source_view
+from .estimators import class_probabilities, clone_unchecked, source_view
 from .numeric.blocks import dense
 from .routing import fit_any
 from .scaling import Standardize
@@ -79,7 +79,7 @@ def held_out_probabilities(
     probabilities, positions = [np.empty((0, len(classes)))], [np.empty(0, dtype=int)]
     for train, test in folds(source.y, n_folds, rng, groups):
         part = source.take(train if resampled is None else resampled[np.isin(resampled, train)])
-        model = clone_for_screened_rows(estimator)
+        model = clone_unchecked(estimator)
         fitted = fit_any(model, part.X, classes[part.y], X_target, part.weight)
         probabilities.append(
             class_probabilities(source_view(fitted), take(source.X, test), classes)

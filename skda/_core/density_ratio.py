@@ -92,5 +92,8 @@ def density_ratio(
         None if weight is None else np.r_[weight / weight.mean(), np.ones(len(target))],
     )
     odds = np.exp(calibration.coef_.clip(0, 1).item() * source)
+    # Where the source covers the target, its mean ratio is 1. Under a half, most of the target
+    # lies beyond the source, and no row stands for that part better than another.
+    odds += max(0.0, 1 - 2 * np.average(odds, weights=weight))
     weights = np.minimum(odds, np.sqrt(n) * odds.mean())
     return weights / weights.mean()

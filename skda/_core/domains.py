@@ -1,12 +1,14 @@
 """The rows of one fit, with all that is known about each."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
 
 from .numeric.blocks import sample_rows
+from .robust import GROUP_SIZE
 from .saving import Saved
 from .task import check_length
 from .typing import Array, Data, Matrix
@@ -94,6 +96,14 @@ class Domains:
         return None if self.target is None else self.target.X
 
     @property
+    def has_measurable_target(self) -> bool:
+        """Whether a model may keep statistics of the target, which would give away very few rows.
+
+        A source of fewer than five rows is an illustration, and so its target may be as small.
+        """
+        return len(self.target or ()) >= min(GROUP_SIZE, max(2, len(self.source)))
+
+    @property
     def parts(self) -> list[Matrix]:
         """All rows in one order: source, labelled target, unlabelled target."""
         return [part.X for part in (self.source, self.labeled, self.target) if part is not None]
@@ -103,6 +113,12 @@ class Domains:
         """The labels of the source and the labelled target, which lead ``parts``."""
         extra = None if self.labeled is None else self.labeled.y
         return self.y if extra is None else np.concatenate([self.y, extra])
+
+    def map(self, function: Callable[[Matrix], Matrix]) -> "Domains":
+        """Return the domains with ``function`` applied to the rows of each."""
+        source = replace(self.source, X=function(self.X))
+        target, labeled = (d and replace(d, X=function(d.X)) for d in (self.target, self.labeled))
+        return Domains(source, target, labeled, self.costs)
 
     def weights(self, with_costs: bool = False) -> Array | None:
         """A weight for each row of ``parts``, or None if all are 1.

@@ -32,14 +32,21 @@ def is_fitted(estimator: Any) -> bool:
     return any(name.endswith("_") and not name.startswith("__") for name in vars(estimator))
 
 
-def clone_for_screened_rows(estimator: Any) -> Any:
-    """A clone that does not seek outliers or warn of its input, as the caller has done that."""
+def clone_unchecked(estimator: Any) -> Any:
+    """Return a clone that does not check the units of its input, as the caller has done that."""
     estimator = clone(estimator)
     for part in estimator, *estimator.get_params().values():
         # A frozen part is still the user's own object.
-        if isinstance(part, BaseEstimator) and hasattr(part, "_screens") and not is_fitted(part):
-            part._screens = False
+        is_ours = isinstance(part, BaseEstimator) and hasattr(part, "_checks_units")
+        if is_ours and not is_fitted(part):
+            part._checks_units = False
     return estimator
+
+
+def maps_each_domain(estimator: Any) -> bool:
+    """Whether the estimator, or a step in it, removes a change of units between the domains."""
+    parts = estimator, *estimator.get_params().values()
+    return any(isinstance(p, Normalizer) or getattr(p, "_has_two_maps", False) for p in parts)
 
 
 def source_view(value: Any) -> Any:
@@ -51,8 +58,8 @@ def source_view(value: Any) -> Any:
     if hasattr(type(value), "as_source"):
         # A search also holds its unfitted template, which has no view to give.
         view = value.as_source() if is_fitted(value) or isinstance(value, Pipeline) else value
-        if rescaling := vars(view).get("_rescaling_"):
-            return changed(view, _rescaling_=rescaling.for_source())
+        if conversion := vars(view).get("_conversion_"):
+            return changed(view, _conversion_=conversion.for_source())
         return view
     return with_source_parts(value) if isinstance(value, BaseEstimator) else value
 
@@ -128,7 +135,7 @@ def numeric_rows(steps: Sequence[Any], X: Data, *targets: Data) -> list[Matrix]:
         if all(rows is not None for rows in numbers):
             return numbers
         if (step := next(encoders, None)) is None:
-            table = TableEncoder().fit(parts[0])
+            table = TableEncoder(strict=False).fit(parts[0])
             return [table.transform(part, "X_target" if i else "X") for i, part in enumerate(parts)]
         parts = [step.transform(part) for part in parts]
 

@@ -30,14 +30,10 @@ _MAX_GROWTH = 2.0
 _LEAST_WEIGHT = 0.05
 
 
-def is_by_label(shares: Any) -> bool:
-    return isinstance(shares, Mapping) or hasattr(shares, "to_dict")
-
-
 def check_shares(shares: Any, classes: Array) -> Array:
     """``target_shares`` in the order of ``classes``, scaled to sum to one."""
     with naming("target_shares"):
-        if is_by_label(shares):
+        if isinstance(shares, Mapping) or hasattr(shares, "to_dict"):
             given, labels = dict(shares), classes.tolist()
             missing = [label for label in labels if label not in given]
             unknown = [label for label in given if label not in labels]

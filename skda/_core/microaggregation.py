@@ -1,24 +1,27 @@
 """Means of several rows, which a fitted model keeps in place of any row."""
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg, sparse, stats
 
-from .numeric.blocks import row_blocks, stack_rows, unit_rows
+from .numeric.blocks import row_blocks, stack_rows, stored_width, unit_rows
+from .numeric.classes import one_hot
 from .numeric.maps import (
     Block,
     CenteredSparse,
     FeatureMap,
+    Scaling,
     inner_products,
     kernel_matrix,
     squared_norms,
     weighted_sums,
 )
+from .robust import GROUP_SIZE, quantiles
 from .typing import Array, Matrix
 
-GROUP_SIZE = 5
-_REACH = 5.0
 #: How closely a function on means follows the original at its rows, against staying smooth.
 _RIDGE = 0.01
+#: Trees gain nothing from more distinct values in a column.
+_MAX_LEVELS = 1000
 #: In bandwidths.
 _STEP, _MAX_SLOPES = 0.1, 100
 
@@ -35,10 +38,7 @@ def neighbour_weights(rows: Block, seeds: Array) -> Matrix:
         squares = norms[seeds[block], None] + norms - 2 * inner_products(rows[seeds[block]], rows)
         near.append(np.argpartition(squares, k - 1, axis=1)[:, :k])
         relative = np.take_along_axis(squares, near[-1], axis=1) / (norms.mean() or 1.0)
-        # A tight cluster of three or four keeps to itself, or a rare class would be lost.
-        third = np.sort(relative, axis=1)[:, [min(2, k - 1)]]
-        is_near = (relative <= _REACH**2 * third) | (third < 1e-9)
-        weights.append(is_near * (3 + np.sin(100 * relative)))
+        weights.append(3 + np.sin(100 * relative))
     W = np.concatenate(weights)
     entries = (W / W.sum(axis=1, keepdims=True)).ravel(), np.concatenate(near).ravel()
     return sparse.csr_matrix((*entries, k * np.arange(len(seeds) + 1)), (len(seeds), n))
@@ -61,22 +61,37 @@ def _with_slopes(means: Block, rows: Block, weights: Array, gamma: float) -> Blo
     """
     gradients = weighted_sums(rows, np.exp(-gamma * squared_norms(rows))[:, None] * weights)
     steps = _STEP / gamma**0.5 * unit_rows(gradients.T[:_MAX_SLOPES])
-    points = np.vstack([steps, -steps])
+    return _with_points(means, np.vstack([steps, -steps]))
+
+
+def _with_points(means: Block, points: Array | None) -> Block:
+    if points is None:
+        return means
     if not isinstance(means, CenteredSparse):
         return np.vstack([means, points])
     factors = np.r_[means.factors, np.zeros(len(points))]
     return CenteredSparse(stack_rows([means.X, points]), factors, means.center)
 
 
-def on_means(features: FeatureMap, solver: str) -> FeatureMap:
-    """Kernel features whose landmarks are means, unless the solver is "exact"."""
+def class_means(X: Matrix, y: Array, weight: Array | None, scaling: Scaling) -> Array:
+    """Return the scaled mean of each class, of shape (n_classes, n_features).
+
+    Means of five neighbours would miss a smaller class, so these join them as landmarks.
+    """
+    Y = one_hot(y, y.max() + 1, weight)
+    sums = sum(weighted_sums(scaling(X[b]), Y[b]) for b in row_blocks(len(y), stored_width(X)))
+    return (sums / np.bincount(y, weight)).T
+
+
+def on_means(features: FeatureMap, solver: str, points: Array | None = None) -> FeatureMap:
+    """Kernel features whose landmarks are means and any ``points``, unless the solver is exact."""
     if features.landmarks is None or features.gamma is None or solver == "exact":
         return features
-    means = _means(features.landmarks, features.scaling.unit)
+    means = _with_points(_means(features.landmarks, features.scaling.unit), points)
     return FeatureMap.nystroem(features.scaling, means, features.gamma)
 
 
-def without_rows(function: FeatureMap, solver: str) -> FeatureMap:
+def without_rows(function: FeatureMap, solver: str, points: Array | None = None) -> FeatureMap:
     """Nearly the same function, with means as its landmarks, unless the solver is "exact".
 
     It is the projection in the kernel's own space, mended to agree at the rows. That suits a
@@ -85,7 +100,8 @@ def without_rows(function: FeatureMap, solver: str) -> FeatureMap:
     rows, gamma = function.landmarks, function.gamma
     if rows is None or gamma is None or function.weights is None or solver == "exact":
         return function
-    means = _with_slopes(_means(rows, function.scaling.unit), rows, function.weights, gamma)
+    means = _with_points(_means(rows, function.scaling.unit), points)
+    means = _with_slopes(means, rows, function.weights, gamma)
     basis = FeatureMap.nystroem(function.scaling, means, gamma)
     A = kernel_matrix(rows, basis.landmarks, gamma) @ basis.weights  # type: ignore[arg-type]
     projected = A.T @ function.weights
@@ -116,3 +132,18 @@ def group_means(values: Array, groups: Array) -> Array:
     totals = np.zeros((groups.max() + 1, *values.shape[1:]))
     np.add.at(totals, groups, values)
     return (totals.T / np.bincount(groups)).T[groups].astype(values.dtype)
+
+
+def with_pooled_values(X: Array) -> Array:
+    """Replace each value by the mean of five that are next to it in its column.
+
+    Trees split between the values that they are shown, so their thresholds would give those away.
+    """
+    n = len(X)
+    size = max(GROUP_SIZE, n // _MAX_LEVELS)
+    if n < GROUP_SIZE:
+        return X
+    means = quantiles(X, (np.arange(0, n - size + 1, size) + size // 2) / (n - 1))
+    # Equal values share their mean rank, and so stay equal.
+    groups = ((stats.rankdata(X, axis=0) - 1) // size).astype(int).clip(max=len(means) - 1)
+    return np.take_along_axis(means, groups, axis=0).astype(X.dtype)

@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -14,10 +14,10 @@ from sklearn.utils import Tags
 
 from .domains import Domain, Domains
 from .estimators import changed, source_view
-from .numeric.blocks import column_moments, dense, spaced_rows
+from .numeric.blocks import column_moments, dense, lazily, spaced_rows
 from .numeric.linalg import one_blas_pool
-from .outliers import inliers, winsorize
 from .params import check_params
+from .robust import clip, clip_wild_columns
 from .saving import Saved
 from .scaling import Standardize
 from .typing import Array, Data, Matrix
@@ -81,20 +81,14 @@ def atomic_fit(fit: _Fit) -> _Fit:
 class AdapterTransformerMixin(TransformerMixin):
     """``fit_transform`` returns source rows, while ``transform`` takes target rows."""
 
-    _had_outliers_: bool
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def fit_transform(self, X: Data, y: Data = None, X_target: Data = None, **params: Any) -> Data:
-        """Fit as ``fit`` does, and return the transformed source rows.
-
-        Outliers are clipped to the range of the others, for the sake of the next step's fit.
-        """
-        rows = source_view(self.fit(X, y, X_target=X_target, **params)).transform(X)
-        return winsorize(rows, y) if self._had_outliers_ else rows
+        """Fit as ``fit`` does, and return the transformed source rows."""
+        return source_view(self.fit(X, y, X_target=X_target, **params)).transform(X)
 
 
 MISTAKEN_ROWS = (
@@ -143,13 +137,15 @@ class DomainClassifier(Saved):
 class TwoMapsMixin:
     """An estimator with one map for each domain. ``as_source`` selects the source's."""
 
+    source_bounds_: Array | None
+    target_bounds_: Array | None
     source_mean_: Array
     target_mean_: Array
     _source_variance_: Array
     _target_variance_: Array
 
     #: Columns on other scales are what these estimators are for.
-    _needs_like_columns = False
+    _has_two_maps = True
 
     def as_source(self) -> Self:
         """A view that takes source rows."""
@@ -160,22 +156,46 @@ class TwoMapsMixin:
         return vars(self).get("_maps_source_", False)
 
     def _measurable_target(self, data: Domains) -> Domain:
-        """One row would be its own mean, and so be moved to the middle of the source."""
-        return data.source if data.target is None or len(data.target) == 1 else data.target
+        """The mean of a few rows would give them away, and move them to the source's middle."""
+        return data.target if data.target and data.has_measurable_target else data.source
+
+    def _fit_bounds(self, data: Domains, find: Callable[[Matrix], Array] | None) -> Domains:
+        """Return the domains, each clipped to the bounds that ``find`` gives for it."""
+        self.source_bounds_ = self.target_bounds_ = None
+        if find is None:
+            return data
+        self.source_bounds_, self.target_bounds_ = (
+            find(data.X),
+            find(self._measurable_target(data).X),
+        )
+        source, target = (
+            rows and replace(rows, X=lazily(functools.partial(clip, bounds=bounds), rows.X))
+            for rows, bounds in [
+                (data.source, self.source_bounds_),
+                (data.target, self.target_bounds_),
+            ]
+        )
+        return replace(data, source=source or data.source, target=target)
+
+    def _clip(self, X: Matrix) -> Matrix:
+        return clip(X, self.source_bounds_ if self._maps_source else self.target_bounds_)
+
+    def _measured(self, rows: Domain) -> Domain:
+        """Return the rows with one column for each statistic."""
+        return rows
 
     def _fit_moments(self, data: Domains) -> None:
-        self.source_mean_, self._source_variance_ = column_moments([data.X], data.source.weight)
-        target = self._measurable_target(data)
-        if data.target is not None and target is not data.target:
-            warn("X_target has one row, too few to measure, so it is not adapted to.")
+        source, adapts = self._measured(data.source), data.has_measurable_target
+        target = self._measured(self._measurable_target(data))
+        if data.target is not None and not adapts:
+            warn(f"X_target has {len(data.target)} row(s), too few to measure and adapt to.")
+        self.source_mean_, self._source_variance_ = column_moments([source.X], source.weight)
         self.target_mean_, self._target_variance_ = column_moments([target.X], target.weight)
-        self._domain_classifier_ = (
-            None if target is data.source else DomainClassifier.fit(data.X, target.X)
-        )
+        self._domain_classifier_ = DomainClassifier.fit(source.X, target.X) if adapts else None
 
     def _mistakes_source_rows(self, X: Data) -> bool:
         """Whether ``X`` would be mapped as target rows when it is clearly source rows."""
-        X = inliers(check_rows(X, "X"))
+        X = clip_wild_columns(check_rows(X, "X"))
         mean, variance = column_moments([X])
         pooled = self._source_variance_ + self._target_variance_
         weight = 1 / np.where(pooled > 0, pooled, np.inf)

@@ -5,7 +5,7 @@ import pkgutil
 from typing import Any
 
 #: Raise it in a release that changes any saved state, and add a step to ``skda._migrations``.
-FORMAT = 4
+FORMAT = 5
 _STAMP = "_skda_format"
 _CLASSES: dict[str, type] = {}
 

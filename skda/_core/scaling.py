@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import normalize
 
-from .numeric.blocks import column_moments, column_ranges, map_rows, spaced_rows
+from .numeric.blocks import column_ranges, map_rows, spaced_rows
+from .robust import clip, clipped_moments, robust_bounds
 from .saving import Saved
 from .typing import Array, Data, Matrix
 
@@ -46,25 +47,37 @@ def channel_rows(X: Array) -> Array:
 
 
 class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """``(X - mean_) * factor_``, for rows that may be sparse in one call and dense in another.
+    """Clips each column to robust bounds and standardises it: ``(clip(X) - mean_) * factor_``.
 
-    With ``mean_`` None, as after ``fit`` on sparse rows, it only scales and they stay sparse.
+    Rows may be sparse in one call and dense in another.
+
+    Attributes
+    ----------
+    bounds_ : ndarray of shape (2, n_features), or None
+        The lower and the upper bound of each column.
+    mean_ : ndarray of shape (n_features,), or None
+        With None, the columns are not centred, and sparse rows stay sparse.
+    factor_ : ndarray of shape (n_features,)
+        It is 0 for a column that never varied.
     """
 
+    bounds_: Array | None
     mean_: Array | None
     factor_: Array
 
     @classmethod
-    def by(cls, mean: Array | None, scale: Array) -> Self:
+    def by(cls, mean: Array | None, scale: Array, bounds: Array | None = None) -> Self:
         scaler = cls()
-        scaler.mean_, scaler.factor_ = mean, 1 / scale
+        scaler.mean_, scaler.factor_, scaler.bounds_ = mean, 1 / scale, bounds
         return scaler
 
     @classmethod
-    def pooling(cls, parts: Sequence[Matrix], weights: Array | None = None) -> Self:
-        """By the moments of all ``parts``. A column that never varied says nothing, and is 0."""
-        mean, variance = column_moments(parts, weights)
-        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)))
+    def pooling(
+        cls, parts: Sequence[Matrix], weights: Array | None = None, bounds: Array | None = None
+    ) -> Self:
+        """Fit to the moments of all ``parts``, clipped to any ``bounds``."""
+        mean, variance = clipped_moments(parts, bounds, weights)
+        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
 
     @classmethod
     def for_unseen_rows(cls, parts: Sequence[Matrix], weights: Array | None = None) -> Self:
@@ -72,7 +85,8 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
 
         Another target may move in a column that barely varies here, and must not be blown up.
         """
-        (mean, variance), (low, high) = column_moments(parts, weights), column_ranges(parts)
+        bounds, (low, high) = robust_bounds(parts), column_ranges(parts)
+        mean, variance = clipped_moments(parts, bounds, weights)
         ends, counts = np.unique(np.c_[low, high][variance > 0], axis=0, return_counts=True)
         if counts.max(initial=0) >= max(_MIN_COLUMNS_OF_ONE_RANGE, len(mean) / 4):
             least, most = ends[counts.argmax()]
@@ -80,27 +94,30 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             # A faint one shrinks further, as nothing in training would tame its first weights.
             within = (low == least) & (high <= most) & (variance > 0)
             variance[within] = np.maximum(typical, typical**1.5 / variance[within] ** 0.5)
-        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)))
+        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
 
     def by_channel(self, ndim: int) -> Self:
         """The same scaler, for arrays of ``ndim`` axes whose second holds its columns."""
         shape, scaler = (-1,) + (1,) * (ndim - 2), type(self)()
         scaler.mean_ = None if self.mean_ is None else self.mean_.reshape(shape)
-        scaler.factor_ = self.factor_.reshape(shape)
+        scaler.factor_, scaler.bounds_ = self.factor_.reshape(shape), self.bounds_
         return scaler
 
     def fit(self, X: Matrix, y: Data = None, sample_weight: Array | None = None) -> Self:
         pooled = self.for_unseen_rows([X], sample_weight)
         self.mean_, self.factor_ = None if sparse.issparse(X) else pooled.mean_, pooled.factor_
+        self.bounds_ = pooled.bounds_
         return self
 
     def transform(self, X: Matrix) -> Matrix:
-        return self.apply(X, np.float64)
+        """Return the clipped and standardised rows."""
+        return self.apply(X if sparse.issparse(X) else np.asarray(X), np.float64)
 
     def apply(self, X: Matrix, dtype: DTypeLike) -> Matrix:
         """Centring comes before the cast: float32 would lose features that are far from zero."""
         if not sparse.issparse(X):
             return map_rows(self._dense_block, X, int(np.prod(X.shape[1:])), dtype)
+        X = clip(X, self.bounds_)
         if self.mean_ is None:
             return (X @ sparse.diags(self.factor_)).astype(dtype)
         entries = X.tocoo(copy=True)
@@ -111,6 +128,7 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         return result
 
     def _dense_block(self, X: Array) -> Array:
+        X = clip(X, self.bounds_)
         centered = np.subtract(X, 0.0 if self.mean_ is None else self.mean_, dtype=np.float64)
         return np.multiply(centered, self.factor_, out=centered)
 
@@ -124,6 +142,7 @@ def nan_moments(Z: Array) -> tuple[Array, Array, Array]:
 
 def alignment(rows: Array, goal: Array, chosen: Array | bool = True) -> Standardize:
     """Gives the chosen columns of ``rows`` the means and deviations of ``goal``."""
+    rows = clip(rows, robust_bounds([rows]))
     (count, mean, deviation), (_, goal_mean, goal_deviation) = nan_moments(rows), nan_moments(goal)
     chosen = chosen & (count >= MIN_ROWS_TO_ALIGN)
     ratio = np.divide(goal_deviation, deviation, out=np.ones_like(mean), where=deviation > 0)

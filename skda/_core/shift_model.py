@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
 from .domains import Domain, Domains
-from .label_shift import check_shares, is_by_label, share_gap, shares_of, weights_for_shares
+from .label_shift import check_shares, share_gap, shares_of, weights_for_shares
 from .numeric.blocks import column_moments, map_rows, stored_width
 from .numeric.maps import (
     Block,
@@ -59,8 +59,6 @@ _MISFIT = 0.5
 #: The unadapted model saw the same rows and knows of no drift, so its logits count for this part;
 #: and for less, the more the drift has contracted the scores.
 _UNADAPTED = 0.3
-#: Odds of a hundred to one are a plain contradiction.
-_PLAIN_LOG_ODDS = np.log(100)
 
 
 def fixed_sample(n: int, limit: int) -> Array:
@@ -299,8 +297,6 @@ class Shift(Saved):
             weights, unchanged = softmax(null), expit(logsumexp(null) - logsumexp(alternative))
             if target_shares is not None:
                 estimate = check_shares(target_shares, classes)
-                if not is_by_label(target_shares):
-                    _check_order(rivals, estimate, classes)
                 fits = [r.given(estimate) for r in rivals]
                 evidences = [fit.evidence for fit in fits]
                 weights, unchanged = (
@@ -415,23 +411,6 @@ class _Rivals:
         return _best(mixture.fit(near, _SAME, P) for P in starts)
 
 
-def _check_order(rivals: list[_Rivals], given: Array, classes: Array) -> None:
-    """Refuse proportions if the target's mean and its clusters both call for another order.
-
-    Under a large drift the clusters may get the wrong names, but then the mean says nothing.
-    """
-    r = rivals[-1]
-    seen = _best([r.same, *r.changed]).P.mean(axis=0)
-    other = np.sort(given)[np.argsort(np.argsort(seen))]
-    ours, theirs = (r.mixture.given_mean(r.near(values), _SAME)[1] for values in (given, other))
-    if theirs - ours > _PLAIN_LOG_ODDS < r.given(other).evidence - r.given(given).evidence:
-        raise ValueError(
-            "X_target contradicts target_shares, which is read in the order of classes_, "
-            f"{classes.tolist()[:10]}: it looks more like {seen.round(2).tolist()[:10]}. "
-            "Correct the order, or pass a dict by label, which is taken as given."
-        )
-
-
 def _kernel_ridge(source: Domain, X_target: Matrix) -> Array:
     """The probabilities of RLS. It does not scale the columns, and so errs in other ways."""
     rows, width = _stratified_sample(source), X_target.shape[1]
@@ -462,7 +441,7 @@ def label_shift_of(data: Domains, target_shares: Any, classes: Array) -> tuple[A
     shares = shares_of(data.y, len(classes), data.source.weight)
     if isinstance(target_shares, str):
         return shares, None
-    if data.target is None:
+    if not data.has_measurable_target:
         return shares if target_shares is None else check_shares(target_shares, classes), None
     shift = estimate_shift(data, target_shares, classes)
     return (shift.shares, shift) if shift.changed else (shares, None)

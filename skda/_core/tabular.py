@@ -1,6 +1,6 @@
 """From a table of any columns to finite numbers."""
 
-from dataclasses import replace
+import copy
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -11,18 +11,19 @@ from sklearn.utils import check_array
 
 from .column_types import (
     EMPTY,
-    IDENTIFIER,
-    MIN_COUNT,
     Categories,
     Column,
     Dates,
     Numbers,
     Words,
-    is_identifier,
     kind_of_objects,
+    refuse_local_formats,
+    refuse_other_content,
 )
-from .numeric.blocks import spaced_rows, stored_width
+from .numeric.blocks import sample_rows, stored_width
+from .robust import GROUP_SIZE, clip, quantiles, robust_bounds, widened
 from .saving import Saved
+from .scaling import nan_moments
 from .typing import Array, Data, Matrix
 from .validation import check_rows, column_names, from_tensor, naming, refuse_streams, why_no_table
 
@@ -63,7 +64,7 @@ def column_values(X: Any, j: int) -> Array:
     return np.fromiter(series.to_list(), dtype=object, count=len(series))
 
 
-def _is_categorical(X: Any, j: int) -> bool:
+def is_categorical(X: Any, j: int) -> bool:
     if isinstance(X, np.ndarray):
         return False
     if nw.dependencies.is_pandas_dataframe(X):
@@ -78,6 +79,12 @@ def _is_numeric_array(X: Any) -> bool:
 class TableEncoder(Saved):
     """Learns how to read each column of what ``check_table`` returns.
 
+    Parameters
+    ----------
+    strict : bool, default=True
+        Refuse infinity, and numbers such as ``1,5``. With False they are missing values or codes,
+        which suits rows that are only described, while another model reads them.
+
     Attributes
     ----------
     columns : list
@@ -86,10 +93,17 @@ class TableEncoder(Saved):
         For each output of ``encode``, the column that it comes from.
     fill : ndarray
         For each output, what stands in for a missing value: a median, or a category's share.
+    bounds : ndarray or None
+        Those to which ``filled`` clips each output, once ``bounded`` has set them.
     """
 
     #: If set, ``filled`` gives only so many leading columns of a sparse matrix, as an array.
     n_dense = 0
+    bounds: Array | None = None
+    source_bounds: Array | None = None
+
+    def __init__(self, strict: bool = True) -> None:
+        self.strict = strict
 
     def fit(self, X: Data) -> Self:
         X = check_table(X, "X")
@@ -101,34 +115,55 @@ class TableEncoder(Saved):
         self.columns = [self._kind(X, j) for j in range(X.shape[1])]
         if not any(column.width for column in self.columns):
             raise ValueError(
-                "Invalid X: each of its columns is empty, looks like an identifier, or has no "
-                f"value that occurs {MIN_COUNT} times."
+                f"Invalid X: none of its columns has {GROUP_SIZE} numbers, or a category that "
+                f"occurs {GROUP_SIZE} times."
             )
         self.owner = np.repeat(self.owner, [column.width for column in self.columns])
         encoded = self.encode(X)
-        rows = np.sort(
-            encoded[
-                spaced_rows(len(encoded), max(500, _MAX_MEASURED_ENTRIES // encoded.shape[1]))
-            ].T.astype(np.float64)
-        )
-        counts = np.sum(~np.isnan(rows), axis=1)
-        medians = rows[np.arange(len(rows)), counts // 2]
-        shares = np.nansum(rows, axis=1) / np.maximum(counts, 1)
-        self.fill = np.nan_to_num(np.where(self.comes_from(Categories), shares, medians))
+        limit = max(500, _MAX_MEASURED_ENTRIES // encoded.shape[1])
+        rows = encoded[sample_rows(len(encoded), limit, np.random.default_rng(0))]
+        medians, means = quantiles(rows, [0.5])[0], nan_moments(rows.astype(np.float64))[1]
+        self.fill = np.where(self.comes_from(Categories) | np.isnan(medians), means, medians)
         return self
 
     def _kind(self, X: Any, j: int) -> Column:
-        values = column_values(X, j)
+        values, declared = column_values(X, j), is_categorical(X, j)
         kind: Column = Numbers()
-        if values.dtype.kind not in "biuf" or _is_categorical(X, j):
-            with naming(f"X, column {self.names[j]!r}"):
-                kind = kind_of_objects(values, _is_categorical(X, j))
-        if not isinstance(kind, Numbers):
-            return kind
-        values = kind(values)[:, 0]
-        if np.isnan(values[0]) and np.isnan(values).all():
-            return EMPTY
-        return IDENTIFIER if X.shape[1] > 1 and is_identifier(self.names[j], values) else kind
+        if values.dtype.kind not in "biuf" or declared:
+            kind = kind_of_objects(values, declared)
+            if self.strict and not declared:
+                with naming(f"X, column {self.names[j]!r}"):
+                    # Whatever else they are taken for, a few distinct values may be codes.
+                    refuse_local_formats(values, EMPTY)
+        if isinstance(kind, Numbers | Dates):
+            n_values = np.sum(~np.isnan(kind(values)[:, 0]))
+            return EMPTY if n_values < min(GROUP_SIZE, len(values)) else kind
+        return kind
+
+    def check_target(self, X: Data) -> None:
+        """Refuse a target whose numbers or dates are written in a form that would be all lost."""
+        X = check_table(X, "X_target")
+        for j, column in enumerate(() if sparse.issparse(X) else self.columns):
+            if isinstance(column, Numbers | Dates):
+                with naming(f"X_target, column {self.names[j]!r}"):
+                    refuse_local_formats(values := column_values(X, j), column)
+                    refuse_other_content(values, column)
+
+    def bounded(self, X: Matrix | None, X_target: Matrix | None) -> Self:
+        """Return a copy whose bounds hold the bulk of the encoded source and of this target.
+
+        With ``X`` None, the source is that of an earlier call.
+        """
+        encoder = copy.copy(self)
+        if X is not None:
+            encoder.source_bounds = self._bounds_of(X)
+        encoder.bounds = ours = encoder.source_bounds
+        if ours is not None and X_target is not None and X_target.shape[0] >= GROUP_SIZE:
+            encoder.bounds = widened(ours, X_target)
+        return encoder
+
+    def _bounds_of(self, X: Matrix) -> Array:
+        return np.where(self.measured, robust_bounds([X]), [[-np.inf], [np.inf]])
 
     def encode_source(self, X: Data, Y: Array, features: Any) -> Matrix:
         """Encode the labelled rows, and from now on add scores for ``Y`` to each column of text.
@@ -151,23 +186,6 @@ class TableEncoder(Saved):
     @property
     def scores_texts(self) -> bool:
         return any(isinstance(c, Words) and c.coef is not None for c in self.columns)
-
-    def expect_categories(self, X: Data, name: str) -> None:
-        """From now on, refuse rows that lack all the categories which most rows of ``X`` have.
-
-        If ``X`` lacks them itself, it is another site or season, unless it has as many others.
-        """
-        X = check_table(X, name)
-        for j, column in enumerate(() if sparse.issparse(X) else self.columns):
-            if not isinstance(column, Categories):
-                continue
-            keys = np.array([key for key in column.matched(column_values(X, j)) if key], object)
-            known = np.isin(keys, np.array(column.names, object))
-            if not known.any() and len(set(keys)) == column.width > 1:
-                raise ValueError(
-                    f"Invalid {name}, column {self.names[j]!r}: {column.mismatch(keys[0])}"
-                )
-            self.columns[j] = replace(column, expected=bool(known.sum() > len(keys) / 2))
 
     def comes_from(self, *kinds: type) -> Array:
         """Which outputs come from these kinds of column."""
@@ -209,6 +227,8 @@ class TableEncoder(Saved):
             and X.dtype.kind == "f"
             and (infinite := np.isinf(X).any(axis=0)).any()
         ):
+            if not self.strict:
+                return np.where(np.isinf(X), np.nan, X)
             column = self.names[self.owner[infinite.argmax()]]
             raise ValueError(
                 f"Invalid {name}: column {column!r} contains infinity. Replace it with NaN or a "
@@ -217,6 +237,8 @@ class TableEncoder(Saved):
         return X
 
     def filled(self, encoded: Matrix) -> Matrix:
+        """Fill in the missing values, and clip the others to any ``bounds``."""
+        encoded = clip(encoded, self.bounds)
         if self.n_dense:
             return encoded[:, : self.n_dense].toarray()
         if sparse.issparse(encoded) or not (missing := np.isnan(encoded)).any():

@@ -19,7 +19,6 @@ from .validation import from_tensor, naming
 
 #: Memory and time grow with the square of the classes.
 MAX_CLASSES = 2000
-_MANY_CLASSES = 50
 
 _CLASS_WEIGHT = Rule("a dict", lambda v: isinstance(v, Mapping)) | one_of("balanced") | NONE
 
@@ -42,20 +41,6 @@ def label_kind(label: Any) -> str:
     return "string" if isinstance(label, str) else "number"
 
 
-def _refuse_quantities(y: Array) -> None:
-    """Codes of classes count up, and most of them repeat. Prices and the like do neither."""
-    if y.dtype.kind not in "iuf" or len(y) <= _MANY_CLASSES:
-        return
-    values, counts = np.unique(y, return_counts=True)
-    are_codes = float(values[-1]) - float(values[0]) < 1.1 * len(values)
-    if len(values) > _MANY_CLASSES and np.mean(counts == 1) > (0.5 if are_codes else 0.2):
-        raise ValueError(
-            f"it has {len(values):,} distinct numbers, {np.sum(counts == 1):,} of them only once, "
-            "so it seems to be a quantity. Use a regressor, such as AutoAdaptRegressor. If they "
-            "are classes, pass them as strings."
-        )
-
-
 def check_labels(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
     """One class label for each of ``n_rows`` rows."""
     with naming(name):
@@ -68,8 +53,6 @@ def check_labels(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
                 "Unknown label type: it is continuous, and this needs classes. For numbers, use "
                 "a regressor, with transformers that need no labels, such as TCA or CORAL."
             )
-        if name == "y":
-            _refuse_quantities(y)
         check_classification_targets(y)
         check_length(y, "labels", n_rows, rows_name)
     return y

@@ -1,96 +1,100 @@
-"""Telling a change of units, such as per cent against a fraction, from a shift of the data."""
+"""The one refusal that rests on the values of the data: a target that is plainly in other units."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import row_norms
 
-from .numeric.blocks import dense, sample_rows, spaced_rows
+from .numeric.blocks import column_moments, spaced_rows
+from .robust import MIN_ROWS, quantiles, sample
 from .saving import Saved
-from .typing import Array, Matrix
+from .typing import Array, Data
+from .validation import PIPELINE_HINT, holds_numbers, holds_vectors, warn
 
-_LEVELS = np.linspace(0.02, 0.98, 13)
-_MIN_VALUES, _MAX_ROWS = 15, 500
-#: Wider rows are pixels, words or embeddings, which have one unit throughout.
-_MAX_COLUMNS = 200
-#: A smaller factor is as well explained by another population.
-_LEAST_GAIN = 1.5
-#: One this large needs no shape to confirm it, and is no subgroup of a population.
-PLAIN_GAIN = 8.0
-#: The larger a factor, the less a population could explain it. So the shapes may differ by this
-#: part of the spread, beyond chance, for each unit of its logarithm.
-_MISMATCH = 0.08
+#: Fifty, and a tenth more for sampling. Populations hardly differ by so much, while per cent and
+#: fractions differ by 100.
+REFUSED_FACTOR = 55.0
+_LEVELS = (0.02, 0.25, 0.5, 0.75, 1.0)
 
-
-def _sizes(X: Matrix) -> Array:
-    """The values of each column, or each row's root mean square in each channel."""
-    if X.ndim == 2:
-        return dense(X[:, spaced_rows(X.shape[1], _MAX_COLUMNS)])
-    return np.sqrt(np.mean(np.square(np.nan_to_num(X), dtype=float), axis=tuple(range(2, X.ndim))))
-
-
-def _quantiles(values: Array, counts: Array) -> Array:
-    """Of each column's values that are not NaN. numpy's nanquantile loops over the columns."""
-    places, ordered = np.outer(_LEVELS, np.maximum(counts - 1, 0)), np.sort(values, axis=0)
-    low, high = (
-        np.take_along_axis(ordered, f(places).astype(int), axis=0) for f in (np.floor, np.ceil)
-    )
-    return low + (high - low) * (places % 1)
+Names = Sequence[Any] | None
 
 
 @dataclass(frozen=True)
-class Quantiles(Saved):
-    """Of the non-zero values of each column or channel, and lastly of the rows' lengths."""
+class Magnitudes(Saved):
+    """How large the non-zero values of each column are, or the windows of each channel."""
 
-    values: Array
-    counts: Array
-    #: The part of the values that is zero, which no gain changes.
-    zeros: Array
-    width: int
+    #: Their quantiles at 2%, 25%, 50%, 75% and 100%, of shape (5, n_columns). They are NaN for a
+    #: column that is not measured, or has fewer than 20 such values.
+    quantiles: Array
 
     @classmethod
     @np.errstate(over="ignore", invalid="ignore")
-    def of(cls, X: Matrix) -> Self:
-        X = X[sample_rows(X.shape[0], _MAX_ROWS, np.random.default_rng(0))]
-        sizes = _sizes(X)
-        rows = X.astype(np.float64) if sparse.issparse(X) else dense(X) if X.ndim == 2 else sizes
-        sizes = np.c_[sizes, row_norms(rows)]
-        is_zero = sizes == 0
-        counts = np.sum(~(is_zero | np.isnan(sizes)), axis=0)
-        zeros = is_zero.sum(axis=0) / np.maximum(counts + is_zero.sum(axis=0), 1)
-        values = _quantiles(np.where(is_zero, np.nan, sizes), counts)
-        return cls(values.astype(np.float32), counts, zeros, X.shape[1])
+    def of(cls, X: Data, measured: Array | bool = True) -> Self | None:
+        """Return None unless ``X`` is a dense array of numbers."""
+        if not (holds_numbers(X) and isinstance(X, np.ndarray) and X.size):
+            return None
+        sizes = np.abs(sample(X), dtype=np.float64)
+        if X.ndim > 2:
+            sizes = np.sqrt(np.mean(np.nan_to_num(sizes) ** 2, axis=tuple(range(2, X.ndim))))
+        enough = measured & (np.sum(sizes > 0, axis=0) >= MIN_ROWS)
+        found = quantiles(np.where(sizes > 0, sizes, np.nan), _LEVELS)
+        return cls(np.where(enough, found, np.nan).astype(np.float32))
 
     @np.errstate(all="ignore")
-    def gains(self, other: "Quantiles") -> Array:
-        """For each column or channel, the factor from these units to the other's; mostly 1.
+    def log_ratios(self, target: "Magnitudes") -> Array:
+        """Return the logarithm of the target's over the source's, of shape (5, n_columns).
 
-        A factor counts if it gives the two distributions the same shape, and label shift cannot
-        explain it: a quarter of one side's values exceed all the other's. Populations often
-        differ by a small factor, so for one of those it takes three quarters.
+        The rows are for the quantiles at 2%, 25%, 50% and 75%, and for the interquartile range.
+        A change of units makes them all equal.
         """
-        ours, theirs = (np.sort(np.abs(q.values, dtype=float), axis=0) for q in (self, other))
-        n = len(_LEVELS)
-        gain = theirs[n // 2 : -1].mean(axis=0) / ours[n // 2 : -1].mean(axis=0)
-        size = np.abs(np.log(gain))
-        low, high = ((theirs[i] > ours[-1]) | (ours[i] > theirs[-1]) for i in (n // 4, 3 * n // 4))
-        beyond = np.where(size > np.log(PLAIN_GAIN / 2), high, low)
-        gap = np.abs(other.values / gain - self.values)[1:-1].mean(axis=0)
-        spread = np.abs(self.values - self.values[n // 2])[1:-1].mean(axis=0)
-        mismatch = gap / (spread + 1e-5 * ours[-1]) + np.abs(self.zeros - other.zeros)
-        chance = 2 * np.sqrt(1 / self.counts + 1 / other.counts)
-        enough = np.minimum(self.counts, other.counts) >= _MIN_VALUES
-        found = enough & beyond & (size > np.log(_LEAST_GAIN) + 2 * chance)
-        found &= (spread > 0) | (size > np.log(PLAIN_GAIN))
-        found &= mismatch < chance + _MISMATCH * size
+        ours, theirs = (
+            np.vstack([q[:4], np.where(q[3] > q[1], q[3] - q[1], np.nan)], dtype=float)
+            for q in (self.quantiles, target.quantiles)
+        )
+        return np.log(theirs / ours)
 
-        # Near a power of ten, what is left is a real shift, unless it is larger than the spread.
-        power = 10 ** np.round(np.log10(gain))
-        near = np.abs(gain / power - 1) < np.minimum(0.15, spread / ours[n // 2] + 1e-6)
-        each, whole = np.split(np.where(found, np.where(near, power, gain), 1.0), [-1])
-        typical = np.abs(np.log(gain[:-1] / gain[-1]))[enough[:-1]] < np.log(_LEAST_GAIN)
-        if found[-1] and len(typical) and typical.mean() > 0.9:
-            return np.full(self.width, whole[0])
-        return each if len(each) == self.width else np.ones(self.width)
+    def refuse_other_units(self, X_target: Data, names: Names) -> None:
+        """Raise if the bulk of a column is over some fifty times larger or smaller in the target.
+
+        Its quartiles must all have changed by about the same factor, and its spread and its small
+        values with them, so that an offset or another population passes. A target of one extreme
+        class passes too, since the source then has values like the target's.
+        """
+        target = Magnitudes.of(X_target)
+        if target is None or target.quantiles.shape != self.quantiles.shape:
+            return
+        logs, median = self.log_ratios(target), target.quantiles[2]
+        least = np.log(REFUSED_FACTOR / np.array([2, 1, 1, 1, 2]))[:, None]
+        is_alike = np.ptp(logs[1:4], axis=0) < np.log(2)
+        larger = is_alike & np.all(logs > least, axis=0) & (median > self.quantiles[-1])
+        smaller = is_alike & np.all(logs < -least, axis=0) & (median < self.quantiles[0])
+        if not (found := np.flatnonzero(larger | smaller).tolist()):
+            return
+        j, what = found[0], "column" if X_target.ndim == 2 else "channel"
+        name = j if names is None else names[j]
+        others = f", as are {len(found) - 1} more" if found[1:] else ""
+        raise ValueError(
+            f"X_target seems to be in other units than X: {what} {name!r} "
+            f"is about {np.exp(abs(logs[2, j])):.3g} times {'larger' if larger[j] else 'smaller'}"
+            f"{others}. Convert it to the units of X, or scale each domain by itself with "
+            "skda.make_pipeline(skda.DomainScaler(), model)."
+        )
+
+
+def warn_of_missed_scaling(X: Data, X_target: Data) -> None:
+    """Warn of the commonest missed step: a source standardised exactly beside a raw target."""
+    if not (holds_vectors(X) and holds_vectors(X_target)):
+        return
+    columns = spaced_rows(X.shape[1], 32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean, variance = column_moments([X[:, columns]])
+        target_mean, target_variance = column_moments([sample(X_target)[:, columns]])
+        sizes, varies = target_mean**2 + target_variance, variance > 0
+    if not varies.any() or np.abs(mean).max() > 1e-4 or np.abs(variance[varies] - 1).max() > 1e-3:
+        return
+    if (size := np.median(sizes[varies])) <= 1 / 16 or size >= 16:
+        warn(
+            "X is standardised, but X_target is on a very different scale. Did X_target miss a "
+            f"scaling step? {PIPELINE_HINT}"
+        )

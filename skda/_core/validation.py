@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, assert_all_finite, check_array
 
-from .numeric.blocks import spaced_rows, stack_rows
+from .numeric.blocks import stack_rows
 from .typing import Array, Data, Matrix
 
 PIPELINE_HINT = (
@@ -20,6 +20,7 @@ PIPELINE_HINT = (
     "skda.make_pipeline transforms both."
 )
 _MAX_MESSAGE = 1000
+#: A last axis this short holds colours or channels, and not steps in time.
 MAX_COLOURS = 4
 _LIBRARIES = ("skda", "sklearn", "joblib")
 # HEIC is listed although Pillow needs a plugin for it: an error beats losing a phone's photos.
@@ -223,7 +224,15 @@ def unnamed_by_sklearn(X: Data) -> list[Any] | None:
 def check_same_width(X: Any, other: Any, name: str) -> None:
     if X.shape[1:] != other.shape[1:]:
         ours, theirs = (" x ".join(map(str, part.shape[1:])) for part in (X, other))
-        raise ValueError(f"{name} has {theirs} features, but X has {ours}. {PIPELINE_HINT}")
+        if max(len(X.shape), len(other.shape)) > 2:
+            raise ValueError(
+                f"{name} has rows of shape {theirs}, but X has {ours}. Cut, pad or resample the "
+                "windows or pictures to one shape."
+            )
+        raise ValueError(
+            f"{name} has {theirs} features, but X has {ours}. If a step has changed the columns "
+            f"of X alone, note that {PIPELINE_HINT}"
+        )
 
 
 def check_pair(X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
@@ -272,21 +281,6 @@ def check_paths(X: Data, name: str) -> Array:
             f"{name} names {len(missing)} missing file(s), such as {str(missing[0])[:200]}."
         )
     return np.array([os.path.abspath(path) for path in paths], dtype=object)
-
-
-def refuse_ambiguous_axes(X: Matrix) -> None:
-    """Three axes are (rows, channels, time), unless they could as well be something else."""
-    if X.ndim != 3 or X.shape[1] <= MAX_COLOURS or X.shape[2] >= 2 * X.shape[1]:
-        return
-    # A picture is smooth across what would be its channels.
-    rows = np.asarray(X[spaced_rows(X.shape[0], 100)], dtype=np.float64)
-    rows = rows - rows.mean(axis=0)
-    if X.shape[1] >= X.shape[2] or np.mean(rows[:, 1:] * rows[:, :-1]) > np.mean(rows**2) / 3:
-        raise ValueError(
-            f"X has shape {X.shape}, whose axes are ambiguous. For pictures pass X[:, None]; for "
-            "signals of (time, channels), X.transpose(0, 2, 1); and for signals of (channels, "
-            "time), X[:, :, None]."
-        )
 
 
 def check_signals(X: Data, name: str) -> Array:

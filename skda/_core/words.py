@@ -1,4 +1,4 @@
-"""TF-IDF that keeps no word."""
+"""TF-IDF of hashed words."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -29,9 +29,10 @@ class HashedWords(Saved):
     weighting: TfidfTransformer
 
     @classmethod
-    def fit(cls, texts: Array) -> Self:
+    def fit(cls, texts: Array, min_df: int) -> Self:
         counts = _counts(texts)
         terms, rows = np.unique(counts.indices, return_counts=True)
+        terms, rows = terms[rows >= min_df], rows[rows >= min_df]
         terms = np.sort(terms[np.argsort(-rows, kind="stable")[:_MAX_TERMS]])
         terms = terms if len(terms) else np.zeros(1, dtype=int)
         return cls(terms, TfidfTransformer(sublinear_tf=True).fit(counts[:, terms]))

@@ -117,7 +117,7 @@ def add_mixture(model: Any) -> None:
 
 def _scaler(old: Any) -> views.ArcsinhScaler:
     scaler, moved = object.__new__(views.ArcsinhScaler), old.alignment
-    vars(scaler).update(vars(old))
+    vars(scaler).update(vars(old), linear=False, source_bounds=None)
     scaler.is_quantity = vars(scaler).pop("graded")
     scaler.alignment = Standardize.by(-moved.shift / moved.stretch, 1 / moved.stretch)
     return scaler

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from .._core.column_types import Categories
+from .._core.diagnostics import findings_of_table
 from .._core.estimators import is_fitted
 from .._core.scaling import Standardize
+from ._conversion import keep_conversion
 from ._ensemble import add_mixture, add_report_fields, rebuild_ensemble
 
 
@@ -84,7 +86,44 @@ def _to_format_4(value: Any, kinds: set[str]) -> None:
         rebuild_ensemble(value)
 
 
-_STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4}
+def _to_format_5(value: Any, kinds: set[str]) -> None:
+    state = vars(value)
+    state.pop("_had_outliers_", None)
+    if "_screens" in state:
+        value._checks_units = state.pop("_screens")
+    if "BaseAdapter" in kinds and is_fitted(value):
+        keep_conversion(value)
+    if "StandardizeMixin" in kinds and is_fitted(value):
+        value.scaler_ = None
+    if "TwoMapsMixin" in kinds and is_fitted(value):
+        value.source_bounds_ = value.target_bounds_ = None
+    if "Standardize" in kinds and is_fitted(value):
+        state.setdefault("bounds_", None)
+    if "Standardizer" in kinds and (bounds := state.pop("bounds", None)) is not None:
+        # These bounds were on the standardised values.
+        scaler, varies = value.scaler, value.scaler.factor_ > 0
+        raw = scaler.mean_ + np.array(bounds, float) / np.where(varies, scaler.factor_, 1)
+        scaler.bounds_ = np.where(varies, raw, [[-np.inf], [np.inf]])
+    if "InputColumns" in kinds:
+        state.pop("units", None)
+    if "TableEncoder" in kinds:
+        value.strict = True
+    if kinds & {"Numbers", "Dates"}:
+        state.pop("lenient", None)
+    if "Categories" in kinds:
+        state.pop("expected", None)
+        state["unknown"] = 0.0
+    if "ArcsinhScaler" in kinds:
+        state.update(linear=False, source_bounds=None)
+    if "BaseAutoAdapt" in kinds and is_fitted(value):
+        value._profile_ = None
+    if "BaseOwnModel" in kinds:
+        value._ensemble_.encoder.strict = False
+    if "BaseReport" in kinds and "_columns" in state:
+        state["_findings"] = findings_of_table(value._columns)
+
+
+_STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5}
 
 
 def migrate(value: Any, saved: int) -> None:

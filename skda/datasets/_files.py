@@ -16,7 +16,7 @@ _LABEL_KEYS = ("y", "labels", "label", "gnd", "target")
 
 
 def load_features(
-    path: PathLike, *, features_key: str | None = None, labels_key: str | None = None
+    path: PathLike, *, features_key: str | None = None, labels_key: str | bool | None = None
 ) -> tuple[Matrix, Array | None]:
     """Read one domain's features and labels from a MATLAB ``.mat`` or numpy ``.npz`` file.
 
@@ -30,16 +30,17 @@ def load_features(
         "struct.field".
     features_key : str, default=None
         The variable that holds the features. By default the one named X, fts, feas, fea,
-        features or data, in any case, or else the only matrix.
-    labels_key : str, default=None
+        features or data, in any case, or else the only matrix. A struct's name stands for such a
+        field of it.
+    labels_key : str or False, default=None
         The variable that holds the labels. By default the one named y, labels, label, gnd or
-        target, in any case.
+        target, in any case. One that you name may have several columns. False reads no labels.
 
     Returns
     -------
     X : ndarray or CSR matrix of shape (n_rows, n_features)
         Samples stored as columns are transposed, where the number of labels shows it.
-    y : ndarray of shape (n_rows,), or None
+    y : ndarray of shape (n_rows,) or (n_rows, n_outputs), or None
         None if the file has no labels. Whole numbers come back as integers.
 
     See Also
@@ -50,22 +51,30 @@ def load_features(
     arrays = _read(path)
     matrices = [key for key, value in arrays.items() if value.ndim == 2 and min(value.shape) > 1]
     features_key = _choose(path, arrays, "features_key", features_key, _FEATURE_KEYS)
-    labels_key = _choose(path, arrays, "labels_key", labels_key, _LABEL_KEYS)
     for key in [features_key] if features_key else [] if matrices else arrays:
         _refuse_records(arrays[key], f"{key!r} in {path}")
     if features_key is None and len(matrices) != 1:
         raise ValueError(f"{path}: which of {list(arrays)} holds the features? Pass features_key.")
     features_key = features_key or matrices[0]
-    X = check_rows(arrays.pop(features_key), f"{features_key!r} in {path}")
+    X = check_rows(arrays[features_key], f"{features_key!r} in {path}")
 
-    if labels_key is None:
-        vectors = [
-            key for key, value in arrays.items() if value.size == max(value.shape, default=0)
-        ]
-        if candidates := [key for key in vectors if arrays[key].size in X.shape]:
-            raise ValueError(f"{path}: {candidates} could hold the labels. Pass labels_key.")
+    if labels_key is False:
         return X, None
-    y = _labels(arrays[labels_key], f"{labels_key!r} in {path}")
+    is_named = isinstance(labels_key, str)
+    # Instrument software gives each struct a field "label", which is a table of its axes' names.
+    eligible = {k: v for k, v in arrays.items() if is_named or "." not in k or _is_vector(v)}
+    name = _choose(path, eligible, "labels_key", str(labels_key) if is_named else None, _LABEL_KEYS)
+    if name is None:
+        if candidates := [
+            k
+            for k, v in arrays.items()
+            if _is_vector(v) and v.size in X.shape and k != features_key
+        ]:
+            raise ValueError(
+                f"{path}: {candidates} could hold the labels. Pass labels_key, or False for none."
+            )
+        return X, None
+    y = _labels(arrays[name], f"{name!r} in {path}", may_be_table=is_named)
     if len(y) not in X.shape:
         raise ValueError(f"{path} has {len(y)} labels for features of shape {X.shape}.")
     if len(y) != X.shape[0]:
@@ -114,19 +123,30 @@ def _refuse_records(value: Any, where: str) -> None:
 def _choose(
     path: Path, arrays: dict[str, Any], argument: str, key: str | None, usual: tuple[str, ...]
 ) -> str | None:
-    if key is not None and key not in arrays:
+    if key in arrays:
+        return key
+    inside = [name for name in arrays if key is None or name.startswith(f"{key}.")]
+    found = [name for name in inside if name.split(".")[-1].lower() in usual]
+    if key is not None and not found:
         raise ValueError(f"{argument}={key!r} is not in {path}, which has {list(arrays)}.")
-    found = [key] if key else [name for name in arrays if name.split(".")[-1].lower() in usual]
     if len(found) > 1:
         raise ValueError(f"{path} has both {found[0]!r} and {found[1]!r}. Pass {argument}.")
     return found[0] if found else None
 
 
-def _labels(values: Any, where: str) -> Array:
+def _is_vector(values: Any) -> bool:
+    return bool(np.prod(values.shape) == max(values.shape, default=1) > 0)
+
+
+def _labels(values: Any, where: str, may_be_table: bool) -> Array:
     y = values.toarray() if sparse.issparse(values) else values
-    if y.size != max(y.shape, default=1):
-        raise ValueError(f"{where} has shape {y.shape}; labels must be one row or one column.")
-    y = y.ravel()
+    if _is_vector(y):
+        y = y.ravel()
+    elif not (may_be_table and y.ndim == 2 and y.dtype.kind in "biuf"):
+        raise ValueError(
+            f"{where} has shape {y.shape}; labels must be one row or one column. Name a table of "
+            "numbers in labels_key to get all its columns."
+        )
     if y.dtype == object:  # A MATLAB cell array: each label is wrapped in an array.
         if any(np.size(cell) != 1 for cell in y):
             raise ValueError(f"{where} has cells that are empty or hold several values.")

@@ -45,14 +45,14 @@ from .._core.params import (
     resolved_params,
 )
 from .._core.sharing import work_key
-from .._core.task import predicts_numbers, task_of
+from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter, Domains
 from . import _docs
 from ._batches import TrainingRows
 from ._callbacks import check_callbacks, validation_readers
 from ._export import Clip, Rescale
-from ._inputs import Standardizer, TokenReader, choose_reader, read_blocks
+from ._inputs import TokenReader, choose_reader, read_blocks
 from ._layout import choose_layout
 from ._modules import ACTIVATIONS, Network
 from ._net import AdaptationNet
@@ -145,14 +145,20 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         rows = check_source(X, name, self.module)
         return rows if self._layout_ is None or rows.ndim != 4 else self._layout_(rows)
 
-    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
-        """Ids have no scale, so no row of them is an outlier."""
+    def _check_units(self, data: Domains, names: Data) -> None:
+        """Ids have no units, so this first finds out whether the rows are ids."""
         chosen = chosen_settings(self)
         changed = any(
             chosen.get(k) for k in ("standardize", "input_dropout", "input_noise", "input_warp")
         )
         self._integers_ = not changed and takes_integers(self.module, data.X)
-        return data if self._has_ids else super()._screen(data, groups, names)
+        if not self._has_ids:
+            super()._check_units(data, names)
+
+    @property
+    def scaler_(self) -> Any:
+        """What ``standardize`` fitted, or None for ids and pictures."""
+        return getattr(self._reader_, "scaler", None)
 
     @property
     def _has_ids(self) -> bool:
@@ -214,7 +220,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         self._reader_ = (
             TokenReader()
             if self._integers_
-            else choose_reader(data, settings.standardize, self.module, predicts_numbers(self))
+            else choose_reader(data, settings.standardize, self.module)
         )
         fingerprint, groups = (
             self._fingerprint(data) if self.callbacks else "",
@@ -342,16 +348,11 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         layers: OrderedDict[str, nn.Module] = OrderedDict()
         if self._layout_ is not None:
             layers["layout"] = copy.deepcopy(self._layout_)
-        if not (rescaling := self._rescaling_).is_identity:
-            gain, factor = rescaling.by_channel(self._row_shape_)
-            layers["convert"] = Rescale(0 * gain, 1 / gain, torch.float64)
-            if rescaling.bounds is not None:
-                layers["fence"] = Clip(*rescaling.bounds)
-            layers["select"] = Rescale(0 * gain, factor, torch.float64)
-        if isinstance(self._reader_, Standardizer):
-            scaler = self._reader_.scaler
+        if self._conversion_ is not None:
+            layers.update(self._conversion_.torch_layers(self._row_shape_))
+        if (scaler := self.scaler_) is not None:
+            if scaler.bounds_ is not None:
+                layers["clip"] = Clip(*scaler.bounds_.reshape(2, *scaler.factor_.shape))
             layers["standardize"] = Rescale(np.asarray(scaler.mean_), scaler.factor_, torch.float32)
-            if self._reader_.bounds is not None:
-                layers["clip"] = Clip(*self._reader_.bounds)
         layers.update(copy.deepcopy(self.net_.module_).named_children())
         return nn.Sequential(layers).eval()

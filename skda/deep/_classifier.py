@@ -16,12 +16,13 @@ from .._core.calibration import logarithm, match_confidence
 from .._core.estimators import changed
 from .._core.hardware import own_defaults, prediction_device, seeded
 from .._core.label_shift import SHARES, offsets_for_shares, shares_of
-from .._core.outliers import inliers
+from .._core.numeric.blocks import lazily
 from .._core.params import draw_seed, make_rng
+from .._core.robust import GROUP_SIZE, clip
 from .._core.sharing import shared
 from .._core.shift_model import MAX_SOURCE_ROWS, MAX_TARGET_ROWS, SourceClasses, fixed_sample
 from .._core.typing import Array, Data, Matrix
-from .._core.validation import column_names, holds_vectors, naming, take, warn
+from .._core.validation import column_names, holds_vectors, naming, take
 from ..base import Domain, Domains
 from ._base import BaseDeep
 from ._batches import TrainingRows
@@ -94,12 +95,12 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
     def _as_vectors(self, X: Matrix, net: Any = None) -> Matrix:
         """What the model of the shift reads. An offset of vectors would saturate the features."""
         if self._has_vectors:
-            return X if holds_vectors(X) else X[:]
+            return clip(X if holds_vectors(X) else X[:], self.scaler_.bounds_)
         return self._run(X, lambda network, batch: network.features(batch).float(), net)
 
     def _source_as_vectors(self, source: Domain, net: Any = None) -> Domain:
         if self._has_vectors and holds_vectors(source.X):
-            return source
+            return replace(source, X=lazily(self._as_vectors, source.X))
         rows = _sample_source(source)
         return replace(rows, X=self._as_vectors(rows.X, net))
 
@@ -161,17 +162,13 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         check_is_fitted(self)
         SHARES.check("target_shares", target_shares)
         with naming("X_target"):
-            X = self._validate_as_given(X_target)
-        rescaling = self._rescaling_.for_target(X)
-        for message in rescaling.conversions(column_names(X_target), X.ndim):
-            warn(message)
-        X = X if self._has_ids else inliers(rescaling(X))
-        if X.shape[0] < (least := min(2 * len(self.classes_), _MIN_ROWS_TO_ADAPT)):
+            X = self.validate_rows(X_target)
+        self._check_units_of(X, column_names(X_target))
+        if X.shape[0] < (least := np.clip(2 * len(self.classes_), GROUP_SIZE, _MIN_ROWS_TO_ADAPT)):
             raise ValueError(f"X_target has {X.shape[0]} row(s); adapting takes at least {least}.")
         device, seed = prediction_device(self.device), draw_seed(make_rng(self.random_state))
         with own_defaults(device), seeded(seed, device):
             adapted = changed(self, net_=copy.deepcopy(self.net_), history_=History(), n_steps_=0)
-            adapted._rescaling_ = rescaling
             adapted._adapt(X, target_shares, device, seed)
         return adapted
 

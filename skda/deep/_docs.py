@@ -37,8 +37,9 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         shear and shift them a little; or give each channel of a signal a gain of up to that. For
         a classifier's built-in network "auto" is 0.25 on images and 0.5 on signals; otherwise 0.
     standardize : bool or "auto", default="auto"
-        Use one mean and scale for both domains, for each feature or channel. "auto" does,
-        except for signals and images that go to your own ``module``.
+        Clip each feature or channel to robust bounds, so that wild values do no harm, and give it
+        one mean and scale for both domains. "auto" does, except for signals and images that go
+        to your own ``module``.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
         Of the network's products in training. "auto" is bfloat16 where the hardware has it.
         Weights, predictions, a custom objective and a GPU's recurrent networks never use it.
@@ -72,6 +73,8 @@ _ADAPTATION = """target_shares_ : ndarray of shape (n_classes,)
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net, on the CPU. It takes standardised rows, so export ``to_torch()``.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_``, ``mean_`` and ``factor_``.
     n_steps_ : int
         The steps taken."""
 

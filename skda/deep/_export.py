@@ -14,7 +14,7 @@ class Rescale(Saved, nn.Module):
     factor: Tensor
     like: Tensor
 
-    def __init__(self, mean: Array, factor: Array, dtype: torch.dtype) -> None:
+    def __init__(self, mean: Array, factor: Array, dtype: torch.dtype = torch.float64) -> None:
         super().__init__()
         # As a buffer, the type of the result follows ``float()``, ``double()`` and ``half()``.
         self.register_buffer("like", torch.zeros((), dtype=dtype, device="cpu"))
@@ -35,4 +35,5 @@ class Clip(Saved, nn.Module):
         self.register_buffer("high", torch.tensor(high, device="cpu"))
 
     def forward(self, X: Tensor) -> Tensor:
-        return torch.minimum(torch.maximum(X, self.low.to(X.dtype)), self.high.to(X.dtype))
+        X = X.to(self.low.dtype)
+        return torch.minimum(torch.maximum(X, self.low), self.high)

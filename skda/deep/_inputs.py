@@ -10,15 +10,13 @@ import torch
 from sklearn.utils import gen_batches
 
 from .._core.domains import Domains
-from .._core.numeric.blocks import column_ranges, dense, spaced_rows
+from .._core.numeric.blocks import dense, sample_rows
+from .._core.robust import robust_bounds
 from .._core.saving import Saved
 from .._core.scaling import Standardize, channel_rows
-from .._core.typing import Array, Matrix
+from .._core.typing import Matrix
 
 _MAX_IMAGES_MEASURED = 1000
-#: Deviations beyond the source's range, for a classifier and for a regressor. A feature that goes
-#: further barely varied in the source, and would drown the others.
-_MARGINS = 2.0, 6.0
 
 
 class Reader(Protocol):
@@ -32,11 +30,9 @@ class Reader(Protocol):
 
 @dataclass
 class Standardizer(Saved):
-    """One mean and scale for both domains: for each feature, or each channel."""
+    """One pair of bounds, mean and scale for both domains: for each feature, or each channel."""
 
     scaler: Standardize
-    #: How far a standardised feature may go, if the fit had no target to show that.
-    bounds: tuple[Array, Array] | None = None
 
     #: A ``Dataset`` is not read ahead: in a thread, its draws from torch's generator would race
     #: with the network's.
@@ -48,21 +44,19 @@ class Standardizer(Saved):
         return cls(Standardize.by(np.zeros(broadcast), np.ones(broadcast)))
 
     @classmethod
-    def fit(cls, data: Domains, extrapolates: bool) -> "Standardizer":
+    def fit(cls, data: Domains) -> "Standardizer":
         parts, n_axes = data.parts, len(data.X.shape)
-        if n_axes == 2 and data.target is not None:
-            return cls(Standardize.pooling(parts, data.weights()))
+        if n_axes == 2 and data.target is None:
+            return cls(Standardize.for_unseen_rows(parts, data.weights()))
         if n_axes == 2:
-            scaler = Standardize.for_unseen_rows(parts, data.weights())
-            low, high = (scaler.transform(end[None])[0] for end in column_ranges(parts))
-            margin = _MARGINS[extrapolates]
-            return cls(scaler, (np.float32(low - margin), np.float32(high + margin)))  # type: ignore[arg-type]
-        samples = (part[spaced_rows(part.shape[0], _MAX_IMAGES_MEASURED)] for part in parts)
-        return cls(Standardize.pooling([channel_rows(X) for X in samples]).by_channel(n_axes))
+            return cls(Standardize.pooling(parts, data.weights(), robust_bounds(parts)))
+        rng = np.random.default_rng(0)
+        samples = [part[sample_rows(part.shape[0], _MAX_IMAGES_MEASURED, rng)] for part in parts]
+        readings = [channel_rows(X) for X in samples]
+        return cls(Standardize.pooling(readings, None, robust_bounds(samples)).by_channel(n_axes))
 
     def __call__(self, rows: Matrix, rng: np.random.Generator | None = None) -> torch.Tensor:
-        Z = self.scaler.apply(rows, np.float32)
-        return torch.from_numpy(Z if self.bounds is None else Z.clip(*self.bounds, out=Z))
+        return torch.from_numpy(self.scaler.apply(rows, np.float32))
 
 
 class TokenReader(Saved):
@@ -78,14 +72,10 @@ class TokenReader(Saved):
         return torch.from_numpy(ids)
 
 
-def choose_reader(data: Domains, standardize: bool, module: Any, extrapolates: bool) -> Reader:
+def choose_reader(data: Domains, standardize: bool, module: Any) -> Reader:
     if len(data.X.shape) == 1:
         return module._reader.fitted(data.parts)
-    return (
-        Standardizer.fit(data, extrapolates)
-        if standardize
-        else Standardizer.identity(data.X.shape[1:])
-    )
+    return Standardizer.fit(data) if standardize else Standardizer.identity(data.X.shape[1:])
 
 
 def inference_blocks(n_rows: int, shape: tuple[int, ...]) -> Iterator[slice]:

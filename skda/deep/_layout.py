@@ -8,7 +8,7 @@ from torch import nn
 
 from .._core.saving import Saved
 from .._core.typing import Matrix
-from .._core.validation import MAX_COLOURS, refuse_ambiguous_axes
+from .._core.validation import MAX_COLOURS
 
 
 class ChannelsLast(Saved, nn.Module):
@@ -28,7 +28,12 @@ class OneLine(Saved, nn.Module):
 def choose_layout(X: Matrix) -> nn.Module | None:
     """What puts the channels first, if they are not. Refuses axes that could be read two ways."""
     shape = X.shape
-    refuse_ambiguous_axes(X)
+    if X.ndim == 3 and shape[1] > MAX_COLOURS and shape[1] >= shape[2]:
+        raise ValueError(
+            f"X has shape {shape}, whose axes are ambiguous. For pictures pass X[:, None]; for "
+            "signals of (time, channels), X.transpose(0, 2, 1); and for signals of (channels, "
+            "time), X[:, :, None]."
+        )
     if X.ndim == 4 and shape[2] == 1 and isinstance(X, np.ndarray):
         return OneLine()
     if X.ndim != 4 or not shape[3] <= MAX_COLOURS < shape[1]:

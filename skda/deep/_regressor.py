@@ -8,6 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from torch import nn
 
 from .._core.numeric.blocks import column_moments
+from .._core.robust_regression import robustly_weighted
 from .._core.typing import Array, Data
 from ..base import Domain, Domains
 from ._base import BaseDeep
@@ -15,11 +16,15 @@ from ._export import Rescale
 
 
 class BaseDeepRegressor(MultiOutputMixin, RegressorMixin, BaseDeep):
-    """The network learns standardised values, so that one ``lam`` suits any units."""
+    """The network learns standardised values, so that one ``lam`` suits any units.
+
+    Rows with a wild value that their features do not explain are seldom drawn.
+    """
 
     def _prepare(
         self, data: Domains, rng: np.random.Generator, key: str | None
     ) -> tuple[Domains, int]:
+        data = replace(data, source=robustly_weighted(data.source, linear=False))
         self._y_shape_ = data.y.shape[1:]
         self._y_mean_, variance = column_moments(
             [data.y.reshape(len(data.y), -1)], data.source.weight

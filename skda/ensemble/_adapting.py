@@ -10,7 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._core.domains import Domain
-from .._core.estimators import class_probabilities, clone_for_screened_rows, logistic
+from .._core.estimators import class_probabilities, clone_unchecked, logistic
 from .._core.numeric.blocks import draw_by_weight
 from .._core.numeric.maps import wants_unit_rows
 from .._core.routing import fit_any, fit_arguments, target_arguments
@@ -66,11 +66,12 @@ def make_method(
     if method == BASELINE:
         return baseline(shape[1])
     if method == "SPL":
-        return SPLClassifier(target_shares="source")
+        return SPLClassifier(standardize=False, target_shares="source")
     if method != "DTN":
         kind = ARRLSClassifier if method == "ARRLS" else MEDAClassifier
         return kind(
             target_shares="source",
+            standardize=False,
             solver="scalable",
             n_landmarks=defaults.N_LANDMARKS,
             random_state=seed,
@@ -113,7 +114,7 @@ def _fit(name: str, estimator: Any, source: Domain, X_target: Matrix, resampled:
             drawn = draw_by_weight(len(source), source.weight, np.random.default_rng(0))
             every_class = np.setdiff1d(np.unique(source.y, return_index=True)[1], drawn)
             source = replace(source.take(np.r_[drawn, every_class]), weight=None)
-        model = clone_for_screened_rows(estimator)
+        model = clone_unchecked(estimator)
         fitted = fit_any(model, source.X, source.y, X_target, source.weight)
         probe = (source.X if X_target is None else X_target)[:100]
         if not np.isfinite(class_probabilities(fitted, probe, np.unique(source.y))).all():

@@ -11,19 +11,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags
 
+from .._core.column_summary import ColumnSummary
+from .._core.column_types import Numbers
+from .._core.diagnostics import ColumnProfile
 from .._core.domains import Domain, Domains
 from .._core.estimators import changed
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import sample_rows
-from .._core.outliers import is_outlier
 from .._core.params import make_rng
-from .._core.screening import missed_scaling
 from .._core.task import Task, task_of
 from .._core.typing import Array, Data, Matrix
+from .._core.units import warn_of_missed_scaling
 from .._core.validation import naming, take, warn
 from ..base import BaseAdapter
+from ._checks import check_signals, check_table, lost_columns
 from ._data import TrainingData
-from ._drift import ColumnSummary, GaussianSummary, ignored_columns
+from ._drift import GaussianSummary, ignored_columns
 from ._encoders import Extractor, text_features
 from ._labels import file_hashes
 from ._members import Ensemble
@@ -47,6 +50,8 @@ class Fitted:
     unfamiliar: Array
     #: How far the model rests on each encoded column.
     reliance: Array
+    #: The part of the variance of ``y`` that each explains by itself.
+    relevance: Array
     #: The report's fields that only this task has, and that labels do not change.
     findings: dict[str, Any]
     gaussian: GaussianSummary
@@ -59,6 +64,7 @@ class BaseAutoAdapt(BaseServing, BaseAdapter):
 
     _report_type: ClassVar[type]
     _extractor_ = Extractor()
+    _profile_: ColumnProfile | None
     preset: str | None
     encoder: Any
     device: Any
@@ -112,61 +118,88 @@ class BaseAutoAdapt(BaseServing, BaseAdapter):
             y_target_labeled=y_target_labeled,
         )
         task, rng = task_of(self), make_rng(self.random_state)
-        self._extractor_, given, notes = self._extractor_.fit(given, task.decode(given.y))
-        data = TrainingData.encode(given, task, rng, text_features(self.encoder, **options))
-        data.notes += notes
+        tables, kind = self._extractor_.fit(given, task.decode(given.y)), self._extractor_.kind
+        texts = text_features(self.encoder, **options)
+        data = TrainingData.encode(tables, task, rng, texts, clips=kind != "texts")
         data.width_of_embedding = self._extractor_.width_of_embedding
+        self._profile_ = None
+        if kind == "signals":
+            self._fit_profile(given.X, given.X_target, None, True)
+        elif kind == "table":
+            measured, names = data.encoder.comes_from(Numbers), data.encoder.output_names
+            self._fit_profile(data.source.X, data.target and data.target.X, names, measured)
         fitted = self._fit_members(data, given.costs)
         self._ensemble_, self._target_ = fitted.ensemble, fitted.state
-        self._rescaling_, self._gaussian_ = data.rescaling, fitted.gaussian
-        self.report_ = self._report(given, data, fitted)
+        self._gaussian_, self.report_ = fitted.gaussian, self._report(tables, data, fitted)
+        if data.target is not None:
+            self._inspect(
+                take(given.X_target, np.asarray(fitted.target.rows)),
+                fitted.target.X,
+                fitted.relevance,
+            )
         if given.labeled is not None:
             self._learn(given.labeled.X, given.labeled.y, "X_target_labeled")
-        if self._screens and data.n_target and self.report_.warnings:
+        if self._checks_units and data.n_target and self.report_.warnings:
             warn(" ".join([*self.report_.warnings, "See report_."]))
         return self
 
+    def _fit_profile(self, X: Matrix, X_target: Matrix | None, names: Data, measured: Data) -> None:
+        """Describe the source's signals or encoded table, and refuse a target in other units."""
+        self._profile_ = ColumnProfile.fit(X, measured)
+        if self._checks_units and self._profile_ is not None:
+            self._magnitudes_ = self._profile_.magnitudes
+            self._check_units_of(X_target, names)
+
     def _report(self, given: Domains, data: TrainingData, fitted: Fitted) -> Any:
         source, target, unfamiliar = fitted.source, fitted.target, fitted.unfamiliar
-        rows = np.asarray(target.rows)[unfamiliar & bool(data.n_target)]
-        tables = given.X, (given.target or given.source).X
-        samples = [source.X, target.X]
-        if not data.rescaling.is_identity:  # The report describes the columns as they were given.
-            pairs = zip(tables, (source, target), strict=True)
-            samples = [data.encoder.encode(take(X, np.asarray(d.rows))) for X, d in pairs]
-        self._column_summary_ = ColumnSummary.fit(
-            data.encoder, tables[0], samples[0], fitted.reliance
-        )
+        table = given.X if data.target is None else given.X_target
+        self._column_summary_ = ColumnSummary.fit(data.encoder, given.X, source.X, fitted.reliance)
         return self._report_type(
             **fitted.findings,
             **fitted.state.findings(),
             n_target=data.n_target,
             notes=ignored_columns(data.encoder) + data.notes,
             unfamiliar_share=float(unfamiliar.mean()),
-            _unfamiliar=np.union1d(rows, data.outliers),
-            _columns=self._column_summary_.describe(data.encoder, tables[1], samples[1]),
+            _unfamiliar=np.asarray(target.rows)[unfamiliar & (data.target is not None)],
+            _columns=self._column_summary_.describe(data.encoder, table, target.X),
         )
+
+    def _inspect(self, X: Data, encoded: Matrix, relevance: Array | None = None) -> None:
+        """Add what ``check_domains`` finds in these target rows to the report and its interval."""
+        encoder, profile, columns = self._ensemble_.encoder, self._profile_, self.report_._columns
+        if self._extractor_.kind == "signals" and profile is not None:
+            checks = check_signals(profile, X, self._encode)
+        else:
+            checks = check_table(profile, encoder, self._column_summary_, columns, encoded)
+        state, sensitivity = self._target_, 0.0
+        if checks.other_reading is not None:
+            ours, other = self._outputs(checks.as_given), self._outputs(checks.other_reading)
+            sensitivity = state.disagreement(ours, other)
+        state = replace(state, sensitivity=sensitivity)
+        relied_on = checks.relied_on if state.is_sensitive else []
+        if relevance is not None and not relied_on:
+            relied_on = lost_columns(checks.findings, encoder, encoded, relevance)
+        self._set_state(state, _findings=checks.findings, _relied_on=relied_on)
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return self._extractor_.check(X, name)
 
-    def _encode_target_labels(self, task: Task, y: Array, y_source: Array) -> Array:
+    def _encode_target_labels(self, task: Task, y: Array) -> Array:
         """They may be of new classes, so the target's state checks and encodes them."""
         return y
 
-    def _screen(self, data: Domains, groups: Data, names: Data) -> Domains:
-        """Outliers are sought once the table is numbers, and the report names shifted columns."""
-        for message in missed_scaling(data.X, data.X_target) if self._screens else ():
-            warn(message)
-        return data
+    def _check_units(self, data: Domains, names: Data) -> None:
+        """Units are compared later, once the table is numbers."""
+        if self._checks_units:
+            warn_of_missed_scaling(data.X, data.X_target)
+
+    def _extract(self, X: Data) -> Data:
+        """Return checked rows as a table."""
+        return self._extractor_(X if self._conversion_ is None else self._conversion_.of_signals(X))
 
     def _encode(self, X: Data, name: str = "X") -> Matrix:
-        """Checked rows as numbers, in the source's units."""
-        encoder = self._ensemble_.encoder
-        encoded = encoder.encode(self._extractor_(X), name)
-        if encoded.shape[0] > 1:
-            self._rescaling_.check(encoded, encoder.output_names)
-        return self._rescaling_(encoded)
+        """Return checked rows as numbers."""
+        return self._converted(self._ensemble_.encoder.encode(self._extract(X), name))
 
     @property
     def _computes_features(self) -> bool:
@@ -183,7 +216,7 @@ class BaseAutoAdapt(BaseServing, BaseAdapter):
     def as_source(self) -> Self:
         """A view that takes source rows: it does not align them, or move them to the target."""
         ensemble = replace(self._ensemble_, is_source=True)
-        return changed(self, _ensemble_=ensemble, _extractor_=self._extractor_.for_source())
+        return changed(self, _ensemble_=ensemble)
 
     def _follow_members(self, sample: Sample, known: Any) -> tuple[TargetState, dict[str, Any]]:
         """Set the ensemble for a new batch. Returns its state, and fields of the report."""
@@ -193,28 +226,26 @@ class BaseAutoAdapt(BaseServing, BaseAdapter):
         rng = make_rng(self._target_.seed)
         rows = sample_rows(X.shape[0], MAX_SAMPLE_ROWS, rng)
         sampled = take(X, rows)
-        self._extractor_, notes = self._extractor_.for_target(sampled)
+        encoder, is_signals = self._ensemble_.encoder, self._extractor_.kind == "signals"
         with naming("X_target"):
-            table = self._extractor_(sampled)
-        encoder = changed(old := self._ensemble_.encoder, columns=list(old.columns))
-        encoder.expect_categories(table, "X_target")
-        self._ensemble_ = replace(self._ensemble_, encoder=encoder, is_source=False)
-        as_given = encoder.encode(table, "X_target")
-        self._rescaling_ = self._rescaling_.for_target(as_given)
-        notes += self._rescaling_.conversions(encoder.output_names, 2)
-        encoded = self._rescaling_(as_given)
+            table = self._extract(sampled)
+        encoder.check_target(table)
+        encoded = self._converted(encoder.encode(table, "X_target"))
+        self._check_units_of(*((sampled, None) if is_signals else (encoded, encoder.output_names)))
+        self._ensemble_ = self._ensemble_.bounded(encoded)
 
-        ordinary = np.flatnonzero(~is_outlier(encoder.filled(encoded)))
-        location, familiarity = self._gaussian_.locate(encoder.filled(encoded[ordinary]))
-        sample = Sample(encoded[ordinary], X.shape[0], location, familiarity, rng)
-        state, findings = self._follow_members(sample, known)
+        location, familiarity = self._gaussian_.locate(self._ensemble_.filled(encoded))
+        state, findings = self._follow_members(
+            Sample(encoded, X.shape[0], location, familiarity, rng), known
+        )
         self._set_state(
             state,
             **findings,
             n_target=X.shape[0],
             distance=location.a_distance,
-            notes=ignored_columns(encoder) + notes,
+            notes=ignored_columns(encoder),
             unfamiliar_share=float(np.mean(familiarity < 1)),
-            _unfamiliar=np.delete(rows, ordinary[familiarity >= 1]),
-            _columns=self._column_summary_.describe(encoder, table, as_given[ordinary]),
+            _unfamiliar=rows[familiarity < 1],
+            _columns=self._column_summary_.describe(encoder, table, encoded),
         )
+        self._inspect(sampled, encoded)

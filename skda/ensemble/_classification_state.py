@@ -271,7 +271,18 @@ class ClassificationState(TargetState):
             labeled = predictions(self.held_out, labels.y, self._fair_weights(power))
         n_target, prior = self.n_target or len(P), self._miscalibration()
         estimate = estimate_performance(predictions(P), n_target, prior, labeled, metric)
-        return list(self._allow_for_unfamiliar(estimate).tolist() if estimate[0] >= 0 else estimate)
+        if estimate[0] < 0:
+            return list(estimate)
+        # Each prediction that rests on a doubtful column may be wrong, until labels show otherwise.
+        kept = 1 - self.sensitivity / (1 + self.n_labels)
+        return list((self._allow_for_unfamiliar(estimate) * [1, kept, 1]).tolist())
+
+    def disagreement(self, outputs: Array, others: Array) -> float:
+        return float(np.mean(outputs.argmax(axis=1) != others.argmax(axis=1)))
+
+    @property
+    def is_sensitive(self) -> bool:
+        return self.sensitivity > defaults.MANY_CHANGED
 
     def findings(self) -> dict[str, Any]:
         P, order = self._current(), np.argsort(self.task.classes)

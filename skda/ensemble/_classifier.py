@@ -78,8 +78,9 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
         ``TextFeatures`` or ``ImageFeatures``. It also reads a table's text columns. A transformer
         of your own is fitted on the source, and gets the rows as they are.
     estimators : dict, list of (name, classifier), or list of classifiers, default=None
-        Further members, adapting or not. They get the rows encoded, filled and unscaled, as an
-        array or sparse matrix. Each counts a third as much as the built-in ones together.
+        Further members, adapting or not. They get the rows encoded, filled and clipped to robust
+        bounds, as an array or sparse matrix. Each counts a third as much as the built-in ones
+        together.
     target_shares : dict, Series, array-like or "source", default=None
         The target's class proportions or counts: by label, or in the order of ``classes_``. With
         two classes, this is the most useful thing to know. With None they are estimated, and
@@ -213,9 +214,7 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
             accuracy = np.nan_to_num(before.source_accuracy, nan=1)
             factor = match_confidence(ensemble.decision(outputs), accuracy)
             calibration = replace(calibration, factor=factor)
-        calibration.apply(
-            ensemble, outputs if data.n_target else None, before.distance, shift, known
-        )
+        calibration.apply(ensemble, outputs if data.target else None, before.distance, shift, known)
         self._calibration_, self._source_classes_ = calibration, shift.source
         self._baseline_ = before.model
         ensemble.doubted_shares = shares_if_weighed(self.metric, outputs @ ensemble.weights)
@@ -227,7 +226,8 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
         seen = ClassificationState.observe(
             ensemble, groups, target.X, outputs, unadapted, landmarks, data.rng
         )
-        gaussian = GaussianSummary.fit(imputed_source.X, relevance_for_classes(imputed_source))
+        relevance = relevance_for_classes(imputed_source)
+        gaussian = GaussianSummary.fit(imputed_source.X, relevance)
         if evidence.of_texts:
             seen["agreement"] = defaults.USUAL_AGREEMENT
         state = ClassificationState(
@@ -264,7 +264,9 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
             "adapting": evidence.adapting,
             "_members": members,
         }
-        return Fitted(ensemble, state, source, target, unfamiliar, reliance, findings, gaussian)
+        return Fitted(
+            ensemble, state, source, target, unfamiliar, reliance, relevance, findings, gaussian
+        )
 
     def _estimate_shift(self, data: TrainingData, sample: Matrix) -> tuple[Shift, Array | None]:
         """The shift, and the target's class proportions if the user gave them."""
@@ -370,8 +372,9 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
         X, classes = self._ensemble_.filled(sample.X), state.task.classes[: state.P.shape[1]]
         given = not (target_shares is None or isinstance(target_shares, str))
         enough = X.shape[0] >= MIN_ROWS_TO_ALIGN
-        # An estimate of the shares is used only where there are clusters.
-        if enough and (given or (calibration.adapting and not calibration.two_overlap)):
+        # An estimate of the shares is used only where there are clusters, as in fit.
+        is_rough = calibration.two_overlap and self._extractor_.width_of_embedding is not None
+        if enough and (given or (calibration.adapting and not is_rough)):
             shift = Shift.fit(self._source_classes_, X, target_shares, classes)
         else:
             shift = Shift.taken_as_given(self._source_classes_, target_shares, classes)

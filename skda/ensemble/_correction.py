@@ -19,6 +19,7 @@ from sklearn.utils.extmath import safe_sparse_dot
 from .._core.microaggregation import group_means, neighbour_weights
 from .._core.numeric.blocks import sample_rows, spaced_rows, stack_rows
 from .._core.numeric.linalg import one_blas_thread
+from .._core.numeric.maps import CenteredSparse
 from .._core.saving import Saved
 from .._core.typing import Array, Matrix
 from . import _defaults as defaults
@@ -53,13 +54,14 @@ class MetaFeatures(Saved):
     def aggregated(self, groups: Array, rng: np.random.Generator) -> "MetaFeatures":
         """What a model may keep of many rows: means of those that are alike.
 
-        Rows of one group have like predictions. Leaves of trees stand for several rows already.
+        Rows of one group have like predictions.
         """
-        embedding = self.embedding
-        if not sparse.issparse(embedding):
-            seeds = sample_rows(len(groups), max(1, len(groups) // 2), rng)
-            means = neighbour_weights(embedding, seeds) @ embedding
-            embedding = _nearest(embedding, means.astype(embedding.dtype))
+        embedding = rows = self.embedding
+        if sparse.issparse(rows):
+            rows = CenteredSparse(rows, np.zeros(len(groups)), np.zeros(rows.shape[1]))
+        seeds = sample_rows(len(groups), max(1, len(groups) // 2), rng)
+        means = neighbour_weights(rows, seeds) @ embedding
+        embedding = _nearest(embedding, means.astype(embedding.dtype))
         return MetaFeatures(
             group_means(self.decision, groups), group_means(self.directions, groups), embedding
         )
@@ -78,7 +80,7 @@ class MetaFeatures(Saved):
         )
 
 
-def _nearest(Z: Array, places: Array) -> Array:
+def _nearest(Z: Matrix, places: Matrix) -> Matrix:
     return places[pairwise_distances_argmin(Z, places)] if Z.shape[1] else Z
 
 

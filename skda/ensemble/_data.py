@@ -6,10 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core.column_types import Numbers, Words
+from .._core.column_types import Words
 from .._core.domains import Domain, Domains, sample_domain
 from .._core.numeric.blocks import stored_width
-from .._core.screening import Rescaling, screen
 from .._core.tabular import TableEncoder
 from .._core.task import Task
 from .._core.typing import Array
@@ -21,16 +20,14 @@ _MAX_SAMPLE_ROWS, _MAX_SAMPLE_ENTRIES = 5000, 2 * 10**7
 
 @dataclass
 class TrainingData:
-    """The rows of one fit as numbers, which may have missing values, less their outliers."""
+    """The rows of one fit as numbers, which may have missing values."""
 
     task: Any
     encoder: TableEncoder
-    rescaling: Rescaling
     source: Domain
     target: Domain | None
-    #: The rows of ``X_target`` as it was given, and the positions there of the outliers.
+    #: The rows of ``X_target`` as it was given.
     n_target: int
-    outliers: Array
     #: What was left out, for the report.
     notes: list[str]
     rng: np.random.Generator
@@ -38,8 +35,10 @@ class TrainingData:
     width_of_embedding: int | None = None
 
     @classmethod
-    def encode(cls, given: Domains, task: Task, rng: np.random.Generator, texts: Any) -> Self:
-        """``texts`` is the transformer for any columns of text."""
+    def encode(
+        cls, given: Domains, task: Task, rng: np.random.Generator, texts: Any, clips: bool
+    ) -> Self:
+        """``texts`` is the transformer for any columns of text. ``clips`` sets robust bounds."""
         encoder, notes = TableEncoder().fit(given.X), []
 
         def encoded(domain: Domain, name: str) -> Domain:
@@ -52,29 +51,15 @@ class TrainingData:
                 return replace(domain, X=encoder.encode(domain.X, name))
             return replace(domain, X=encoder.encode_source(domain.X, task.columns(domain.y), texts))
 
-        source, target = (
-            encoded(given.source, "X"),
-            given.target and encoded(given.target, "X_target"),
-        )
-        encoder.expect_categories((given.target or given.source).X, "X_target")
-        kept, rescaling, dropped = screen(
-            Domains(source, target),
-            task.groups(source.y),
-            encoder.output_names,
-            measured=encoder.comes_from(Numbers),
-        )
-        outliers = np.setdiff1d(_positions(target), _positions(kept.target))
-        return cls(
-            task,
-            encoder,
-            rescaling,
-            kept.source,
-            kept.target,
-            len(given.target or ()),
-            outliers,
-            notes + dropped,
-            rng,
-        )
+        source, target = encoded(given.source, "X"), None
+        if given.target is not None:
+            encoder.check_target(given.target.X)
+            target = encoded(given.target, "X_target")
+        # A model keeps statistics of its target, which would give away very few rows.
+        target = target if given.has_measurable_target else None
+        if clips:
+            encoder = encoder.bounded(source.X, target and target.X)
+        return cls(task, encoder, source, target, len(given.target or ()), notes, rng)
 
     def imputed(self, rows: Domain) -> Domain:
         return replace(rows, X=self.encoder.filled(rows.X))
@@ -93,9 +78,3 @@ class TrainingData:
     def sample_target(self) -> Domain:
         """With no target, the source stands in for it, and the report says so."""
         return self._sample(self.target or self.source, None)
-
-
-def _positions(domain: Domain | None) -> Array:
-    if domain is None or domain.rows is None:
-        return np.arange(len(domain or ()))
-    return domain.rows

@@ -20,6 +20,9 @@ LIKE_MISSINGNESS = 0.2
 ROWS_OF_A_DOMAIN = 30
 #: The report warns under so many target rows, and over this part of out-of-distribution ones.
 FEW_ROWS, MANY_UNFAMILIAR = 50, 0.15
+#: It warns of a doubtful column if its other reading changes this part of the predictions, or if
+#: the target lacks it and it explains this part of the source's ``y``.
+MANY_CHANGED = 0.05
 #: A model's faults on a batch that looks like the source, against those that one deviation of
 #: drift adds.
 DRIFT_AT_SOURCE = 1.0
@@ -30,13 +33,12 @@ MEMORY, WORTH_OF_THE_PAST = 0.8, 15
 # AutoAdaptClassifier: the base learners
 
 #: Smooth learners carry over to another population better than their source scores suggest, so
-#: the flexible ones start with little weight.
+#: the flexible one starts with little weight.
 CLASSIFIER_PRIORS = {
     "linear": 1.0,
     "boosting": 1.0,
     "forest": 1.0,
     "deep boosting": 0.1,
-    "deep forest": 0.1,
 }
 #: A learner whose held-out log loss is higher by this much gets 1/e of the weight.
 LOG_LOSS_TOLERANCE = 0.05
@@ -122,6 +124,8 @@ REGRESSOR_PRIORS = {
 }
 #: A learner whose held-out log RMSE is higher by this much gets 1/e of the weight.
 LOG_RMSE_TOLERANCE = 0.15
+#: A ramp of how far the held-out log RMSE of a straight line is above that of the other learners.
+STRAIGHT_LINE = (0.05, 0.02)
 REGRESSION_ROUNDS = 160
 #: Each further PLS component fits the source's own instrument more closely, and must earn this
 #: much in log RMSE. The second is the tolerance by which their counts are weighed.

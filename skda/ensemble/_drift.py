@@ -1,114 +1,27 @@
-"""What moved between the domains: columns, categories, missing values and whole rows."""
+"""How far the rows of a target lie from the source."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import stats
 from sklearn.neighbors import NearestNeighbors
 
-from .._core.column_types import MIN_COUNT, Categories, Dates, Ignored, Numbers, is_missing
-from .._core.numeric.blocks import dense, spaced_rows, stored_width
+from .._core.column_types import Ignored
+from .._core.numeric.blocks import dense, spaced_rows
 from .._core.saving import Saved
 from .._core.scaling import MIN_ROWS_TO_ALIGN, Standardize, alignment
-from .._core.tabular import TableEncoder, check_table, column_values
-from .._core.typing import Array, Data, Matrix
+from .._core.tabular import TableEncoder
+from .._core.typing import Array, Matrix
 
 _MAX_ROWS = 2000
 _MAX_COLUMNS = 500
-_MAX_NEW_CATEGORIES = 20
 #: A row is unfamiliar if it is farther from its source neighbours than this part of the source is.
 _ORDINARY = 0.99
 _NEIGHBORS = 5
-_MAX_CUTS, _MAX_AXES = 10_000, 30
+_MAX_AXES = 30
 #: Added to the variance in each direction, lest a nearly constant one decide every distance.
 _RIDGE = 0.05
-
-
-def _sampled(X: Matrix) -> Matrix:
-    return X[spaced_rows(X.shape[0], min(_MAX_ROWS, 200 + 10**6 // stored_width(X)))]
-
-
-def _non_zero(X: Matrix) -> Array:
-    return np.ravel((X != 0).mean(axis=0))
-
-
-def _distribution(X: Array, cuts: Array) -> Array:
-    """The part of each column's values that is under each cut, and then up to each."""
-    X, count = X.astype(np.float32), np.sum(~np.isnan(X), axis=0)
-    counts = [compare(X, cut).sum(axis=0) for compare in (np.less, np.less_equal) for cut in cuts]
-    return np.float32(counts / np.where(count > 0, count, np.nan))  # type: ignore[return-value]
-
-
-def _missing(encoder: TableEncoder, table: Any, encoded: Matrix) -> Array:
-    rates = np.zeros(len(encoder.names))
-    if not sparse.issparse(encoded):
-        np.maximum.at(rates, encoder.owner, np.isnan(encoded).mean(axis=0))
-    for j, column in enumerate(() if sparse.issparse(table) else encoder.columns):
-        if not isinstance(column, Numbers | Dates):
-            rates[j] = is_missing(column_values(table, j)).mean()
-    return rates
-
-
-def _unknown_categories(column: Categories, values: Array) -> tuple[list[str], float]:
-    """The commonest values that have no indicator, and the part of the rows that has any."""
-    seen = {"", *column.names}
-    new = Counter(key for key in column.matched(values) if key not in seen)
-    common = [key for key, count in new.most_common(_MAX_NEW_CATEGORIES) if count >= MIN_COUNT]
-    return common, new.total() / len(values)
-
-
-@dataclass(frozen=True)
-class ColumnSummary(Saved):
-    """The source's columns, to set any target's against."""
-
-    #: Of each encoded column: some quantiles, and the distribution at those. Sparse rows have none.
-    cuts: Array
-    distribution: Array
-    non_zero: Array
-    #: Of each column of the table.
-    missing: Array
-    reliance: Array
-
-    @classmethod
-    def fit(cls, encoder: TableEncoder, table: Data, encoded: Matrix, reliance: Array) -> Self:
-        """``encoded`` is a sample of the table, and ``reliance`` is that on each of its columns."""
-        X, cuts, distribution = _sampled(encoded), np.empty(0), np.empty(0)
-        if not sparse.issparse(X):
-            n = int(np.clip(_MAX_CUTS // X.shape[1], 5, 50))
-            places = np.outer((np.arange(n) + 0.5) / n, np.sum(~np.isnan(X), axis=0)).astype(int)
-            cuts = np.take_along_axis(np.sort(X.astype(np.float32), axis=0), places, axis=0)
-            distribution = _distribution(X, cuts)
-        missing = _missing(encoder, check_table(table, "X"), X)
-        owned = np.bincount(encoder.owner[: len(reliance)], reliance, len(missing))
-        return cls(cuts, distribution, _non_zero(X), missing, owned)
-
-    def describe(self, encoder: TableEncoder, table: Data, encoded: Matrix) -> dict[str, Any]:
-        """The report's table of columns. A number's shift is the Kolmogorov-Smirnov distance."""
-        table, X, owner = check_table(table, "X"), _sampled(encoded), encoder.owner
-        if sparse.issparse(X) or not len(self.cuts):
-            each = np.abs(_non_zero(X) - self.non_zero)
-        else:
-            gaps = np.abs(_distribution(X, self.cuts) - self.distribution)
-            each = np.nan_to_num(gaps).max(axis=0)
-        shift, missing = np.zeros(len(self.missing)), _missing(encoder, table, X)
-        np.maximum.at(shift, owner, each)
-        new: list[list[str]] = [[] for _ in shift]
-        for j, column in enumerate(() if sparse.issparse(table) else encoder.columns):
-            if isinstance(column, Categories):
-                new[j], share = _unknown_categories(column, column_values(table, j))
-                # The total variation distance, which is the same figure for two categories.
-                share *= bool(new[j])
-                shift[j] = min(1.0, max(shift[j], (each[owner == j].sum() + share) / 2, share))
-        return {
-            "column": encoder.names,
-            "shift": np.maximum(shift, np.abs(self.missing - missing)),
-            "reliance": self.reliance,
-            "missing in source": self.missing,
-            "missing in target": missing,
-            "new categories": new,
-        }
 
 
 @dataclass(frozen=True)

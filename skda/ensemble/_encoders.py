@@ -10,25 +10,23 @@ from sklearn.base import clone
 
 from .. import image
 from .._core.column_types import Words, kind_of_objects
-from .._core.domains import Domain, Domains
+from .._core.domains import Domains
 from .._core.params import MODEL, NONE, Rule
 from .._core.routing import fit_transform
 from .._core.saving import Saved
-from .._core.screening import Rescaling
-from .._core.tabular import check_table
+from .._core.tabular import check_table, is_categorical
 from .._core.typing import Data, Matrix
 from .._core.validation import (
+    MAX_COLOURS,
     check_paths,
     check_rows,
     check_signals,
     check_texts,
     column_names,
-    from_tensor,
     holds_paths,
     indexable,
     is_picture_name,
     naming,
-    refuse_ambiguous_axes,
 )
 from ..signal import SignalFeatures
 from ..text import TextFeatures
@@ -57,13 +55,21 @@ CHECKS: dict[str, Callable[[Data, str], Any]] = {
 def _kind_of(X: Data) -> str:
     if (names := column_names(X)) is not None:
         is_text = len(names) == 1 and (values := np.asarray(X)[:, 0]).dtype.kind in "OU"
-        return "texts" if is_text and isinstance(kind_of_objects(values, True), Words) else "table"
+        return (
+            "texts"
+            if is_text and isinstance(kind_of_objects(values, is_categorical(X, 0)), Words)
+            else "table"
+        )
     if isinstance(X, list | tuple) and X:
         n_axes = 1 + np.ndim(X[0])
     else:
         n_axes = len(getattr(X, "shape", ()))
-    if n_axes == 3 and hasattr(X, "shape"):
-        refuse_ambiguous_axes(from_tensor(X))
+    if n_axes == 3 and (shape := np.shape(X[0]))[1] <= MAX_COLOURS < shape[0]:
+        raise ValueError(
+            f"X has windows of shape {tuple(shape)}, whose axes are ambiguous: signals are read as "
+            "(channels, time). For (time, channels), pass X.transpose(0, 2, 1); for so many "
+            "channels, X[:, :, None]."
+        )
     if n_axes > 2:
         return "signals" if n_axes == 3 or np.shape(X[0])[1] == 1 else "pixels"
     if n_axes != 1:
@@ -129,8 +135,6 @@ class Extractor(Saved):
 
     kind: str = "table"
     transformer: Any = None
-    #: Of signals. Their features are logarithms, in which other units could not be seen.
-    rescaling: Rescaling = Rescaling()
 
     @classmethod
     def choose(cls, X: Data, encoder: Any, preset: Any, **options: Any) -> Self:
@@ -145,32 +149,15 @@ class Extractor(Saved):
         has_words = isinstance(self.transformer, TextFeatures) and self.transformer.words
         return self.transformer.n_embedding_features_ if has_words else None
 
-    def fit(self, given: Domains, labels: Data) -> tuple[Self, Domains, list[str]]:
-        """The fitted extractor, the domains as tables, and any notes for the report."""
+    def fit(self, given: Domains, labels: Data) -> Domains:
+        """Fit the transformer, and return the domains as tables."""
         if self.transformer is None:
-            return self, given, []
-        rescaling = Rescaling.of(given) if self.kind == "signals" else Rescaling()
+            return given
         source = replace(given.source, X=fit_transform(self.transformer, given.X, labels, {}))
-        fitted = replace(self, rescaling=rescaling)
-
-        def extracted(rows: Domain | None, name: str) -> Domain | None:
-            with naming(name):
-                return rows and replace(rows, X=fitted(rows.X))
-
+        with naming("X_target"):
+            target = given.target and replace(given.target, X=self(given.target.X))
         # The labelled rows stay as they are, for update.
-        target = extracted(given.target, "X_target")
-        return fitted, replace(given, source=source, target=target), rescaling.conversions(None, 3)
-
-    def for_source(self) -> Self:
-        return replace(self, rescaling=self.rescaling.for_source())
-
-    def for_target(self, X: Data) -> tuple[Self, list[str]]:
-        """For a new batch, with any notes for the report."""
-        rescaling = self.rescaling.for_target(X)
-        return replace(self, rescaling=rescaling), rescaling.conversions(None, 3)
+        return replace(given, source=source, target=target)
 
     def __call__(self, X: Data) -> Matrix:
-        if self.transformer is None:
-            return X
-        self.rescaling.check(X, None)
-        return self.transformer.transform(self.rescaling(X))
+        return X if self.transformer is None else self.transformer.transform(X)

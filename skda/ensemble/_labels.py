@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from .._core.microaggregation import GROUP_SIZE
 from .._core.numeric.blocks import dense, draw_by_weight, spaced_rows
+from .._core.robust import GROUP_SIZE
 from .._core.saving import Saved
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import holds_numbers

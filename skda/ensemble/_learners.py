@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.ensemble import (
+    BaseEnsemble,
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     HistGradientBoostingClassifier,
@@ -17,7 +18,10 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from .._core.domains import Domain
 from .._core.estimators import logistic
+from .._core.microaggregation import with_pooled_values
 from .._core.numeric.blocks import column_moments
+from .._core.robust import GROUP_SIZE
+from .._core.robust_regression import weights_of_rows
 from .._core.routing import fit_any
 from .._core.saving import Saved
 from .._core.scaling import align_domains, holds_counts
@@ -26,6 +30,8 @@ from . import _defaults as defaults
 from ._members import Member, learner_outputs
 from ._views import ArcsinhScaler, RobustlyScaled
 
+#: A linear model of the columns as they are. The other learners see their long tails drawn in.
+STRAIGHT = "straight line"
 MAX_VALIDATION_ROWS = 20_000
 _N_PERMUTED_ROWS = 5000
 
@@ -41,14 +47,14 @@ def make_classifier(name: str, n_rows: int = 0, seed: int = 0, effort: float = 1
             max_depth=None if deep else 3,
             # A split that may choose among few columns spreads the model over all useful ones.
             max_features=0.3 if deep else 0.1,
-            min_samples_leaf=int(np.clip(n_rows // 20, 1, 20)),
+            min_samples_leaf=int(np.clip(n_rows // 20, GROUP_SIZE, 20)),
             l2_regularization=1.0 if deep else 3.0,
             early_stopping=False,
             random_state=seed,
         )
-    if name.endswith("forest"):
+    if name == "forest":
         # Leaves grow with very many rows, which bounds a tree's size.
-        leaf = max(1 if deep else min(5, n_rows // 60), n_rows // 5000, 1)
+        leaf = max(GROUP_SIZE, n_rows // 5000)
         size = round(defaults.N_TREES * effort)
         return ExtraTreesClassifier(
             size, min_samples_leaf=leaf, max_features=0.4, random_state=seed
@@ -64,26 +70,41 @@ class OnResiduals(RegressorMixin, Saved, BaseEstimator):
 
     def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
         self.first.fit(X, y, sample_weight=sample_weight)
-        self.second.fit(X, y - self.first.predict(X), sample_weight=sample_weight)
+        self.second.fit(
+            with_pooled_values(X), y - self.first.predict(X), sample_weight=sample_weight
+        )
         return self
 
     def predict(self, X: Array) -> Array:
         return self.first.predict(X) + self.second.predict(X)
 
 
+class RobustRidge(RegressorMixin, Saved, BaseEstimator):
+    """Ridge regression with a cross-validated penalty, in which wild rows count little."""
+
+    def fit(self, X: Array, y: Array, sample_weight: Array | None = None) -> Self:
+        X = X.astype(np.float64)
+        weight = weights_of_rows(X) * (1.0 if sample_weight is None else sample_weight)
+        self.ridge_ = RidgeCV(np.logspace(-1, 3, 9)).fit(X, y, sample_weight=weight.clip(1e-100))
+        return self
+
+    def predict(self, X: Array) -> Array:
+        return self.ridge_.predict(X)
+
+
 def make_regressor(name: str, n_rows: int, seed: int = 0, effort: float = 1.0) -> Any:
-    linear = RidgeCV(np.logspace(-1, 3, 9))
-    if name == "linear":
+    linear = RobustRidge()
+    if name in ("linear", STRAIGHT):
         return linear
     if name == "forest":
-        leaf, size = max(min(3, n_rows // 20), n_rows // 5000, 1), round(defaults.N_TREES * effort)
+        leaf, size = max(GROUP_SIZE, n_rows // 5000), round(defaults.N_TREES * effort)
         return ExtraTreesRegressor(size, min_samples_leaf=leaf, max_features=0.5, random_state=seed)
     boosting = HistGradientBoostingRegressor(
         max_iter=round(defaults.REGRESSION_ROUNDS * effort),
         learning_rate=0.07 / effort,
         max_leaf_nodes=int(np.clip(n_rows // 50, 4, 31)),
         max_features=0.5,
-        min_samples_leaf=int(np.clip(n_rows // 20, 1, 20)),
+        min_samples_leaf=int(np.clip(n_rows // 20, GROUP_SIZE, 20)),
         l2_regularization=1.0,
         early_stopping=False,
         random_state=seed,
@@ -112,7 +133,9 @@ class Learners:
 
     def fit(self, name: str, rows: Domain, seed: int = 0, effort: float = 1.0) -> Any:
         weight = None if rows.weight is None else rows.weight / rows.weight.mean()
-        return self.make(name, len(rows), seed, effort).fit(rows.X, rows.y, sample_weight=weight)
+        learner = self.make(name, len(rows), seed, effort)
+        is_trees = isinstance(learner, BaseEnsemble) or hasattr(learner, "max_bins")
+        return learner.fit(with_pooled_values(rows.X) if is_trees else rows.X, rows.y, weight)
 
     def cross_validate(
         self, name: str, source: Domain, splits: list[tuple[Array, Array]], seed: int

@@ -118,7 +118,16 @@ class Ensemble(Saved):
             for i, step in enumerate(view):
                 if hasattr(step, "for_target") and step not in steps:
                     steps[step] = step.for_target(self._viewed(view[:i], done), shares)
+        return self._with_steps(steps)
 
+    def bounded(self, X: Matrix) -> Self:
+        """Return a copy for target rows, whose bounds hold the bulk of these encoded ones."""
+        encoder = self.encoder.bounded(None, X)
+        steps = {step for member in self.members for step in member.view} | set(self.embedding)
+        new = {step: step.bounded(encoder, X) for step in steps if hasattr(step, "bounded")}
+        return replace(self._with_steps(new), encoder=encoder, is_source=False)
+
+    def _with_steps(self, steps: dict[Any, Any]) -> Self:
         def moved(view: View) -> View:
             return tuple(steps.get(step, step) for step in view)
 

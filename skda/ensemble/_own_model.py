@@ -10,11 +10,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.column_summary import ColumnSummary
+from .._core.diagnostics import findings_of_table
 from .._core.estimators import changed, soft_predictions, steps_of
 from .._core.label_shift import SHARES, check_shares, offsets_for_shares
 from .._core.metric import METRIC, check_metric, shares_if_weighed
 from .._core.numeric.blocks import dense, sample_rows, spaced_rows, unit_rows
 from .._core.params import DEVICE_NAME, make_rng
+from .._core.robust import GROUP_SIZE
 from .._core.saving import Saved
 from .._core.scaling import Standardize
 from .._core.shift_model import RowScaler, fixed_sample
@@ -24,7 +27,7 @@ from .._core.typing import Array, Data, Matrix
 from .._core.validation import check_order, column_names, indexable, n_rows, naming, take
 from . import _defaults as defaults
 from ._classification_state import ClassificationState
-from ._drift import ColumnSummary, GaussianSummary
+from ._drift import GaussianSummary
 from ._members import Ensemble, Member
 from ._open_set import MAX_ROWS, Landmarks
 from ._regression_state import MAX_KEPT_ROWS, RegressionState
@@ -133,8 +136,10 @@ class BaseOwnModel(BaseServing, Saved, BaseEstimator):
         with naming("X_target"):
             task, outputs = self._start(X), np.nan_to_num(self._model_outputs(X))
         encoder, self._column_names_ = TableEncoder().fit(outputs), column_names(X)
-        with suppress(TypeError, ValueError):
-            encoder, self._reads_columns_ = TableEncoder().fit(_as_table(X)), True
+        # The statistics of very few rows would give them away.
+        if n_rows(X) >= GROUP_SIZE:
+            with suppress(TypeError, ValueError):
+                encoder, self._reads_columns_ = TableEncoder(strict=False).fit(_as_table(X)), True
         rows = encoder.encode(table := self._table(X, outputs))
         filled, members = encoder.filled(rows), [Member("model", "own", "model", None, ())]
         self._ensemble_ = SingleModel(
@@ -160,6 +165,7 @@ class BaseOwnModel(BaseServing, Saved, BaseEstimator):
         sample = Sample(encoded, n_rows(X), location, familiarity, rng)
         self._target_, findings = self._state_for(sample, sampled, known)
         table = self._table(sampled, encoded[:, : ensemble.n_outputs])
+        columns = self._column_summary_.describe(ensemble.encoder, table, ensemble.inputs(encoded))
         self.report_ = self._report_type(
             **findings,
             **self._target_.findings(),
@@ -169,9 +175,8 @@ class BaseOwnModel(BaseServing, Saved, BaseEstimator):
             unfamiliar_share=float(np.mean(familiarity < 1)),
             _unfamiliar=rows[familiarity < 1],
             _members={"member": ["model"], "weight": [1.0]},
-            _columns=self._column_summary_.describe(
-                ensemble.encoder, table, ensemble.inputs(encoded)
-            ),
+            _columns=columns,
+            _findings=findings_of_table(columns),
         )
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import stats
 
 from .._core.microaggregation import similar_groups
-from .._core.outliers import check_scale_of_labels
 from .._core.typing import Array, Matrix
 from . import _defaults as defaults
 from ._correction import MetaFeatures, ValueCorrection
@@ -15,8 +14,9 @@ from ._labels import rows_repeat
 from ._members import Ensemble
 from ._target import TargetState, conformal_bound
 
-#: A label is taken for a sentinel if it is this many deviations from what the others say.
-_SENTINEL = 100
+#: A label is wild if its residual is this many times as far from the median one as is usual, or
+#: as half a deviation of ``y``. It then counts the less, the further it lies.
+_WILD = 10
 _REACH = 10
 MAX_KEPT_ROWS = 2000
 
@@ -58,31 +58,25 @@ class RegressionState(TargetState):
 
     def updated(self, ensemble: Ensemble, X: Matrix, y: Array, hashes: Array) -> Self:
         z = (y - self.level) / self.unit
-        errors = z - ensemble.combine(ensemble.member_outputs(X))[:, 0]
-        check_scale_of_labels(np.where(np.abs(errors) < np.abs(z), errors, z), "target labels")
-        state = self._with_labels(ensemble, X, z, hashes, np.empty((len(y), 0)))
-        labels = state.all_labels
-        gaps = labels.y - labels.features.decision[:, 0]
-        gaps = np.abs(gaps - np.median(gaps))
-        if gaps.max() > _SENTINEL * max(1, np.median(gaps)):
-            raise ValueError(
-                f"The label {self.level + self.unit * labels.y[gaps.argmax()]:g} is over "
-                f"{_SENTINEL} deviations of y from what the others say, as a sentinel or a wrong "
-                "unit is. Correct it, or leave its row out."
-            )
-        return state._fitted()
+        return self._with_labels(ensemble, X, z, hashes, np.empty((len(y), 0)))._fitted()
 
     def _fitted(self) -> Self:
         if (labels := self.all_labels) is None:
             return replace(self, correction=None, held_out=None)
         error = np.sqrt(self.source_rmse * self.expected_rmse)
         residuals = labels.y - labels.features.decision[:, 0]
+        middle = np.median(residuals)
+        reach = _WILD * max(np.median(np.abs(residuals - middle)), 0.5)
+        is_wild = np.abs(residuals - middle) > reach
+        weights = self.weights_to_learn * (reach / np.maximum(np.abs(residuals - middle), reach))
+        residuals = residuals.clip(middle - reach, middle + reach)
+        y = np.where(is_wild, labels.features.decision[:, 0] + residuals, labels.y)
         if np.isnan(error):
             error = np.sqrt(np.mean(residuals**2) / 2) + self.resolution
         # The priors are multiples of it, and must reach an offset that all the labels show.
         error = max(error, abs(np.median(residuals)) / _REACH)
         correction, held_out = ValueCorrection.fit(
-            labels.features, labels.y, self.sample, error, self.knows_mean, self.weights_to_learn
+            labels.features, y, self.sample, error, self.knows_mean, weights
         )
         return replace(self, correction=correction, held_out=held_out)
 
@@ -106,6 +100,8 @@ class RegressionState(TargetState):
         low, estimate, high = self.unit * np.exp(
             middle + spread * stats.t.ppf([0.05, 0.5, 0.95], 8)
         )
+        # The other reading of a doubtful column may be the right one, until labels show otherwise.
+        high = np.hypot(high, self.unit * self.sensitivity / (1 + self.n_labels))
         return {
             "target_mean": float(self.level + self.unit * values.mean()),
             "estimated_rmse": float(estimate),
@@ -113,6 +109,13 @@ class RegressionState(TargetState):
             "n_labels": self.n_labels,
             "earlier_labels": float(self.earlier_weights.sum()),
         }
+
+    def disagreement(self, outputs: Array, others: Array) -> float:
+        return float(np.sqrt(np.mean((outputs - others) ** 2)))
+
+    @property
+    def is_sensitive(self) -> bool:
+        return self.sensitivity > defaults.MEANS_APART * self.source_rmse
 
     def half_width(self, coverage: float) -> float:
         """Of an interval that holds the truth at this rate, in the user's units."""

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .._core.clusters import ramp
 from .._core.cross_validation import folds, near_duplicates
 from .._core.domains import Domain, sample_domain
 from .._core.numeric.blocks import column_moments, sample_rows
 from .._core.params import DEVICE_NAME, FLAG, NONE, NUMBER, SEED, draw_seed, integer, one_of
+from .._core.robust_regression import robustly_weighted
 from .._core.saving import Saved
 from .._core.scaling import MIN_ROWS_TO_ALIGN
 from .._core.typing import Array, Matrix
@@ -18,7 +20,7 @@ from ._base import BaseAutoAdapt, Fitted
 from ._data import TrainingData
 from ._drift import GaussianSummary, familiarity_by_distance
 from ._encoders import ENCODER
-from ._learners import MAX_VALIDATION_ROWS, REGRESSORS, log_rmse, permutation_importance
+from ._learners import MAX_VALIDATION_ROWS, REGRESSORS, STRAIGHT, log_rmse, permutation_importance
 from ._members import Ensemble, Member
 from ._multi_source import leave_one_domain_out, reweighted
 from ._regression_state import MAX_KEPT_ROWS, RegressionState
@@ -35,8 +37,9 @@ class AutoAdaptRegressor(ServingRegressor, BaseAutoAdapt):
 
     Pass frames as they are: with text, categories, dates and missing values. The members are a
     linear model, boosted trees, the two in a row, a forest, and PLS where there are 30 measured
-    columns or more. Held-out source rows weigh them. ``report_`` says what moved, and how far to
-    trust the result.
+    columns or more. Held-out source rows weigh them. If a straight line in the columns predicts
+    those rows as well, it takes their place, since it alone can follow a target beyond the source.
+    ``report_`` says what moved, and how far to trust the result.
 
     Parameters
     ----------
@@ -108,6 +111,7 @@ class AutoAdaptRegressor(ServingRegressor, BaseAutoAdapt):
             raise ValueError(
                 f"Invalid X: it has {len(data.source)} sample(s); {_MIN_ROWS} are needed."
             )
+        data.source = robustly_weighted(data.source, linear=False)
         (level,), (variance,) = column_moments([data.source.y[:, None]], data.source.weight)
         level, unit, seed = float(level), float(np.sqrt(variance)) or 1.0, draw_seed(data.rng)
         data.source = replace(data.source, y=(data.source.y - level) / unit)
@@ -116,7 +120,7 @@ class AutoAdaptRegressor(ServingRegressor, BaseAutoAdapt):
 
         source, distance = data.sample_source(), 0.0
         ours, theirs = data.imputed(source).X, data.imputed(target).X
-        if min(data.n_target, len(source)) > 1:
+        if data.target is not None:
             distance = proxy_a_distance(ours, theirs, random_state=seed)
         gaussian = GaussianSummary.fit(ours, relevance)
         location, familiarity = gaussian.locate(theirs)
@@ -138,7 +142,15 @@ class AutoAdaptRegressor(ServingRegressor, BaseAutoAdapt):
         }
         unfamiliar = familiarity_by_distance(ours, theirs, relevance) < 1
         return Fitted(
-            self._ensemble_, state, source, target, unfamiliar, reliance, findings, gaussian
+            self._ensemble_,
+            state,
+            source,
+            target,
+            unfamiliar,
+            reliance,
+            relevance,
+            findings,
+            gaussian,
         )
 
     def _follow_members(self, sample: Sample, mean: Any) -> tuple[RegressionState, dict[str, Any]]:
@@ -236,20 +248,30 @@ def _fit_ensemble(
         pls, predicted = fit_pls(data, imputed)
         held_out[PLS] = predicted[held.rows]
     weights = REGRESSORS.weigh(held_out, held)
-    error = float(
-        np.exp(log_rmse(np.sum([w * held_out[n] for n, w in weights.items()], axis=0), held))
-    )
-
+    blend = np.sum([w * held_out[name] for name, w in weights.items()], axis=0)
     pls_weight, measured = weights.pop(PLS, 0.0), data.encoder.measured
+
+    # Only a straight line can follow a target beyond the source. It takes over from the other
+    # learners as far as they prove to add nothing to it.
+    linear = ArcsinhScaler(data.encoder, data.source.X, X_target, relevance, linear=True)
+    rows = replace(sample, X=linear.transform(data.source.X[sample.rows]))
+    line = REGRESSORS.cross_validate(STRAIGHT, rows, splits, seed)[0]
+    straight = ramp(log_rmse(line, held) - log_rmse(blend, held), defaults.STRAIGHT_LINE)
+    straight *= 1 - pls_weight
+    weights = {name: (1 - straight) * w for name, w in weights.items() if straight < 1}
+    pls_weight *= 1 - straight
+    error = float(np.exp(log_rmse((1 - straight) * blend + straight * line, held)))
+
     domains = leave_one_domain_out(
         data, scaler, Z_target, REGRESSORS, defaults.REGRESSOR_ALIGNMENT_PENALTY
     )
-    members = REGRESSORS.members(
-        reweighted(data.source, domains.factor), scaler, weights, seed, 0.5
-    )
-    reliance = (1 - pls_weight) * permutation_importance(
-        members, scaler, X_target, data.encoder.owner, data.rng
-    )
+    members, reliance = [], np.zeros(len(measured))
+    for own, parts in (scaler, weights), (linear, {STRAIGHT: straight} if straight else {}):
+        fitted = REGRESSORS.members(reweighted(data.source, domains.factor), own, parts, seed, 0.5)
+        members += fitted
+        reliance += sum(parts.values()) * permutation_importance(
+            fitted, own, X_target, data.encoder.owner, data.rng
+        )
     if pls_weight:
         members += [replace(member, weight=pls_weight * member.weight) for member in pls]
         sizes = np.abs(pls[0].estimator.coef_) * np.sqrt(

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._core.diagnostics import Finding, as_frame
 from .._core.extras import as_text, make_axes
 from .._core.metric import METRICS
 from .._core.params import integer
+from .._core.robust import GROUP_SIZE
 from .._core.saving import Saved
 from .._core.typing import Array
 from . import _defaults as defaults
@@ -18,8 +20,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _COLUMNS_SHOWN = 8
-#: A column is listed if its rates of missing values differ by this much.
-_MORE_GAPS = 0.1
 _LISTED = 5
 
 
@@ -34,6 +34,8 @@ class BaseReport(Saved):
     notes: list[str]
     _unfamiliar: Any
     _columns: Any
+    _findings: Sequence[Finding]
+    _relied_on: Sequence[Finding]
     _compared = "The domains"
 
     @property
@@ -51,6 +53,11 @@ class BaseReport(Saved):
         return pd.DataFrame(fields, names).sort_values("shift", ascending=False, kind="stable")
 
     @property
+    def checks(self) -> "pd.DataFrame":
+        """What a person should look at, as ``skda.metrics.check_domains`` gives it."""
+        return as_frame(self._findings)
+
+    @property
     def unfamiliar_rows(self) -> Array:
         """Positions in ``X_target`` of out-of-distribution rows. They may be of a new class."""
         return self._unfamiliar
@@ -64,6 +71,15 @@ class BaseReport(Saved):
         if self.n_target < defaults.FEW_ROWS:
             found.append(
                 f"The target has only {self.n_target} row(s), too few to adapt to. Pass more."
+            )
+        if self.n_target < GROUP_SIZE:
+            return [*found, "No figure of the report describes so few rows."]
+        if self._relied_on:
+            listed = " ".join(finding.sentence for finding in self._relied_on[:_LISTED])
+            found.append(
+                f"The predictions rely on data that may be mistaken. {listed} They were used as "
+                "given, and the interval allows for both readings. If it is a mistake, correct it "
+                "and fit again."
             )
         if self.unfamiliar_share > defaults.MANY_UNFAMILIAR:
             found.append(
@@ -113,26 +129,17 @@ class BaseReport(Saved):
         return f"{self._compared} are {apart}: A-distance {self.distance:.2f} on a scale of 0 to 2."
 
     def _drift_lines(self) -> list[str]:
-        columns = self.columns
-        new = columns["new categories"]
-        gaps = columns[["missing in source", "missing in target"]]
-        gaps = gaps[np.abs(gaps.iloc[:, 0] - gaps.iloc[:, 1]) > _MORE_GAPS]
-        return (
-            [f"{self.unfamiliar_share:.1%} of the target's rows are out of distribution."]
-            + [
-                f"Column {name!r} has categories that the model lacks: {values[:_LISTED]}."
-                for name, values in new[new.map(len) > 0].head(_LISTED).items()
-            ]
-            + [
-                f"Column {name!r} is missing in {ours:.0%} of the source and {theirs:.0%} of the "
-                "target."
-                for name, ours, theirs in gaps.head(_LISTED).itertuples()
-            ]
-        )
+        found = [finding.sentence for finding in self._findings[:_COLUMNS_SHOWN]]
+        if more := len(self._findings) - len(found):
+            found.append(f"report_.checks has {more} more findings.")
+        return [
+            f"{self.unfamiliar_share:.1%} of the target's rows are out of distribution.",
+            *found,
+        ]
 
     def _lines(self) -> list[str]:
         lines = [f"Warning: {warning}" for warning in self.warnings]
-        if not self.n_target:
+        if self.n_target < GROUP_SIZE:
             return lines + self.notes
         return [
             *lines,
@@ -143,7 +150,7 @@ class BaseReport(Saved):
         ]
 
     def _tables(self) -> dict[str, "pd.DataFrame"]:
-        if not self.n_target:
+        if self.n_target < GROUP_SIZE:
             return {}
         return {
             "The columns that moved most:": self.columns.head(_COLUMNS_SHOWN)[["shift", "reliance"]]
@@ -229,6 +236,8 @@ class AdaptationReport(BaseReport):
     _unfamiliar: Any
     _columns: Any
     earlier_labels: float = 0.0
+    _findings: Sequence[Finding] = ()
+    _relied_on: Sequence[Finding] = ()
     metric: str = "accuracy"
     _score: tuple[float, float, float] | None = None
     #: Classes, each with its part of the predictions and as expected.
@@ -324,6 +333,8 @@ class AdaptationReport(BaseReport):
         ]
 
     def _tables(self) -> dict[str, "pd.DataFrame"]:
+        if 0 < self.n_target < GROUP_SIZE:
+            return {}
         kind = "given" if self.shares_given else "estimated"
         return {f"Class proportions (the target's are {kind}):": self.table} | super()._tables()
 
@@ -385,6 +396,8 @@ class RegressionReport(BaseReport):
     _unfamiliar: Any
     _columns: Any
     earlier_labels: float = 0.0
+    _findings: Sequence[Finding] = ()
+    _relied_on: Sequence[Finding] = ()
 
     @property
     def members(self) -> "pd.DataFrame":

@@ -4,6 +4,7 @@ The ensembles and a user's own model share all this. Each gives rows as numbers,
 that reads those, and the state of its target.
 """
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -18,6 +19,7 @@ from .._core.label_shift import SHARES
 from .._core.metric import check_metric, scorer_for
 from .._core.numeric.blocks import row_blocks, sample_rows
 from .._core.params import FRACTION, NONE, NUMBER, Rule, integer, make_rng
+from .._core.robust import GROUP_SIZE
 from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import n_rows, naming, take, warn
@@ -30,12 +32,15 @@ from ._regression_state import RegressionState
 #: Labels are suggested, and a batch is described, from a random sample of this many rows.
 MAX_SAMPLE_ROWS = 5000
 
+#: An update reads the labels so far and then replaces them, so threads must take turns.
+_UPDATING = threading.Lock()
+
 COVERAGE = Rule("a number between 0 and 1", lambda v: FRACTION.accepts(v) and v > 0)
 
 
 @dataclass
 class Sample:
-    """Some encoded rows of a new batch, less its outliers."""
+    """Some encoded rows of a new batch."""
 
     X: Matrix
     n_target: int
@@ -78,7 +83,16 @@ class BaseServing:
         with naming("X_target"):
             X = self._validate_as_given(X_target)
         model = changed(self)
-        model._follow(X, known)
+        if n_rows(X) >= GROUP_SIZE or not hasattr(self, "report_"):
+            model._follow(X, known)
+        elif known is None or isinstance(known, str):
+            # A model keeps statistics of its target, which would give away so few rows.
+            model.report_ = replace(self.report_, n_target=n_rows(X))
+        else:
+            raise ValueError(
+                f"X_target has {n_rows(X)} row(s), and a known mean or class proportions can only "
+                f"be met on {GROUP_SIZE} or more."
+            )
         if model.report_.warnings:
             warn(" ".join([*model.report_.warnings, "See report_."]))
         return model
@@ -109,13 +123,15 @@ class BaseServing:
     def _learn(self, X: Data, y: Array, name: str) -> None:
         encoded = self._encode(X, name)
         hashes = self._hashes(X, encoded)
-        self._set_state(self._target_.updated(self._ensemble_, encoded, y, hashes))
+        with _UPDATING:
+            self._set_state(self._target_.updated(self._ensemble_, encoded, y, hashes))
 
     def update(self, X: Data, y: Data) -> Self:
         """Learn from labelled target rows, in place, and bring ``report_`` up to date.
 
         It needs no source data and refits nothing. Labels add up over calls, and a row that
-        comes again has the later label. If it fails, the model is as it was.
+        comes again has the later label. If it fails, the model is as it was. Several threads may
+        call it at once.
 
         Parameters
         ----------

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, stats
 from scipy.special import softmax
 from sklearn.linear_model import LinearRegression
 
@@ -98,7 +98,9 @@ class SourceAxes(Saved):
             return 0.0
         Z = dense(self.view[0](X, False)[:, self.columns])
         # A target that is far wider than the source is far from it for that reason alone.
-        deviations = np.sqrt((self.deviations**2 + (Z @ self.axes).var(axis=0)) / 2)
-        gaps = np.abs((Z.mean(axis=0) - self.mean) @ self.axes) / deviations
+        # Medians keep one row with a spike, which no column's bounds show, from hiding the gap.
+        scores = (Z - self.mean) @ self.axes
+        spread = stats.median_abs_deviation(scores, scale="normal")
+        gaps = np.abs(np.median(scores, axis=0)) / np.sqrt((self.deviations**2 + spread**2) / 2)
         far = ramp(float(np.median(gaps)), defaults.INSTRUMENT_DRIFT)
         return far * ramp(len(gaps), defaults.AXES)

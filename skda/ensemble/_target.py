@@ -33,10 +33,22 @@ class TargetState(Saved):
     correction: Any = None
     #: For each of ``all_labels``, its probabilities or residual by a correction without it.
     held_out: Any = None
+    #: The ``disagreement`` with the predictions for the rows as they would be, if the columns that
+    #: ``check_domains`` names were mistakes.
+    sensitivity: float = 0.0
 
     @staticmethod
     def describe(ensemble: Ensemble, groups: Array, X: Matrix, outputs: Array) -> MetaFeatures:
         """The meta-features of encoded rows, for which the members gave ``outputs``."""
+        raise NotImplementedError
+
+    def disagreement(self, outputs: Array, others: Array) -> float:
+        """Return how far two sets of probabilities or values lead to other predictions."""
+        raise NotImplementedError
+
+    @property
+    def is_sensitive(self) -> bool:
+        """Whether the ``sensitivity`` is large enough to warn of."""
         raise NotImplementedError
 
     def findings(self) -> dict[str, Any]:

@@ -26,6 +26,8 @@ from .._core.numeric.blocks import (
 )
 from .._core.numeric.maps import FeatureMap, Scaling
 from .._core.numeric.subspaces import principal_axes
+from .._core.robust import clip, quantiles, robust_bounds, widened
+from .._core.robust_regression import extrapolation_bounds
 from .._core.saving import Saved
 from .._core.scaling import (
     MAX_MEASURED_ROWS,
@@ -49,11 +51,16 @@ class ArcsinhScaler(Saved):
     """Robust scaling for the base learners: a quantity becomes ``arcsinh((x - median) / spread)``.
 
     ``scale`` keeps missing values as NaN, so that they take no part in alignment. ``impute`` then
-    fills them.
+    fills them. With ``linear`` there is no arcsinh, so that a line in a column stays a line.
     """
 
     def __init__(
-        self, encoder: TableEncoder, X: Matrix, X_target: Matrix, relevance: Array
+        self,
+        encoder: TableEncoder,
+        X: Matrix,
+        X_target: Matrix,
+        relevance: Array,
+        linear: bool = False,
     ) -> None:
         columns = np.sort(np.argsort(-relevance, kind="stable")[:_MAX_COLUMNS])
         source, target = (
@@ -65,8 +72,10 @@ class ArcsinhScaler(Saved):
         usable = usable if usable.any() else ~np.isnan(source).all(axis=0)
         self.columns, source, target = columns[usable], source[:, usable], target[:, usable]
 
-        least, low, median, high, most = np.nanquantile(source, [0, 0.1, 0.5, 0.9, 1], axis=0)
-        has_three_values = np.any((source > least) & (source < most), axis=0)
+        found = quantiles(source, [0, 0.1, 0.5, 0.9, 1])
+        least, low, median, high, most = np.where(np.isnan(found), nan_moments(source)[1], found)
+        inside = (source > np.fmin.reduce(source)) & (source < np.fmax.reduce(source))
+        has_three_values, self.linear = inside.any(axis=0), linear
         self.is_quantity = encoder.measured[self.columns] & has_three_values
         spread = np.where(high > low, (high - low) / 2, nan_moments(source)[2])
         two_valued = np.where(most > least, most - least, 1)
@@ -74,6 +83,10 @@ class ArcsinhScaler(Saved):
         self.middle = np.where(self.is_quantity, median, least)
         # A linear model may go on a little beyond the source, but not follow a clock for ever.
         self.bounds = self._scale(least) - 1, self._scale(most) + 1
+        self.source_bounds = None
+        if linear:
+            self.source_bounds = extrapolation_bounds(self._scale(source), None)
+            self.bounds = self.bounded(X_target).bounds
         self.fill = self._scale(encoder.fill[self.columns])
 
         gaps, target_gaps = np.isnan(source).mean(axis=0), np.isnan(target).mean(axis=0)
@@ -81,7 +94,7 @@ class ArcsinhScaler(Saved):
         alike = np.abs(gaps - target_gaps) < defaults.LIKE_MISSINGNESS
         #: Which columns get an indicator of missing values.
         self.flagged = first_of_its_column & (gaps > 0.02) & alike
-        mean, deviation = nan_moments(self._scale(source))[1:]
+        mean, deviation = nan_moments(self._scale(clip(source, robust_bounds([source]))))[1:]
         #: Two rows with the source's means and deviations.
         self.goal = np.array([mean - deviation, mean + deviation])
         self.alignment = alignment(self._scale(target), self.goal, self.is_quantity)
@@ -89,9 +102,15 @@ class ArcsinhScaler(Saved):
     def for_target(self, X: Matrix) -> Self:
         return changed(self, alignment=alignment(self.scale(X), self.goal, self.is_quantity))
 
+    def bounded(self, X: Matrix) -> Self:
+        """Return a copy that lets a linear model follow the bulk of these encoded target rows."""
+        if self.source_bounds is None:
+            return self
+        return changed(self, bounds=tuple(widened(self.source_bounds, self.scale(X))))
+
     def _scale(self, values: Array) -> Array:
         Z = (values - self.middle) / self.spread
-        return np.where(self.is_quantity, np.arcsinh(Z), Z)
+        return Z if self.linear else np.where(self.is_quantity, np.arcsinh(Z), Z)
 
     def scale(self, X: Matrix) -> Array:
         return self._scale(dense(X[:, self.columns]))
@@ -128,6 +147,9 @@ class RobustlyScaled(Saved):
     def for_target(self, X: Matrix, shares: Array | None) -> Self:
         return replace(self, scaler=self.scaler.for_target(X)) if self.aligned else self
 
+    def bounded(self, encoder: TableEncoder, X: Matrix) -> Self:
+        return replace(self, scaler=self.scaler.bounded(X))
+
 
 @dataclass(eq=False)
 class Imputed(Saved):
@@ -135,6 +157,9 @@ class Imputed(Saved):
 
     def __call__(self, X: Matrix, is_source: bool) -> Matrix:
         return self.encoder.filled(X)
+
+    def bounded(self, encoder: TableEncoder, X: Matrix) -> Self:
+        return replace(self, encoder=encoder)
 
 
 @dataclass(frozen=True)

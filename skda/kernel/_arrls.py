@@ -9,7 +9,7 @@ from scipy.special import softmax
 from .._core.calibration import logarithm
 from .._core.estimators import changed
 from .._core.label_shift import SHARES
-from .._core.microaggregation import on_means, without_rows
+from .._core.microaggregation import class_means, on_means, without_rows
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, result_dtype, stored_width
 from .._core.numeric.classes import mmd_factor
@@ -35,6 +35,11 @@ class RLSClassifier(BaseLeastSquares):
     bandwidth : float, default=1.0
         The RBF kernel's deviation, in units of the rows' root mean square distance from
         their mean.
+    standardize : bool, "auto" or "clip", default="auto"
+        True clips each column to robust bounds, so that wild values do no harm, and gives it unit
+        variance over both domains. "clip" only clips, and False leaves the rows as they are.
+        "auto" is True if a column's deviation is over ten times the median column's, as in a table
+        of mixed units, and otherwise "clip".
     normalize : bool or "auto", default="auto"
         Scale the centred rows to unit length. "auto" does so from 16 features on.
     solver : {"auto", "exact", "scalable"}, default="auto"
@@ -52,6 +57,8 @@ class RLSClassifier(BaseLeastSquares):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The source's labels.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------
@@ -72,6 +79,7 @@ class RLSClassifier(BaseLeastSquares):
         sigma: float = 0.1,
         kernel: str = "rbf",
         bandwidth: float = 1.0,
+        standardize: bool | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "auto",
         n_landmarks: int = 1500,
@@ -81,6 +89,7 @@ class RLSClassifier(BaseLeastSquares):
         self.sigma = sigma
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.standardize = standardize
         self.normalize = normalize
         self.solver = solver
         self.n_landmarks = n_landmarks
@@ -107,11 +116,13 @@ class RLSClassifier(BaseLeastSquares):
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
         )
+        data = self._fit_scaler(data)
         # The solution lies in the span of the labelled rows, so only they make good landmarks.
         weights = data.weights(with_costs=True)
         labeled = data.parts if data.target is None else data.parts[:-1]
         features = self._features(labeled, data.parts, weights)
-        if (means := on_means(features.map, self.solver)) is not features.map:
+        points = class_means(data.X, data.y, data.source.weight, features.map.scaling)
+        if (means := on_means(features.map, self.solver, points)) is not features.map:
             features = Features(means, labeled)
         W, self._intercept_, _ = arrls(features, data.labels, weights, sigma=self.sigma)
         self._function_ = features.map.then(W)
@@ -139,6 +150,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         max_rounds: int = 10,
         kernel: str = "rbf",
         bandwidth: float = 1.0,
+        standardize: bool | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "auto",
         n_landmarks: int = 1500,
@@ -153,6 +165,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         self.max_rounds = max_rounds
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.standardize = standardize
         self.normalize = normalize
         self.solver = solver
         self.n_landmarks = n_landmarks
@@ -202,6 +215,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
         )
+        data = self._fit_scaler(data)
         self.target_shares_, shift = label_shift_of(data, self.target_shares, self.classes_)
         # Labelled target rows know better than the shift's own probabilities.
         self._shift_ = shift if data.labeled is None else None
@@ -225,7 +239,8 @@ class BaseAdaptationRegularized(BaseLeastSquares):
             mmd=lambda predicted: self._mmd_factor(parts, data, np.concatenate([known, predicted])),
             max_rounds=self.max_rounds,
         )
-        self._function_ = without_rows(features.map.then(W), self.solver)
+        points = class_means(parts[0], data.y, data.source.weight, features.map.scaling)
+        self._function_ = without_rows(features.map.then(W), self.solver, points)
         return self
 
 
@@ -249,7 +264,8 @@ class ARRLSClassifier(BaseAdaptationRegularized):
     target_shares : dict, Series, array-like or "source", default=None
         The target's class proportions or counts: by label, or in the order of ``classes_``. With
         None they are estimated. "source" assumes no label shift, as the paper does.
-    sigma, kernel, bandwidth, normalize, solver, n_landmarks, class_weight, random_state
+    sigma, kernel, bandwidth, standardize, normalize, solver, n_landmarks, class_weight, \
+random_state
         As in ``RLSClassifier``. Unless ``solver="exact"``, neighbours are sought within cells
         of at most 4,000 nearby rows.
 
@@ -261,6 +277,8 @@ class ARRLSClassifier(BaseAdaptationRegularized):
         The target's class proportions, as given or estimated.
     n_rounds_ : int
         The relabelling rounds run.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------

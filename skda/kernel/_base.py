@@ -17,16 +17,16 @@ from .._core.numeric.features import (
 )
 from .._core.numeric.maps import FeatureMap, Scaling, wants_unit_rows
 from .._core.params import AUTO, FLAG, POSITIVE, SEED, integer, make_rng
+from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
 
 
-class BaseLeastSquares(ClassifierMixin, BaseAdapter):
+class BaseLeastSquares(ClassifierMixin, StandardizeMixin, BaseAdapter):
     """A linear or kernel function of the rows, fitted to one-hot labels."""
 
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
 
-    _needs_balanced_columns = True
     _rules = {
         "sigma": POSITIVE,
         "kernel": KERNEL,
@@ -71,10 +71,10 @@ class BaseLeastSquares(ClassifierMixin, BaseAdapter):
 
     def decision_function(self, X: Data) -> Array:
         """Fitted one-hot values of target rows; with two classes, the second minus the first."""
-        scores = self._outputs(self.validate_rows(X))
+        scores = self._outputs(self._scaled_rows(X))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Data) -> Array:
         """The class of each target row."""
-        best = np.argmax(self._outputs(self.validate_rows(X)), axis=1)
+        best = np.argmax(self._outputs(self._scaled_rows(X)), axis=1)
         return self.classes_[best]

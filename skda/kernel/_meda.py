@@ -54,7 +54,7 @@ class MEDAClassifier(BaseAdaptationRegularized):
 
     Parameters
     ----------
-    lam, gamma, sigma, n_neighbors, max_rounds, kernel, bandwidth, normalize, solver, \
+    lam, gamma, sigma, n_neighbors, max_rounds, kernel, bandwidth, standardize, normalize, solver, \
 n_landmarks, target_shares, class_weight, random_state
         As in ``ARRLSClassifier``.
 
@@ -66,6 +66,8 @@ n_landmarks, target_shares, class_weight, random_state
         The target's class proportions, as given or estimated.
     n_rounds_ : int
         The relabelling rounds run.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------

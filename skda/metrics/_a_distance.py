@@ -6,14 +6,13 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from .._core.density_ratio import balanced_domains, default_domain_classifier
-from .._core.outliers import inliers
 from .._core.params import draw_seed, make_rng
 from .._core.typing import Data, Matrix
 from ._samples import sample_labeled_pair, sample_pair
 
 
 def _a_distance(X: Matrix, X_target: Matrix, classifier: Any, rng: np.random.Generator) -> float:
-    rows, domain = balanced_domains(inliers(X), inliers(X_target), X.shape[0], rng)
+    rows, domain = balanced_domains(X, X_target, X.shape[0], rng)
     folds = StratifiedKFold(min(3, len(domain) // 2), shuffle=True, random_state=draw_seed(rng))
     classifier = default_domain_classifier(rows) if classifier is None else classifier
     error = np.mean(cross_val_predict(classifier, rows, domain, cv=folds, params={}) != domain)

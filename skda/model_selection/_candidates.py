@@ -14,7 +14,7 @@ from .._core.domains import Domain, sample_domain
 from .._core.estimators import (
     as_numbers,
     class_probabilities,
-    clone_for_screened_rows,
+    clone_unchecked,
     logistic,
     numeric_rows,
     soft_predictions,
@@ -41,7 +41,7 @@ class _Numbers(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # 
 
     def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
         plain = as_numbers(X) is not None and as_numbers(X_target) is not None
-        self.table_ = None if plain else TableEncoder().fit(X)
+        self.table_ = None if plain else TableEncoder(strict=False).fit(X)
         return self
 
     def transform(self, X: Data) -> Matrix:
@@ -82,7 +82,7 @@ class BestPlain(BaseEstimator):
             value = task.measure(truth, np.concatenate(predicted))
             return value if predicts_numbers(self) else -value
 
-        candidates = list(map(clone_for_screened_rows, self._candidates()))
+        candidates = list(map(clone_unchecked, self._candidates()))
         best = min(candidates, key=loss) if splits else candidates[0]
         self.estimator_ = fit_any(best, X, y, X_target)
         self.__dict__.update(task.attributes)

@@ -16,7 +16,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor, Voti
 from sklearn.linear_model import RidgeCV
 
 from .._core.domains import Domain, Domains, sample_domain
-from .._core.estimators import clone_for_screened_rows, steps_of
+from .._core.estimators import clone_unchecked, steps_of
 from .._core.routing import fit_any
 from .._core.saving import Saved
 from .._core.shift_model import estimate_shift
@@ -117,7 +117,7 @@ def _predict(
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 model = adapt(model, X_target)
         else:
-            model = clone_for_screened_rows(template).set_params(random_state=seed)
+            model = clone_unchecked(template).set_params(random_state=seed)
             model.fit(source.X, y, X_target, sample_weight=source.weight)
         if labeled is not None:
             model.update(labeled.X, np.atleast_2d(labeled.y.T)[j])

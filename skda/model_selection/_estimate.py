@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.calibration import calibrate, centered_logits
 from .._core.cross_validation import folds, near_duplicates
 from .._core.domains import Domain, sample_domain
-from .._core.estimators import class_probabilities, clone_for_screened_rows
+from .._core.estimators import class_probabilities, clone_unchecked
 from .._core.metric import METRIC, check_metric, shares_if_weighed
 from .._core.numeric.blocks import sample_rows
 from .._core.performance import UNCALIBRATED, MiscalibrationPrior, Predictions, estimate_performance
@@ -36,7 +36,7 @@ def _cross_validated(fitted: Any, rows: Domain, classes: Array, X_target: Data) 
     rng, P, tested = np.random.default_rng(0), [], []
     groups = near_duplicates(as_vectors(fitted, replace(rows, y=classes[rows.y]))[0])
     for train, test in folds(rows.y, 3, rng, groups):
-        copy = clone_for_screened_rows(fitted)
+        copy = clone_unchecked(fitted)
         fit_any(copy, take(rows.X, train), classes[rows.y[train]], X_target)
         P.append(class_probabilities(as_source(copy), take(rows.X, test), classes))
         tested.append(test)

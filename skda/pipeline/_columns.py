@@ -1,21 +1,18 @@
 """Checks of a pipeline's input. Once a stock step has scaled a column, its units cannot be seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._core.outliers import MIN_ROWS
 from .._core.saving import Saved
-from .._core.screening import Rescaling
 from .._core.tabular import column_values
-from .._core.typing import Data, Matrix
-from .._core.units import Quantiles
+from .._core.typing import Data
+from .._core.units import Magnitudes
 from .._core.validation import (
     check_order,
     column_names,
-    holds_numbers,
     naming,
     unnamed_by_sklearn,
 )
@@ -27,12 +24,11 @@ def _numeric_columns(X: Data) -> list[Any] | None:
     return [name for name, dtype in nw.from_native(X).schema.items() if dtype.is_numeric()]
 
 
-def _quantities(X: Data, numeric: list[Any] | None) -> Matrix | None:
-    if holds_numbers(X):
-        return X if min(X.shape) else None
-    if not numeric or X.shape[0] < MIN_ROWS or numeric != _numeric_columns(X):
-        return None
-    names: Any = column_names(X)
+def _quantities(X: Data, numeric: list[Any] | None) -> Data:
+    """Return the numeric columns of a frame as an array, and anything else as it is."""
+    names = column_names(X)
+    if not numeric or names is None or not set(numeric) <= set(_numeric_columns(X) or ()):
+        return X
     return np.column_stack([column_values(X, names.index(name)) for name in numeric])
 
 
@@ -41,30 +37,19 @@ class InputColumns(Saved):
     #: The names, if scikit-learn does not check them; and those of a frame's numeric columns.
     names: list[Any] | None = None
     numeric: list[Any] | None = None
-    units: Rescaling = Rescaling()
+    magnitudes: Magnitudes | None = None
 
     @classmethod
     def of(cls, X: Data, checks_units: bool) -> Self:
         numeric = _numeric_columns(X)
-        rows = _quantities(X, numeric) if checks_units else None
-        quantiles = None if rows is None else Quantiles.of(rows)
-        return cls(unnamed_by_sklearn(X), numeric, Rescaling(source=quantiles, target=quantiles))
+        magnitudes = Magnitudes.of(_quantities(X, numeric)) if checks_units else None
+        return cls(unnamed_by_sklearn(X), numeric, magnitudes)
 
-    def _comparable(self, X: Data) -> Matrix | None:
-        if (source := self.units.source) is None or not hasattr(X, "shape"):
-            return None
-        rows = _quantities(X, self.numeric)
-        return rows if rows is not None and rows.shape[1] == source.width else None
-
-    def for_source(self) -> Self:
-        return replace(self, units=self.units.for_source())
-
-    def for_target(self, X: Data, may_differ: bool) -> Self:
-        """Other units are refused, unless a step will mend them."""
+    def check_target(self, X: Data) -> None:
         with naming("X_target"):
-            (replace(self, units=Rescaling()) if may_differ else self.for_source()).check(X)
-        return replace(self, units=self.units.for_target(self._comparable(X)))
+            self.check(X)
+        if self.magnitudes is not None:
+            self.magnitudes.refuse_other_units(_quantities(X, self.numeric), self.numeric)
 
     def check(self, X: Data) -> None:
         check_order(self.names, X)
-        self.units.check(self._comparable(X), self.numeric)

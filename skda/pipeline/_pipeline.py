@@ -10,8 +10,8 @@ from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, proc
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._core.estimators import changed, with_source_parts
-from .._core.mixins import MISTAKEN_ROWS, TwoMapsMixin, TwoSidedMixin
+from .._core.estimators import changed, maps_each_domain, with_source_parts
+from .._core.mixins import MISTAKEN_ROWS, TwoSidedMixin
 from .._core.routing import (
     OWN_ARGUMENTS,
     SOURCE_ARGUMENTS,
@@ -90,6 +90,8 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
     """
 
     _columns = InputColumns()
+    #: False in a copy that is fitted on rows which another estimator has checked.
+    _checks_units = True
 
     predict = _without_samplers("predict")
     predict_proba = _without_samplers("predict_proba")
@@ -171,7 +173,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         The others stay as they are. ``params`` go to the last step.
         """
         check_is_fitted(self)
-        columns = self._columns.for_target(X_target, self._maps_each_domain())
+        self._columns.check_target(X_target)
         if params and not hasattr(self[-1], "adapt"):
             raise TypeError(f"{sorted(params)} would go to the last step, which has no adapt.")
         steps = []
@@ -185,7 +187,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
                 with naming("X_target"):
                     X_target = step.transform(X_target)
             steps.append((name, step))
-        return changed(self, steps=steps, _columns=columns)
+        return changed(self, steps=steps)
 
     @property
     def report_(self) -> Any:
@@ -221,12 +223,9 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
             X = step.transform(X) if is_active(step) and not is_sampler(step) else X
         return X
 
-    def _maps_each_domain(self) -> bool:
-        return any(isinstance(part, TwoMapsMixin) for part in self.get_params().values())
-
     def as_source(self) -> Self:
         """A view that takes source rows."""
-        return changed(with_source_parts(self), _columns=self._columns.for_source())
+        return with_source_parts(self)
 
     def _taken(self) -> set[str]:
         """Those of skda's arguments that some step is handed."""
@@ -246,9 +245,9 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         self.steps: list[tuple[str, Any]] = list(self.steps)
         params = {k: v for k, v in params.items() if v is not None or k not in OWN_ARGUMENTS}
         self._check_arguments(X, params)
-        self._columns = InputColumns.of(X, not isinstance(self.steps[0][1], BaseAdapter))
+        self._columns = InputColumns.of(X, self._checks_units and not maps_each_domain(self))
         if "X_target" in params:
-            self._columns = self._columns.for_target(params["X_target"], self._maps_each_domain())
+            self._columns.check_target(params["X_target"])
         X = with_callbacks(self, Pipeline._fit_steps)(self, method, X, y, params)
         self._unfinished = False
         return X

@@ -1,6 +1,6 @@
 """Standardising each domain by itself."""
 
-from dataclasses import replace
+import math
 from typing import Self
 
 from scipy import sparse
@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.estimators import changed
 from .._core.mixins import TwoSidedMixin, atomic_fit
 from .._core.numeric.blocks import column_moments, result_dtype, spaced_rows
-from .._core.outliers import inliers
 from .._core.params import AUTO, FLAG
+from .._core.robust import GROUP_SIZE, bounds_of_wild_columns, clip
 from .._core.scaling import Standardize, channel_rows, deviations
 from .._core.typing import Data, Matrix
 from .._core.validation import check_rows, naming
-from ..base import BaseAdapter, Domain, Domains
+from ..base import BaseAdapter, Domain
 
 #: Signals and images are measured on a sample of this size.
 _MAX_ENTRIES = 10**7
@@ -25,8 +25,9 @@ def _readings(domain: Domain) -> Domain:
     """Signals or images as rows of one reading of each channel. Vectors stay as they are."""
     if domain.X.ndim == 2:
         return domain
-    kept = spaced_rows(len(domain), max(1, _MAX_ENTRIES // domain.X[0].size))
-    weight = None if domain.weight is None else domain.weight[kept].repeat(domain.X[0, 0].size)
+    shape = domain.X.shape[1:]
+    kept = spaced_rows(len(domain), max(1, _MAX_ENTRIES // math.prod(shape)))
+    weight = None if domain.weight is None else domain.weight[kept].repeat(math.prod(shape[1:]))
     return Domain(channel_rows(domain.X[kept]), weight=weight)
 
 
@@ -44,9 +45,15 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         Whether to centre. "auto" centres unless a domain is sparse; centring makes rows dense.
     with_std : bool, default=True
         Whether to scale to unit variance.
+    clip : bool, default=True
+        Clip each column that holds a wild value, such as a sentinel of -9999, to robust bounds of
+        its own domain. Other columns are not changed. A value is wild if it lies 30 times as far
+        from the median as 95% of the values do.
 
     Attributes
     ----------
+    source_bounds_, target_bounds_ : ndarray of shape (2, n_features), or None
+        The lower and upper bounds to which each domain's columns are clipped.
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
     source_scale_, target_scale_ : ndarray of shape (n_features,)
@@ -67,11 +74,14 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     array([-1.,  1.])
     """
 
-    _rules = {"with_mean": FLAG | AUTO, "with_std": FLAG}
+    _rules = {"with_mean": FLAG | AUTO, "with_std": FLAG, "clip": FLAG}
 
-    def __init__(self, *, with_mean: bool | str = "auto", with_std: bool = True) -> None:
+    def __init__(
+        self, *, with_mean: bool | str = "auto", with_std: bool = True, clip: bool = True
+    ) -> None:
         self.with_mean = with_mean
         self.with_std = with_std
+        self.clip = clip
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
         return check_rows(X, name, allow_nd=True)
@@ -82,12 +92,15 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     ) -> Self:
         """Measure the source ``X`` and the target ``X_target``. ``y`` is ignored."""
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
-        target = None if data.target is None else _readings(data.target)
-        self._fit_moments(Domains(_readings(data.source), target))
+        data = self._fit_bounds(data, bounds_of_wild_columns if self.clip else None)
+        self._fit_moments(data)
         all_dense = not any(map(sparse.issparse, data.parts))
         self._centers_ = all_dense if self.with_mean == "auto" else self.with_mean
         self._set_scales()
         return self
+
+    def _measured(self, rows: Domain) -> Domain:
+        return _readings(rows)
 
     def _set_scales(self) -> None:
         source, target = (
@@ -100,15 +113,20 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         """Return a copy that standardises a new target. It needs no source rows."""
         check_is_fitted(self)
         with naming("X_target"):
-            given = self._validate_as_given(X_target)
-            rows = _readings(Domain(inliers(given))).X
-            if rows.shape[0] < 2:
-                raise ValueError("it has one row, too few to measure.")
-        mean, variance = column_moments([rows])
+            rows = self.validate_rows(X_target)
+            if rows.shape[0] < GROUP_SIZE:
+                raise ValueError(
+                    f"it has {rows.shape[0]} row(s), too few to measure. Pass five or more."
+                )
+        bounds = bounds_of_wild_columns(rows) if self.clip else None
+        mean, variance = column_moments([_readings(Domain(clip(rows, bounds))).X])
         adapted = changed(
-            self, target_mean_=mean, _target_variance_=variance, _domain_classifier_=None
+            self,
+            target_bounds_=bounds,
+            target_mean_=mean,
+            _target_variance_=variance,
+            _domain_classifier_=None,
         )
-        adapted._rescaling_ = replace(self._rescaling_.for_target(given), gain=1.0)
         adapted._set_scales()
         return adapted
 
@@ -121,7 +139,8 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
             if is_source
             else (self.target_mean_, self.target_scale_)
         )
-        return Standardize.by(mean if self._centers_ else None, scale)
+        bounds = self.source_bounds_ if is_source else self.target_bounds_
+        return Standardize.by(mean if self._centers_ else None, scale, bounds)
 
     def transform(self, X: Data) -> Data:
         """Standardise target rows. For source rows use ``skda.as_source``."""

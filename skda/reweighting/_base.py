@@ -1,10 +1,10 @@
 """What the estimators that wrap another one share."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
-import sklearn.pipeline
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
@@ -21,7 +21,7 @@ PREDICTOR = Rule(
 
 
 class BaseWrapper(MetaEstimatorMixin, BaseAdapter):
-    """Input is checked as everywhere, unless the wrapped estimator takes more than numbers."""
+    """A user's estimator gets the rows as they were given, and checks them itself."""
 
     _rules = {"estimator": PREDICTOR | NONE, "random_state": SEED}
 
@@ -37,14 +37,12 @@ class BaseWrapper(MetaEstimatorMixin, BaseAdapter):
     def _check_rows(self, X: Data, name: str) -> Matrix:
         if self.estimator is None:
             return check_rows(X, name)
-        parts = [self.estimator, *self.estimator.get_params().values()]
-        encodes = any(isinstance(part, sklearn.pipeline.Pipeline) for part in parts)
-        if not (encodes or get_tags(self).input_tags.allow_nan):
-            return check_rows(X, name, allow_nd=True)
         with naming(name):
             X = indexable(X)
         if not hasattr(X, "shape"):
-            X = np.asarray(X, dtype=object if any(isinstance(x, str) for x in X) else None)
+            # numpy would turn the numbers of a list into strings if any cell is one.
+            rows = np.asarray(X, dtype=object)
+            X = rows if any(not isinstance(cell, Real) for cell in rows.flat) else np.asarray(X)
         if not X.shape[0]:
             raise ValueError(f"Invalid {name}: it has 0 samples.")
         return X

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -13,11 +14,13 @@ from .._core.density_ratio import density_ratio
 from .._core.estimators import fitted_encoders, logistic, numeric_rows
 from .._core.mixins import atomic_fit
 from .._core.params import NONE, Rule, make_rng
+from .._core.robust_regression import extrapolation_bounds, robustly_weighted
 from .._core.routing import fit_any, target_arguments
 from .._core.scaling import Standardize
 from .._core.task import task_of
-from .._core.typing import Array, Data
+from .._core.typing import Array, Data, Matrix
 from .._core.validation import from_tensor
+from ..base import Domain
 from ._base import PREDICTOR, BaseWrapper
 
 _UNIT = Rule("a number in [0, 1]", lambda v: isinstance(v, int | float) and 0 <= v <= 1)
@@ -34,14 +37,15 @@ class BaseImportanceWeighted(BaseWrapper):
     power: float
     random_state: Any
 
-    def _default(self) -> Any:
+    def _fit_default(self, source: Domain, X_target: Matrix | None) -> Any:
+        """Return the model that is used if ``estimator`` is None, fitted to the weighted source."""
         raise NotImplementedError
 
     @atomic_fit
     def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
         """Weigh the source ``X, y`` by the unlabelled ``X_target``, and fit the estimator."""
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
-        model = self._default() if self.estimator is None else clone(self.estimator)
+        model = None if self.estimator is None else clone(self.estimator)
         if target_arguments(model):
             raise ValueError(
                 "estimator must not take X_target. Put adapting steps ahead of "
@@ -58,7 +62,10 @@ class BaseImportanceWeighted(BaseWrapper):
         weights = ratio / np.average(ratio, weights=given)
         if (own := data.weights(with_costs=True)) is not None:
             weights *= own[: len(labels)]
-        self.estimator_ = fit_any(model, data.X, labels, weight=weights)
+        if model is None:
+            self.estimator_ = self._fit_default(Domain(data.X, labels, weights), data.X_target)
+        else:
+            self.estimator_ = fit_any(model, data.X, labels, weight=weights)
         self.effective_rows_ = float(weights.sum() ** 2 / (weights @ weights))
         self.sample_weight_ = np.zeros(len(np.asarray(from_tensor(y))))
         self.sample_weight_[slice(None) if data.source.rows is None else data.source.rows] = weights
@@ -84,7 +91,7 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
     ----------
     estimator : classifier, default=None
         Any classifier whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
-        default, logistic regression on standardised features.
+        default, logistic regression on clipped and standardised features.
     domain_classifier : classifier with predict_proba, default=None
         Its cross-fitted odds of "target" are the density ratio, flattened as far as they prove
         overconfident. By default, logistic regression, with squared terms up to 100 features.
@@ -141,8 +148,8 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
         self.class_weight = class_weight
         self.random_state = random_state
 
-    def _default(self) -> Any:
-        return logistic()
+    def _fit_default(self, source: Domain, X_target: Matrix | None) -> Any:
+        return fit_any(logistic(), source.X, source.y, weight=source.weight)
 
     @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, X: Data) -> Array:
@@ -162,7 +169,7 @@ class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
     ----------
     estimator : regressor, default=None
         Any regressor whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
-        default, ridge regression on standardised features.
+        default, ridge regression on standardised features, in which wild rows count little.
     domain_classifier, power, random_state
         As in ``ImportanceWeightedClassifier``.
 
@@ -203,5 +210,10 @@ class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
         tags.target_tags.multi_output = not own or get_tags(self.estimator).target_tags.multi_output
         return tags
 
-    def _default(self) -> Any:
-        return make_pipeline(Standardize(), Ridge(tol=1e-10))
+    def _fit_default(self, source: Domain, X_target: Matrix | None) -> Any:
+        source = robustly_weighted(source, linear=True)
+        scaler = Standardize.pooling([source.X], source.weight)
+        scaler.mean_ = None if sparse.issparse(source.X) else scaler.mean_
+        ridge = Ridge(tol=1e-10).fit(scaler.transform(source.X), source.y, source.weight)
+        scaler.bounds_ = extrapolation_bounds(source.X, X_target)
+        return make_pipeline(scaler, ridge)

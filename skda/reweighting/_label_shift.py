@@ -1,19 +1,19 @@
 """Correcting a classifier for other class shares."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 
 from .._core.calibration import calibrate, logarithm
 from .._core.cross_validation import held_out_probabilities
-from .._core.estimators import as_numbers, class_probabilities, logistic, steps_of
+from .._core.estimators import as_numbers, class_probabilities, clone_unchecked, logistic, steps_of
 from .._core.label_shift import (
     SHARES,
     check_shares,
-    is_by_label,
     likeliest_shares,
     offsets_for_shares,
     resample,
@@ -22,6 +22,7 @@ from .._core.label_shift import (
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import sample_rows
 from .._core.params import integer, make_rng
+from .._core.robust import clip, robust_bounds
 from .._core.routing import fit_any, target_arguments
 from .._core.shift_model import label_shift_of
 from .._core.typing import Array, Data
@@ -117,7 +118,7 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
             self.validate_domains(X, y, X_target, sample_weight=sample_weight),
             make_rng(self.random_state),
         )
-        model = logistic() if self.estimator is None else clone(self.estimator)
+        model = logistic() if self.estimator is None else clone_unchecked(self.estimator)
         if not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
             raise ValueError(
                 f"estimator must have predict_proba or decision_function; {model!r} has neither."
@@ -128,8 +129,6 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         known, unchanged = None, isinstance(self.target_shares, str)
         if self.target_shares is not None:
             known = self.source_shares_ if unchanged else check_shares(self.target_shares, classes)
-            if not is_by_label(self.target_shares):
-                self._first_estimate(data, self.target_shares)  # It refuses a wrong order.
         rows = np.arange(len(data.y))
         if target is not None and "X_target" in target_arguments(model):
             shares = self._first_estimate(data) if known is None else known
@@ -152,13 +151,13 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         inner = "balanced" if inner == "balanced_subsample" else inner
         return inner if super()._class_weight() is None else self.class_weight
 
-    def _first_estimate(self, data: Domains, given: Any = None) -> Array:
+    def _first_estimate(self, data: Domains) -> Array:
         X, X_target = as_numbers(data.X), as_numbers(data.X_target)
         if X is None or X_target is None:
             return self.source_shares_
-        return label_shift_of(
-            Domains(replace(data.source, X=X), Domain(X_target)), given, self.classes_
-        )[0]
+        data = Domains(replace(data.source, X=X), Domain(X_target))
+        clipped = data.map(partial(clip, bounds=robust_bounds(data.parts)))
+        return label_shift_of(clipped, None, self.classes_)[0]
 
     def _correct(self, target: Data, known: Array | None, rng: np.random.Generator) -> None:
         """Set ``target_shares_``, and add what leads to them to the calibration's offsets."""

@@ -7,6 +7,7 @@ from .._core.mixins import AdapterTransformerMixin
 from .._core.numeric.features import SOLVER
 from .._core.numeric.maps import FeatureMap, wants_unit_rows
 from .._core.params import AUTO, FLAG
+from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data
 from ..base import BaseAdapter
 
@@ -23,10 +24,11 @@ def resolve_components(requested: int | str, default: int, limit: int) -> int:
     return requested
 
 
-class BaseProjection(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAdapter):
+class BaseProjection(
+    ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, StandardizeMixin, BaseAdapter
+):
     """A transformer that sends both domains through one linear or kernel projection."""
 
-    _needs_balanced_columns = True
     _rules = {"normalize": FLAG | AUTO, "solver": SOLVER}
 
     normalize: bool | str
@@ -42,5 +44,5 @@ class BaseProjection(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, B
 
     def transform(self, X: Data) -> Data:
         """Project rows of either domain."""
-        X = self.validate_rows(X)
+        X = self._scaled_rows(X)
         return self._projection_.apply(X, unit=self._unit_output_)

@@ -12,6 +12,8 @@ from .._core.numeric.linalg import spectral_update
 from .._core.numeric.maps import Scaling
 from .._core.numeric.subspaces import principal_axes
 from .._core.params import POSITIVE
+from .._core.robust import bounds_of_wild_columns
+from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter, Domain
 
@@ -27,7 +29,7 @@ def covariance_root(domain: Domain, mean: Array, ridge: float, solver: str) -> t
     return axes, np.sqrt(1 + variances / ridge)
 
 
-class CORAL(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
+class CORAL(OneToOneFeatureMixin, TwoSidedMixin, StandardizeMixin, BaseAdapter):
     """Correlation alignment: give the source the target's mean and covariance.
 
     Source rows are whitened and recoloured. Target rows pass unchanged, so ``transform`` only
@@ -37,12 +39,20 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     ----------
     lam : float, default=1.0
         Added to the diagonal of both covariances, in units of the mean variance of a feature.
+    standardize : bool, "auto" or "clip", default="auto"
+        "clip", which is "auto", clips each column that holds wild values, as ``DomainScaler``
+        does. True also gives the columns unit variance over both domains, and the output is on
+        that scale. False leaves the rows as they are.
     solver : {"auto", "exact", "scalable"}, default="auto"
         "scalable" aligns each domain's 128 leading principal axes only, and builds no
         covariance matrix. "auto" is exact up to 2,048 features.
 
     Attributes
     ----------
+    scaler_ : transformer or None
+        With ``standardize=True``, what divides each column by its deviation.
+    source_bounds_, target_bounds_ : ndarray of shape (2, n_features), or None
+        The lower and upper bounds to which each domain's columns are clipped.
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
@@ -65,8 +75,11 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
 
     _rules = {"lam": POSITIVE, "solver": SOLVER}
 
-    def __init__(self, *, lam: float = 1.0, solver: str = "auto") -> None:
+    def __init__(
+        self, *, lam: float = 1.0, standardize: bool | str = "auto", solver: str = "auto"
+    ) -> None:
         self.lam = lam
+        self.standardize = standardize
         self.solver = solver
 
     @atomic_fit
@@ -75,6 +88,8 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     ) -> Self:
         """Measure the source ``X`` and the target ``X_target``. ``y`` is ignored."""
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        data = self._fit_scaler(data)
+        data = self._fit_bounds(data, bounds_of_wild_columns if self.standardize else None)
         self._fit_moments(data)
         ridge = self.lam * (np.mean(self._source_variance_ + self._target_variance_) / 2 or 1.0)
         axes, factors = covariance_root(data.source, self.source_mean_, ridge, self.solver)
@@ -85,8 +100,11 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
 
     def transform(self, X: Data) -> Data:
         """Return target rows as a dense array. For source rows use ``skda.as_source``."""
-        X = self.validate_rows(X)
-        return map_rows(self._align if self._maps_source else dense, X, X.shape[1], result_dtype(X))
+        X, move = self._scaled_rows(X), self._align if self._maps_source else dense
+        return map_rows(lambda rows: move(self._clip(rows)), X, X.shape[1], result_dtype(X))
+
+    def _mistakes_source_rows(self, X: Data) -> bool:
+        return super()._mistakes_source_rows(self._scaled_rows(X)[:])
 
     def _align(self, X: Matrix) -> Array:
         white = spectral_update(dense(X) - self.source_mean_, *self._whitening_)

@@ -1,5 +1,6 @@
 """Domain-invariant partial least squares."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,19 +10,21 @@ from .._core.mixins import MISTAKEN_ROWS, TwoMapsMixin, atomic_fit
 from .._core.numeric.blocks import dense, map_rows
 from .._core.numeric.subspaces import pls_path
 from .._core.params import AUTO, NON_NEGATIVE, NONE, NUMBER, integer
+from .._core.robust import robust_bounds
+from .._core.robust_regression import robustly_weighted
+from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data
 from .._core.validation import warn
 from ..base import BaseAdapter
 from ._base import resolve_components
 
 
-class DIPLSRegressor(RegressorMixin, TwoMapsMixin, BaseAdapter):
+class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter):
     """Domain-invariant PLS: carry a calibration from one instrument to another.
 
     Each domain is centred by itself, and each component avoids the directions in which their
-    covariances differ. So it assumes that both instruments saw the same kind of samples. Columns
-    are not scaled. Time and memory grow with the square of the rows or the features, whichever
-    are fewer.
+    covariances differ. So it assumes that both instruments saw the same kind of samples. Time and
+    memory grow with the square of the rows or the features, whichever are fewer.
 
     Parameters
     ----------
@@ -33,10 +36,18 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, BaseAdapter):
         ``heuristic=True`` in the authors' diPLSlib.
     target_mean : float, default=None
         The mean of ``y`` in the target. By default it is taken to be the source's.
+    standardize : bool, "auto" or "clip", default="auto"
+        "clip", which is "auto", clips each domain's columns to robust bounds, and gives little
+        weight to source rows with wild values in ``X`` or ``y``. True also gives the columns unit
+        variance over both domains. False is the published method, on the rows as they are.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,)
+    scaler_ : transformer or None
+        With ``standardize=True``, what divides each column by its deviation.
+    source_bounds_, target_bounds_ : ndarray of shape (2, n_features), or None
+        The lower and upper bounds to which each domain's columns are clipped.
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
@@ -71,15 +82,21 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, BaseAdapter):
         *,
         lam: float | str = "auto",
         target_mean: float | None = None,
+        standardize: bool | str = "auto",
     ) -> None:
         self.n_components = n_components
         self.lam = lam
         self.target_mean = target_mean
+        self.standardize = standardize
 
     @atomic_fit
     def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
         """Fit on the labelled source and the unlabelled target."""
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        if self.standardize:
+            data = replace(data, source=robustly_weighted(data.source, linear=True))
+        data = self._fit_scaler(data)
+        data = self._fit_bounds(data, (lambda X: robust_bounds([X])) if self.standardize else None)
         self._fit_moments(data)
         target, weight = self._measurable_target(data), data.source.weight
         count = resolve_components(
@@ -94,16 +111,18 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, BaseAdapter):
 
     def predict(self, X: Data) -> Array:
         """The value of each target row. For source rows use ``skda.as_source``."""
-        X = self.validate_rows(X)
+        X = self._scaled_rows(X)
         mean, level = (
             (self.source_mean_, self._source_level_)
             if self._maps_source
             else (self.target_mean_, self._target_level_)
         )
-        return level + map_rows(lambda rows: (dense(rows) - mean) @ self.coef_, X, X.shape[1])
+        return level + map_rows(
+            lambda rows: (dense(self._clip(rows)) - mean) @ self.coef_, X, X.shape[1]
+        )
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The R² of target rows. Warns if they look like source rows."""
-        if self._mistakes_source_rows(self.validate_rows(X)):
+        if self._mistakes_source_rows(self._scaled_rows(X)[:]):
             warn(MISTAKEN_ROWS)
         return super().score(X, y, sample_weight)

@@ -49,13 +49,15 @@ class FSSL(BaseProjection):
         The penalty, as a share of the smallest one that would drop every feature.
     max_rounds : int, default=10
         The number of reweighting rounds.
-    normalize, solver
+    standardize, normalize, solver
         As in ``TCA`` with the linear kernel.
 
     Attributes
     ----------
     feature_importances_ : ndarray of shape (n_features,)
         Each feature's share of the projection's L2,1 norm.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------
@@ -81,11 +83,13 @@ class FSSL(BaseProjection):
         *,
         lam: float = 0.1,
         max_rounds: int = 10,
+        standardize: bool | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "auto",
     ) -> None:
         self.lam = lam
         self.max_rounds = max_rounds
+        self.standardize = standardize
         self.normalize = normalize
         self.solver = solver
 
@@ -98,6 +102,7 @@ class FSSL(BaseProjection):
     def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
         """Learn the projection from the labelled source ``X, y``."""
         data = self.validate_domains(X, y, X_target)
+        data = self._fit_scaler(data)
         scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, data.X.shape[1]))
         features = linear_features([data.X], scaling, self.solver)
         weights = fssl(features, data.y, self.lam, self.max_rounds)

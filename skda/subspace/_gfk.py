@@ -25,6 +25,11 @@ class GFK(BaseProjection):
         The dimension of each domain's principal subspace. "auto" is 20, or as many as the data
         allow. "sdm" takes the first dimension, up to 100, at which the subspace disagreement
         measure passes 0.99.
+    standardize : bool, "auto" or "clip", default="auto"
+        True clips each column to robust bounds, so that wild values do no harm, and gives it unit
+        variance over both domains. "clip" only clips, and False leaves the rows as they are.
+        "auto" is True if a column's deviation is over ten times the median column's, as in a table
+        of mixed units, and otherwise "clip".
     normalize : bool or "auto", default="auto"
         Scale output rows to unit length. "auto" does so from 16 output columns on.
     solver : {"auto", "exact", "scalable"}, default="auto"
@@ -35,6 +40,8 @@ class GFK(BaseProjection):
     ----------
     n_components_ : int
         The dimension used, which is never more than either domain's rank.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------
@@ -60,17 +67,19 @@ class GFK(BaseProjection):
         self,
         n_components: int | str = "auto",
         *,
+        standardize: bool | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "auto",
     ) -> None:
         self.n_components = n_components
+        self.standardize = standardize
         self.normalize = normalize
         self.solver = solver
 
     @atomic_fit
     def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
         """Learn the kernel from the source ``X`` and ``X_target``. ``y`` is ignored."""
-        parts = self.validate_domains(X, y, X_target).parts
+        parts = self._fit_scaler(self.validate_domains(X, y, X_target)).parts
         sdm = self.n_components == "sdm"
         limit = min(parts[0].shape[1], *(part.shape[0] - 1 for part in parts))
         default = _MAX_SDM_DIMENSION if sdm else _DEFAULT_DIMENSION

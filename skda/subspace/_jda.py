@@ -66,6 +66,7 @@ class BaseIteratedComponents(BaseTransferComponents):
         max_rounds: int = 10,
         kernel: str = "linear",
         bandwidth: float = 1.0,
+        standardize: bool | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "auto",
         n_landmarks: int = 1500,
@@ -76,6 +77,7 @@ class BaseIteratedComponents(BaseTransferComponents):
         self.max_rounds = max_rounds
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.standardize = standardize
         self.normalize = normalize
         self.solver = solver
         self.n_landmarks = n_landmarks
@@ -91,7 +93,7 @@ class JDA(BaseIteratedComponents):
 
     Parameters
     ----------
-    n_components, lam, kernel, bandwidth, normalize, solver, n_landmarks, random_state
+    n_components, lam, kernel, bandwidth, standardize, normalize, solver, n_landmarks, random_state
         As in ``TCA``.
     max_rounds : int, default=10
         The most projections to compute. It stops earlier when no pseudo-label changes.
@@ -107,6 +109,8 @@ class JDA(BaseIteratedComponents):
         The target's class proportions, as given or estimated.
     n_rounds_ : int
         The number of projections computed.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------
@@ -136,6 +140,7 @@ class JDA(BaseIteratedComponents):
         max_rounds: int = 10,
         kernel: str = "linear",
         bandwidth: float = 1.0,
+        standardize: bool | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "auto",
         n_landmarks: int = 1500,
@@ -147,6 +152,7 @@ class JDA(BaseIteratedComponents):
         self.max_rounds = max_rounds
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.standardize = standardize
         self.normalize = normalize
         self.solver = solver
         self.n_landmarks = n_landmarks
@@ -162,6 +168,7 @@ class JDA(BaseIteratedComponents):
     def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
         """Learn the projection from the labelled source ``X, y`` and ``X_target``."""
         data = self.validate_domains(X, y, X_target)
+        data = self._fit_scaler(data)
         self.target_shares_, _ = label_shift_of(data, self.target_shares, self.classes_)
         source = with_shares(data, self.target_shares_).source
         kernelized = self.kernel != "linear"

@@ -20,6 +20,7 @@ from .._core.numeric.subspaces import principal_axes
 from .._core.params import AUTO, FLAG, integer
 from .._core.saving import Saved
 from .._core.shift_model import label_shift_of
+from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
 from ._base import resolve_components
@@ -112,7 +113,7 @@ def spl(Z: Array, y: Array, weights: Array | None, n_rounds: int, unit: bool) ->
     return model
 
 
-class SPLClassifier(ClassifierMixin, BaseAdapter):
+class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
     """Selective pseudo-labelling: learn a subspace from more and more of the target.
 
     Each round learns a projection that draws each class together, labels the target by its
@@ -126,7 +127,7 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
         The number of principal components kept. "auto" is 128, or as many as the data allow.
     max_rounds : int, default=10
         The number of rounds over which the target is admitted.
-    normalize, solver
+    standardize, normalize, solver
         As in ``TCA`` with the linear kernel.
     target_shares : dict, Series, array-like or "source", default=None
         The target's class proportions or counts: by label, or in the order of ``classes_``. With
@@ -143,6 +144,8 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
         The target's class proportions, as given or estimated.
     n_components_ : int
         The number of principal components kept.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------
@@ -163,7 +166,6 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
     True
     """
 
-    _needs_balanced_columns = True
     _rules = {
         "n_components": integer(1) | AUTO,
         "max_rounds": integer(1),
@@ -177,6 +179,7 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
         n_components: int | str = "auto",
         *,
         max_rounds: int = 10,
+        standardize: bool | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "auto",
         target_shares: Any = None,
@@ -184,6 +187,7 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
     ) -> None:
         self.n_components = n_components
         self.max_rounds = max_rounds
+        self.standardize = standardize
         self.normalize = normalize
         self.solver = solver
         self.target_shares = target_shares
@@ -193,6 +197,7 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
     def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
         """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        data = self._fit_scaler(data)
         # Prototypes do not depend on a class's size, so the source is not weighted to the target.
         self.target_shares_, self._shift_ = label_shift_of(data, self.target_shares, self.classes_)
         weights = data.weights()
@@ -220,7 +225,7 @@ class SPLClassifier(ClassifierMixin, BaseAdapter):
 
     def predict_proba(self, X: Data) -> Array:
         """Soft assignments of target rows to the classes. They are not calibrated."""
-        X = self.validate_rows(X)
+        X = self._scaled_rows(X)
         model = self._prototypes_
 
         def probabilities(Z: Array) -> Array:

@@ -131,6 +131,11 @@ class TCA(BaseTransferComponents):
     bandwidth : float, default=1.0
         The RBF kernel's deviation, in units of the rows' root mean square distance from
         their mean.
+    standardize : bool, "auto" or "clip", default="auto"
+        True clips each column to robust bounds, so that wild values do no harm, and gives it unit
+        variance over both domains. "clip" only clips, and False leaves the rows as they are.
+        "auto" is True if a column's deviation is over ten times the median column's, as in a table
+        of mixed units, and otherwise "clip".
     normalize : bool or "auto", default="auto"
         Scale rows to unit length, after centring and again after projecting. "auto" does each
         where there are at least 16 columns.
@@ -146,6 +151,8 @@ class TCA(BaseTransferComponents):
     ----------
     n_components_ : int
         The output width.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------
@@ -172,6 +179,7 @@ class TCA(BaseTransferComponents):
         lam: float = 1.0,
         kernel: str = "linear",
         bandwidth: float = 1.0,
+        standardize: bool | str = "auto",
         normalize: bool | str = "auto",
         solver: str = "auto",
         n_landmarks: int = 1500,
@@ -181,6 +189,7 @@ class TCA(BaseTransferComponents):
         self.lam = lam
         self.kernel = kernel
         self.bandwidth = bandwidth
+        self.standardize = standardize
         self.normalize = normalize
         self.solver = solver
         self.n_landmarks = n_landmarks
@@ -190,6 +199,7 @@ class TCA(BaseTransferComponents):
     def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
         """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored."""
         data = self.validate_domains(X, y, X_target)
+        data = self._fit_scaler(data)
         kernelized = self.kernel != "linear"
         features = self._features(data, kernelized)
         weights = tca(features, data.X.shape[0], self.lam, self.n_components_, kernelized)

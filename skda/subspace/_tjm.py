@@ -37,7 +37,7 @@ class TJM(BaseIteratedComponents):
 
     Parameters
     ----------
-    n_components, lam, kernel, bandwidth, normalize, n_landmarks, random_state
+    n_components, lam, kernel, bandwidth, standardize, normalize, n_landmarks, random_state
         As in ``TCA``, but the penalty is on the dual coefficients for both kernels.
     max_rounds : int, default=10
         The number of reweighting rounds.
@@ -49,6 +49,8 @@ class TJM(BaseIteratedComponents):
     ----------
     n_components_ : int
         The output width.
+    scaler_ : transformer or None
+        What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
     See Also
     --------
@@ -71,6 +73,7 @@ class TJM(BaseIteratedComponents):
     def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
         """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored."""
         data = self.validate_domains(X, y, X_target)
+        data = self._fit_scaler(data)
         primal = self.kernel == "linear" and data.X.shape[1] <= MAX_EXACT_WIDTH
         features = self._features(data, kernelized=not primal)
         # The reweighted penalty needs its Gram matrix as an array.

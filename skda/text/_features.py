@@ -28,7 +28,10 @@ class TextFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Bas
         last hidden states. The default is for English. None downloads nothing, and needs no extra.
     words : bool, default=True
         Add the 100,000 commonest terms of ``fit``, which makes the output sparse. They are kept as
-        hashes, so a saved model holds no text.
+        hashes.
+    min_df : int, default=5
+        A term is used only if this many texts of ``fit`` have it. A hash can be found again by
+        trying, so a lower value lets a saved model give away a name or a number.
     max_tokens : int, default=128
         The model reads this much of a text. The words come from all of it.
     batch_size : int, default=32
@@ -51,13 +54,14 @@ class TextFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Bas
 
     Examples
     --------
-    >>> TextFeatures(None).fit_transform(["good film", "bad film", None]).shape
-    (3, 5)
+    >>> TextFeatures(None).fit_transform(5 * ["good film", "bad film", None]).shape
+    (15, 5)
     """
 
     _rules = {
         "model": MODEL | NONE,
         "words": FLAG,
+        "min_df": integer(1),
         "max_tokens": integer(3),
         "batch_size": integer(1),
         "device": DEVICE_NAME,
@@ -69,6 +73,7 @@ class TextFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Bas
         model: str | os.PathLike[str] | None = "sentence-transformers/all-MiniLM-L6-v2",
         *,
         words: bool = True,
+        min_df: int = 5,
         max_tokens: int = 128,
         batch_size: int = 32,
         device: Any = "auto",
@@ -76,6 +81,7 @@ class TextFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Bas
     ) -> None:
         self.model = model
         self.words = words
+        self.min_df = min_df
         self.max_tokens = max_tokens
         self.batch_size = batch_size
         self.device = device
@@ -93,7 +99,8 @@ class TextFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, Bas
         texts = check_texts(X, "X")
         if self.model is None and not self.words:
             raise ValueError("With model=None, words must be True.")
-        self._words_, self._encoder_ = HashedWords.fit(texts) if self.words else None, None
+        self._words_ = HashedWords.fit(texts, self.min_df) if self.words else None
+        self._encoder_: Any = None
         self.n_embedding_features_ = 0
         if self.model is not None:
             from .._core.hardware import resolve_device

@@ -5,8 +5,9 @@ from typing import Any, Self
 from sklearn.base import OneToOneFeatureMixin
 
 from .._core.mixins import TwoSidedMixin, atomic_fit
-from .._core.numeric.blocks import dense, map_rows, result_dtype
-from .._core.params import POSITIVE, SEED, integer, make_rng, one_of
+from .._core.numeric.blocks import dense, lazily, map_rows, result_dtype
+from .._core.params import FLAG, POSITIVE, SEED, integer, make_rng, one_of
+from .._core.robust import bounds_of_wild_columns
 from .._core.typing import Data
 from ..base import BaseAdapter
 from ._maps import EntropicMap, LinearMap
@@ -29,10 +30,16 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         blur, in units of the mean squared distance between the centred domains' rows.
     max_rows : int, default=2000
         "entropic" is fitted on at most this many rows of each domain, and keeps the source's.
+    clip : bool, default=True
+        Clip each column that holds a wild value, such as a sentinel of -9999, to robust bounds of
+        its own domain. Other columns are not changed. A value is wild if it lies 30 times as far
+        from the median as 95% of the values do.
     random_state : int, RandomState or None, default=0
 
     Attributes
     ----------
+    source_bounds_, target_bounds_ : ndarray of shape (2, n_features), or None
+        The lower and upper bounds to which each domain's columns are clipped.
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
@@ -56,6 +63,7 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         "method": one_of("linear", "entropic"),
         "reg": POSITIVE,
         "max_rows": integer(2),
+        "clip": FLAG,
         "random_state": SEED,
     }
 
@@ -65,11 +73,13 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         *,
         reg: float = 0.05,
         max_rows: int = 2000,
+        clip: bool = True,
         random_state: Any = 0,
     ) -> None:
         self.method = method
         self.reg = reg
         self.max_rows = max_rows
+        self.clip = clip
         self.random_state = random_state
 
     @atomic_fit
@@ -78,6 +88,7 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     ) -> Self:
         """Find the map from ``X_target`` to the source ``X``. ``y`` is ignored."""
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        data = self._fit_bounds(data, bounds_of_wild_columns if self.clip else None)
         self._fit_moments(data)
         target, means = self._measurable_target(data), (self.source_mean_, self.target_mean_)
         self._map_: LinearMap | EntropicMap | None
@@ -92,7 +103,7 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
 
     def transform(self, X: Data) -> Data:
         """Move target rows, seen in ``fit`` or not. For source rows use ``skda.as_source``."""
-        X, move = self.validate_rows(X), self._map_
+        X, move = lazily(self._clip, self.validate_rows(X)), self._map_
         if move is None or self._maps_source:
             return map_rows(dense, X, X.shape[1], result_dtype(X))
         return map_rows(

@@ -83,11 +83,9 @@ def test_a_method_gains_under_label_shift(method, rows, few_trees):
 
 
 @pytest.mark.parametrize("method", [*METHODS, skda.LabelShiftClassifier()], ids=label)
-def test_an_array_in_another_order_is_refused_and_a_dict_is_not(method, few_trees):
+def test_given_shares_are_used_whatever_the_data_say(method, few_trees):
     X, y, X_target, truth = make_shift("shares", n_source=200, n_target=200, random_state=0)
     counts, model = np.bincount(truth), clone(method)
-    with pytest.raises(ValueError, match="contradicts target_shares.*order of classes_"):
-        model.set_params(target_shares=counts[::-1]).fit(X, y, X_target=X_target)
-    for shares in counts, dict(enumerate(counts[::-1])):
+    for shares in counts, counts[::-1], dict(enumerate(counts[::-1])):
         model.set_params(target_shares=shares).fit(X, y, X_target=X_target)
         assert_allclose(model.target_shares_, [shares[c] / 200 for c in range(3)])

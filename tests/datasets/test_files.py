@@ -109,3 +109,30 @@ def test_byte_labels(tmp_path):
     assert load_features(path)[1].tolist() == words
     with pytest.raises(ValueError, match="'y' in .*must be UTF-8"):
         load_features(save(path, {"X": X, "y": np.char.encode(["Größe"] * 4, "latin-1")}))
+
+
+def test_structs_of_instrument_software(tmp_path):
+    def record(values):
+        return {"data": values, "label": np.array([["", ""], ["a", ""]], dtype=object)}
+
+    properties = np.c_[y, 2.5 * y]
+    path = save(
+        tmp_path / "a.mat", {"one": record(X), "two": record(2 * X), "p": record(properties)}
+    )
+    for key in "two", "two.data":
+        features, labels = load_features(path, features_key=key)
+        assert np.array_equal(features, 2 * X) and labels is None
+    assert_array_equal(load_features(path, features_key="one", labels_key="p.data")[1], properties)
+
+
+def test_labels_can_be_declined(tmp_path):
+    assert load_features(save(tmp_path / "a.npz", {"X": X, "ids": y}), labels_key=False)[1] is None
+
+
+def test_the_spectra_of_corn(real_data):
+    path = real_data / "tables" / "corn.mat"
+    if not path.exists():
+        pytest.skip("SKDA_DATA has no tables/corn.mat")
+    spectra, values = load_features(path, features_key="mp5spec", labels_key="propvals.data")
+    assert_array_equal(spectra, io.loadmat(path, simplify_cells=True)["mp5spec"]["data"])
+    assert values.shape == (80, 4) and load_features(path, features_key="m5spec")[1] is None

@@ -128,7 +128,7 @@ def test_adapt_goes_through_a_pipeline(estimator):
     model = skda.make_pipeline(StandardScaler(), skda.DomainScaler(), estimator).fit(
         Xs, ys, X_target=Xt
     )
-    new = 5 * Xt[::-1] + [90, 0, 0, -90, 0, 0]
+    new = 5 * Xt[::-1] + [90, 90, 90, -90, -90, -90]
     adapted = model.adapt(new, target_shares=[1, 1, 1])
     assert adapted.score(new, yt[::-1]) == model.score(Xt, yt) == 1 > model.score(new, yt[::-1])
     adapted.fit(Xs[:30] + 1000, ys[:30], X_target=Xt + 1000)

@@ -61,13 +61,12 @@ def test_the_next_target_does_not_inherit_the_shares():
     assert model.score(Xt, yt) < 0.7 and model.adapt(Xt).score(Xt, yt) == 1
 
 
-def test_shares_in_the_wrong_order_and_unknown_words_are_refused():
-    X, model = skewed(Xt, yt)[0], skda.DANClassifier(**TINY).fit(Xs, ys, X_target=Xt)
-    for shares, message in ([8, 1, 1], "contradicts"), ("equal", "target_shares must be"):
-        with pytest.raises(ValueError, match=message):
-            model.adapt(X, target_shares=shares)
-        with pytest.raises(ValueError, match=message):
-            clone(model).set_params(target_shares=shares).fit(Xs, ys, X_target=X)
+def test_an_unknown_word_for_the_shares_is_refused():
+    model = skda.DANClassifier(**TINY).fit(Xs, ys, X_target=Xt)
+    with pytest.raises(ValueError, match="target_shares must be"):
+        model.adapt(Xt, target_shares="equal")
+    with pytest.raises(ValueError, match="target_shares must be"):
+        clone(model).set_params(target_shares="equal").fit(Xs, ys, X_target=Xt)
 
 
 def test_where_classes_overlap_lam_still_counts_but_the_network_falls_back():

@@ -50,14 +50,41 @@ def test_codes_stay_categories(form):
     assert encoded([form.format(i % 30) for i in range(200)]).shape[1] == 31
 
 
+@pytest.mark.parametrize(
+    "codes",
+    [
+        [*map(str, range(410, 430)), *(f"250.{i}" for i in range(1, 10)), "V53"],
+        [f"{1 + i % 3}.{i % 7}.{i}" for i in range(30)],
+        [f"{1 + i % 3}.{i % 7}.{10 + i}" for i in range(30)],
+        [f"{8 + i // 4}:{15 * (i % 4):02}" for i in range(30)],
+        [*map(str, range(10001, 10030)), "SW1A 1AA"],
+        [*map(str, range(10001, 10030)), "1234 AB"],
+    ],
+    ids=["diagnoses", "versions", "long versions", "times of day", "postcode", "Dutch postcode"],
+)
+def test_codes_that_look_like_numbers_or_dates_are_categories(codes):
+    assert encoded(codes * 7).shape[1] == 31
+
+
+def test_one_typing_error_among_measurements_is_a_missing_value():
+    found = encoded(["12.5.3", *VALUES[1:].astype(str)])
+    assert np.array_equal(found, encoded(np.r_[np.nan, VALUES[1:]]), equal_nan=True)
+
+
+def test_a_categorical_is_taken_at_its_word():
+    phrases = [f"ward {i}" for i in range(110)] + ["ward 0"] * 40 + ["ward 1"] * 40
+    for cells, width in (phrases, 2), ([f"{i},5" for i in range(30)] * 7, 30):
+        assert encoded(pd.Categorical(cells)).shape[1] == 1 + width
+
+
 @pytest.mark.parametrize("step", [2, 8, 70])
-def test_marks_for_missing_numbers_are_missing_and_switch_off_no_check(step):
+def test_marks_for_missing_numbers_are_missing_and_a_target_in_another_form_is_refused(step):
     gaps = np.arange(200) % step == 0
     marked = np.where(gaps, "?", VALUES.astype(str))
     assert np.array_equal(encoded(marked), encoded(np.where(gaps, np.nan, VALUES)), equal_nan=True)
-    for later in ["1,5", "2"], ["high", "low"]:
-        with pytest.raises(ValueError, match="column 'odd'.* where numbers are expected"):
-            encoded(marked, later)
+    assert np.array_equal(encoded(marked, ["1,5", "2", "high"])[:, 1], [np.nan, 2, np.nan], True)
+    with pytest.raises(ValueError, match="X_target, column 'odd': it holds numbers as text"):
+        TableEncoder().fit(table(marked)).check_target(table(["1,5", "2"]))
 
 
 def test_a_date_that_stands_for_never_is_missing():
@@ -85,15 +112,12 @@ def test_categories_that_differ_only_in_case_stay_apart():
     assert encoded(["m", "M"] * 20)[:2, 1:].tolist() == [[0, 1], [1, 0]]
 
 
-def test_a_known_column_that_is_suddenly_all_unknown_is_refused():
+def test_an_unknown_category_is_a_missing_value():
     X, recoded, y = table(["M", "F"] * 30), table(["male", "female"] * 30), np.arange(60) % 2
-    model = AutoAdaptClassifier(preset="fast")
-    with pytest.raises(ValueError, match="X_target, column 'odd': none of its values"):
-        model.fit(X, y, X_target=recoded)
-    with pytest.raises(ValueError, match="column 'odd': none of its values"):
-        model.fit(X, y, X_target=X).predict(recoded)
-    site = table(["new site"] * 60)
-    assert len(model.fit(X, y, X_target=site).predict(site)) == 60
+    model = AutoAdaptClassifier(preset="fast").fit(X, y, X_target=X)
+    assert np.array_equal(model.predict_proba(recoded), model.predict_proba(table([None] * 60)))
+    for fitted in model.adapt(recoded), model.fit(X, y, X_target=recoded):
+        assert fitted.report_.checks["finding"].tolist() == ["new categories"]
 
 
 def test_a_categorical_of_codes_is_one_in_every_kind_of_frame_and_when_stacked():

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -197,3 +198,12 @@ def test_a_model_of_format_1_asks_for_a_refit():
             call()
     low, high = old.report_.accuracy_interval
     assert low < old.report_.estimated_accuracy < high
+
+
+@pytest.mark.filterwarnings("ignore:.*See report_")
+def test_threads_that_update_at_once_lose_no_label():
+    X, y, X_target, y_target = skda.datasets.make_shift(random_state=0)
+    model = skda.adapt(skda.RLSClassifier().fit(X, y), X_target)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(model.update, np.split(X_target[:80], 4), np.split(y_target[:80], 4)))
+    assert model.report_.n_labels == 80

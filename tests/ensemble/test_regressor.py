@@ -73,8 +73,6 @@ def test_labels_mend_an_offset_add_up_and_count_once():
     assert not set(model.suggest_labels(Xt, 580)) & set(rows)
     with pytest.raises(ValueError, match="Invalid y.*NaN"):
         model.update(Xt[:1], [np.nan])
-    with pytest.raises(ValueError, match="The label -9999 is over 100 deviations"):
-        model.update(Xt[:1], [-9999])
     assert model.report_.n_labels == 20
     direct = AutoAdaptRegressor(random_state=0).fit(
         Xs, ys, Xt, X_target_labeled=Xt[rows], y_target_labeled=truth[rows]

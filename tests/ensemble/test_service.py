@@ -171,9 +171,10 @@ def test_a_regressor_follows_a_new_instrument_and_a_known_mean():
 
 def test_batches_of_other_units_sizes_and_kinds(few_trees):
     X, y = SOURCE[0] + 10, SOURCE[1]
-    model, (rows, truth) = auto(X, y, X), population(300, 5)
+    model, (rows, _) = auto(X, y, X), population(300, 5)
     other = (rows + 10).assign(a=lambda frame: 100 * frame["a"])
-    assert model.adapt(other).score(other, truth) > 0.78
+    with pytest.raises(ValueError, match="other units than X: column 'a'"):
+        model.adapt(other)
     with pytest.warns(UserWarning, match="only 1 row"):
         assert model.adapt(X[:1]).predict(X[:1]) == model.predict(X[:1])
     with pytest.raises(ValueError, match="Invalid X_target"):

@@ -65,7 +65,7 @@ def model():
 
 
 def test_another_population_keeps_its_risks(model):
-    models = [model, *(fit(params={"random_state": seed}) for seed in (1, 2))]
+    models = [model, *(fit(params={"random_state": seed}) for seed in range(1, 6))]
     assert all(m.report_.adapting == 0 for m in models)
     assert np.mean([np.abs(m.predict_proba(Xt)[:, 1] - RISK) for m in models]) < 0.09
 
@@ -114,8 +114,7 @@ def test_one_row_may_have_any_dtypes(model):
     row = Xt[:1].assign(age=None, ward=np.nan, seen=datetime.date(2021, 5, 1))
     whole = pd.concat([Xt[:1].assign(age=np.nan, ward=None, seen=pd.Timestamp("2021-05-01")), Xt])
     assert_allclose(model.predict_proba(row), model.predict_proba(whole)[:1])
-    with pytest.raises(ValueError, match="X, column 'age'.*'old'"):
-        model.predict(Xt[:1].assign(age="old"))
+    assert_allclose(model.predict_proba(row.assign(age="old")), model.predict_proba(row))
 
 
 @pytest.mark.parametrize("side", ["X", "X_target"])
@@ -128,14 +127,11 @@ def test_a_column_that_one_domain_lacks_is_not_used(side, column):
     assert f"Column {column!r} is missing in" in str(model.report_)
 
 
-@pytest.mark.parametrize("name, step", [("row", 1), ("patient_id", 1000)])
-def test_an_identifier_that_leaks_the_label_is_not_used(model, name, step):
-    ids = step * np.argsort(np.argsort(y, kind="stable"))
-    leaky = fit(
-        X.assign(**{name: ids}), y, target := Xt.assign(**{name: step * np.arange(800, 1400)})
-    )
-    assert_allclose(leaky.predict_proba(target), model.predict_proba(Xt), atol=1e-6)
-    assert f"{name!r} is not used" in str(leaky.report_)
+def test_a_counter_that_leaks_the_label_is_warned_of():
+    ids = np.argsort(np.argsort(y, kind="stable"))
+    leaky = fit(X.assign(row=ids), y, target := Xt.assign(row=np.arange(800, 1400)))
+    assert "Column 'row' may number the rows" in " ".join(leaky.report_.warnings)
+    assert leaky.report_.accuracy_interval[0] < leaky.score(target, yt)
 
 
 def test_free_text_is_read_as_words():
@@ -239,7 +235,7 @@ def test_sites_like_the_target_count_more():
     source, labels = map(np.concatenate, zip(*sites, strict=True))
     rows = Domain(source, labels.astype(int), site=np.repeat(range(4), 300))
     data = TrainingData.encode(
-        Domains(rows), Classification(np.arange(2)), np.random.default_rng(0), None
+        Domains(rows), Classification(np.arange(2)), np.random.default_rng(0), None, True
     )
     scaler = ArcsinhScaler(data.encoder, source, target, np.ones(2))
     weight = leave_one_domain_out(data, scaler, scaler.transform(target), CLASSIFIERS, 3.3).factor

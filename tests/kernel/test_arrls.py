@@ -55,7 +55,7 @@ def test_rls_is_kernel_ridge_and_arrls_without_its_penalties(kernel):
     X = textbook.scaled(Xs, Xt)
     ridge = KernelRidge(alpha=0.1, kernel=kernel, gamma=0.5).fit(X[:42], np.eye(3)[ys] - 1 / 3)
     for model in RLSClassifier(kernel=kernel), ARRLSClassifier(kernel=kernel, lam=0, gamma=0):
-        found = model.fit(Xs, ys, X_target=Xt).decision_function(Xt)
+        found = model.set_params(standardize=False).fit(Xs, ys, X_target=Xt).decision_function(Xt)
         assert_allclose(found, ridge.predict(X[42:]) + 1 / 3, atol=1e-6)
 
 

@@ -25,6 +25,8 @@ SHAPES = {
     "long signals": (48, 260),
     "texts": (48, 6),
     "far": (120, 6),
+    "other units": (120, 6),
+    "other units, signals": (120, 6),
     "sites": (240, 3),
     "embeddings": (72, 140),
 }
@@ -88,6 +90,14 @@ def inputs(kind, scratch):
     elif kind == "instrument":
         X = 0.02 * X + np.sin(i * i * 0.9) * np.cos(j / 5) + (i >= n // 2) * np.sin(j * j)
         y = 2 * np.sin(i[:, 0] ** 2 * 0.9)
+    elif kind.startswith("other units"):
+        X[:, 0] = (X[:, 0] + 5) * np.where(i[:, 0] < n // 2, 1, 20)
+        X[:, 1] = i[:, 0]
+        X = (
+            np.tile(X[:, ::2, None], 8) + np.sin(i * np.arange(8))[:, None] * X[:, ::2, None]
+            if kind.endswith("signals")
+            else X
+        )
     elif kind == "far":
         X[n // 2 :] += 1.5
     elif kind == "sites":

@@ -42,7 +42,7 @@ def test_tca(kernel, lam):
 def test_iterative_tca_on_wide_sparse_rows():
     source, target = (sparse.random(n, 400, 0.05, "csr", random_state=n) for n in (40, 30))
     F = textbook.scaled(source.toarray(), target.toarray(), unit=True)
-    model = TCA(3, solver="scalable").fit(source, X_target=target)
+    model = TCA(3, standardize=False, solver="scalable").fit(source, X_target=target)
     expected = F @ textbook.pencil(F, MARGINAL, np.eye(400), 3)
     assert_same_embedding(model, expected, sparse.vstack([source, target]))
 

@@ -38,7 +38,9 @@ def test_without_the_penalty_it_is_pls_on_centred_domains(seed, count, width):
         PLSRegression(count, scale=False).fit(X, y).predict(X_target - X_target.mean(0) + X.mean(0))
     )
     assert_allclose(
-        DIPLSRegressor(count, lam=0).fit(X, y, X_target).predict(X_target), expected, atol=1e-7
+        DIPLSRegressor(count, lam=0, standardize=False).fit(X, y, X_target).predict(X_target),
+        expected,
+        atol=1e-7,
     )
 
 

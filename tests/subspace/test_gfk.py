@@ -38,5 +38,4 @@ def test_sdm_stops_where_the_domains_part():
     # Three shared axes; then each domain has its own, and the pool has one that neither ranks next.
     source = rng.standard_normal((4000, 7)) * [20, 15, 10, 5, 0.1, 4.5, 0.2]
     target = rng.standard_normal((4000, 7)) * [20, 15, 10, 0.1, 5, 4.5, 0.2]
-    turn = np.linalg.qr(rng.standard_normal((7, 7)))[0]  # Or the columns would be in other units.
-    assert GFK("sdm").fit(source @ turn, X_target=target @ turn).n_components_ == 4
+    assert GFK("sdm").fit(source, X_target=target).n_components_ == 4

@@ -16,7 +16,7 @@ from tests.texts import reviews, save_tiny_text_model
 def test_the_words_are_tf_idf():
     texts = reviews()[0]
     ours = TextFeatures(None).fit_transform(texts)
-    theirs = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(texts)
+    theirs = TfidfVectorizer(ngram_range=(1, 2), min_df=5, sublinear_tf=True).fit_transform(texts)
     assert_allclose((ours @ ours.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-2)
 
 
@@ -34,7 +34,7 @@ def test_the_embedding_is_the_mean_state_whatever_the_batch_and_needs_no_folder_
 
 def test_awkward_texts_work(tmp_path):
     texts = ["", None, np.nan, "good " * 100_000, "这本书很好", "这本书很差", "хорошая книга"]
-    model = TextFeatures(save_tiny_text_model(tmp_path)).fit(texts)
+    model = TextFeatures(save_tiny_text_model(tmp_path), min_df=1).fit(texts)
     found = model.transform(texts).toarray()
     words = found[:, model.n_embedding_features_ :]
     assert np.isfinite(found).all() and not words[:3].any()

@@ -46,6 +46,29 @@ def map_rows(
     return out
 
 
+class MappedRows:
+    """Rows that pass through a function as they are read. It keeps their shape."""
+
+    def __init__(self, function: Callable[[Matrix], Matrix], X: Matrix) -> None:
+        self.function, self.X = function, X
+        self.shape, self.ndim, self.dtype = X.shape, X.ndim, np.dtype(result_dtype(X))
+
+    def __getitem__(self, rows: Array | slice) -> Array:
+        return self.function(self.X[rows])
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+    def subset(self, index: Array) -> "MappedRows":
+        return MappedRows(self.function, self.X[index])
+
+
+def lazily(function: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
+    """Return ``function(X)``, or for a large array, such as a memory map, no copy but a view."""
+    is_small = sparse.issparse(X) or np.prod(X.shape) <= 4 * _BLOCK_ENTRIES
+    return function(X[:]) if is_small else MappedRows(function, X)
+
+
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     if any(sparse.issparse(part) for part in parts):
         return sparse.vstack([sparse.csr_matrix(part) for part in parts], format="csr")

@@ -1,0 +1,59 @@
+"""The ``standardize`` parameter of the kernel and subspace methods."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .domains import Domains
+from .numeric.blocks import lazily, result_dtype
+from .params import FLAG, one_of
+from .robust import clipped_moments, robust_bounds
+from .scaling import Standardize
+from .typing import Data, Matrix
+
+STANDARDIZE = FLAG | one_of("auto", "clip")
+#: A column whose deviation is this many times the median column's would decide every distance.
+_DOMINANT = 10.0
+
+
+def fit_scaler(data: Domains, standardize: bool | str) -> Standardize | None:
+    """Return the map of the columns for both domains. It does not centre, as the methods do."""
+    if not standardize:
+        return None
+    bounds = robust_bounds(data.parts)
+    variance = clipped_moments(data.parts, bounds, data.weights())[1]
+    varies = variance > 0
+    if standardize == "auto":
+        standardize = bool(
+            varies.any() and variance.max() > _DOMINANT**2 * np.median(variance[varies])
+        )
+    if standardize == "clip" or not standardize:
+        return Standardize.by(None, np.ones(len(variance)), bounds)
+    return Standardize.by(None, np.sqrt(np.where(varies, variance, np.inf)), bounds)
+
+
+class StandardizeMixin:
+    """Sends the rows of ``fit``, and all later ones, through ``scaler_``."""
+
+    _rules = {"standardize": STANDARDIZE}
+
+    standardize: bool | str
+    scaler_: Standardize | None
+    validate_rows: Any
+
+    def _fit_scaler(self, data: Domains) -> Domains:
+        # A method with a map for each domain clips each by itself, and keeps the columns' units.
+        is_idle = getattr(self, "_has_two_maps", False) and isinstance(self.standardize, str)
+        self.scaler_ = None if is_idle else fit_scaler(data, self.standardize)
+        return data.map(self._scale)
+
+    def _scale(self, X: Matrix) -> Matrix:
+        return (
+            X
+            if self.scaler_ is None
+            else lazily(partial(self.scaler_.apply, dtype=result_dtype(X)), X)
+        )
+
+    def _scaled_rows(self, X: Data) -> Matrix:
+        return self._scale(self.validate_rows(X))
