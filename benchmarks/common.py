@@ -108,9 +108,10 @@ def show(title: str, table: pd.DataFrame, decimals: int = 2) -> None:
 
 def show_comparison(results: pd.DataFrame, baseline: str = "no adaptation") -> pd.DataFrame:
     """Print what ``compare_domains`` returned, in per cent, and return the table of tasks."""
-    display = ComparisonDisplay(results.assign(score=100 * results["score"]), baseline=baseline)
+    percent = results.assign(**{name: 100 * results[name] for name in ("score", "twin_score")})
+    display = ComparisonDisplay(percent, baseline=baseline)
     show("Target accuracy (%) on each task", display.table)
-    show(f"Against {baseline}", display.summary)
+    show("Against the unadapted models", display.summary)
     for error in results["error"].unique():
         print(error, end="\n" if error else "")
     return display.table

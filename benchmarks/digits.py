@@ -1,7 +1,6 @@
-"""The deep methods between USPS and MNIST at 16 x 16, and the DTN paper's sensitivity plots."""
+"""The deep methods between USPS and MNIST, and the DTN paper's sensitivity plots."""
 
 import argparse
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -33,21 +32,20 @@ SWEEPS = {
     "batch_size": {value: {"batch_size": value} for value in (20, 60, 200, 600)},
     "max_rounds": {value: {"max_rounds": value} for value in (1, 5, 20, 50)},
 }
-DIFFERENCES: dict[str, dict[str, Any]] = {
-    "the paper's preset": {},
-    "28 x 28": {},
-    "28 x 28, and LeNet with 5 x 5 filters and dropout": {},
-    "unscaled input": {},
-    "three times the steps": {"max_steps": 15_000},
-    "warps": {"input_warp": 0.25},
-}
 
 
 def mnist_to_usps() -> Task:
-    """The target's rows are USPS's training set. Its test set, never seen, gives the score."""
-    options = {"size": 16, "as_images": True, "return_X_y": True}
+    """The target's rows are USPS's training set. Its test set, never seen, gives the score.
+
+    The pictures are 28 x 28, as in the DSAN paper.
+    """
+    options = {"size": 28, "as_images": True, "return_X_y": True}
     X_target, _ = datasets.fetch_usps(subset="train", **options)
     return Task("MNIST>USPS", *datasets.fetch_mnist(subset="train", **options), X_target, None)
+
+
+def usps_test_set() -> tuple[np.ndarray, np.ndarray]:
+    return datasets.fetch_usps(subset="test", size=28, as_images=True, return_X_y=True)
 
 
 def run(name: str, params: dict[str, Any], task: Task, distances: bool) -> dict[str, float]:
@@ -59,7 +57,7 @@ def run(name: str, params: dict[str, Any], task: Task, distances: bool) -> dict[
     model = getattr(model, "model_", model)
     X_test, y_test = task[3:5]
     if y_test is None:
-        X_test, y_test = datasets.fetch_usps(subset="test", as_images=True, return_X_y=True)
+        X_test, y_test = usps_test_set()
     result["accuracy"] = 100 * model.score(X_test, y_test)
     if distances:
         # True labels, as in the DSAN paper. They only measure the finished features.
@@ -86,48 +84,6 @@ def accuracy_table(task: Task, args: argparse.Namespace) -> None:
     table = runs.mean()[["accuracy", "A-distance", "local A-distance", "peak MB"]]
     table.insert(1, "lowest", runs.min()["accuracy"])
     show(f"{task.name}: means over {args.seeds} seed(s)", table)
-
-
-def one_difference(name: str, seed: int) -> dict[str, float]:
-    """DSAN from MNIST to USPS, with one change to the paper's preset.
-
-    The best round is a diagnostic of what choosing by the target's labels is worth.
-    """
-    import torch
-    from skorch.callbacks import Callback
-    from torch import nn
-
-    size = 28 if "28" in name else 16
-    options = {"size": size, "as_images": True, "return_X_y": True}
-    X, y = datasets.fetch_mnist(subset="train", **options)
-    X_target, _ = datasets.fetch_usps(subset="train", **options)
-    X_test, y_test = datasets.fetch_usps(subset="test", **options)
-    if "unscaled" not in name:
-        X, X_target, X_test = ((rows - X.mean()) / X.std() for rows in (X, X_target, X_test))
-    params, rounds = PAPER | DIFFERENCES[name] | {"standardize": False, "random_state": seed}, []
-    if "LeNet" in name:
-        torch.manual_seed(seed)
-        first = nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.ReLU()
-        second = nn.Conv2d(20, 50, 5), nn.Dropout2d(), nn.MaxPool2d(2), nn.ReLU()
-        last = nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Dropout()
-        params["module"] = nn.Sequential(*first, *second, *last)
-
-    class EachRound(Callback):
-        def on_epoch_end(self, net: Any, **_: Any) -> None:
-            with torch.no_grad():
-                predicted = net.module_.eval()(torch.from_numpy(X_test)).argmax(1).numpy()
-            rounds.append(100 * np.mean(predicted == y_test))
-
-    skda.DSANClassifier(**params, callbacks=[EachRound()], device="cpu").fit(X, y, X_target)
-    print(f"{name}: {rounds[-1]:.2f}, at best {max(rounds):.2f}", flush=True)
-    return {"last step": rounds[-1], "best round": max(rounds)}
-
-
-def differences(args: argparse.Namespace) -> None:
-    keys = list(product(DIFFERENCES, range(args.seeds)))
-    runs = Parallel(args.jobs)(delayed(one_difference)(*key) for key in keys)
-    table = pd.DataFrame(runs, [name for name, _ in keys]).groupby(level=0, sort=False).mean()
-    show("DSAN, MNIST>USPS", table)
 
 
 def sensitivity(task: Task, args: argparse.Namespace) -> None:
@@ -175,13 +131,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--sensitivity", metavar="PNG", help="draw the sweeps to this file instead")
-    parser.add_argument(
-        "--differences", action="store_true", help="vary DSAN's paper preset instead"
-    )
     args = parser.parse_args()
-    if args.differences:
-        differences(args)
-    elif args.sensitivity:
+    if args.sensitivity:
         sensitivity(usps_to_mnist(as_images=True), args)
     else:
         accuracy_table(mnist_to_usps() if args.reverse else usps_to_mnist(as_images=True), args)

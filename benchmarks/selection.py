@@ -21,7 +21,7 @@ from table_tasks import classification, encoded
 import skda
 from skda import make_pipeline
 from skda.model_selection import make_target_scorer
-from skda.model_selection._search import clear_winner
+from skda.model_selection._search import margins
 
 METHODS = ["committee", "reverse", "importance", "information", "source"]
 DEFAULT = "DTN"
@@ -104,7 +104,7 @@ def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]
         lost[f"{name}, highest score"].append(accuracy.max() - accuracy[scores.mean(0).argmax()])
         if scorer.method == "committee":
             # The rule of TargetGridSearchCV, on fits that all draws of the labels share.
-            chosen = clear_winner(scores.mean(0), predicted, default, n_labels, True)
+            chosen = np.argmax(scores.mean(0) - margins(predicted, default, n_labels, True))
             lost[f"{name}, the search"].append(accuracy.max() - accuracy[chosen])
 
     accuracy = hits.mean(axis=1)

@@ -1,7 +1,7 @@
 """skda against skada, a hand-written loop and the machine's limit. Needs the benchmark extra.
 
 Each measurement has a process of its own, with the same data and threads. Run nothing else.
-A time is the shortest of REPEATS runs, except for the search and at 10,000 rows.
+A time is the shortest of REPEATS runs, except at 10,000 rows.
 """
 
 import argparse
@@ -14,19 +14,17 @@ import peer
 import torch
 from common import Task, accuracy, office_caltech, preprocessed, show, usps_to_mnist
 from measure import fastest, isolated
-from sklearn.model_selection import ParameterGrid
 from sklearn.neighbors import KNeighborsClassifier
 from torch import nn
 
 import skda
 from skda.deep.losses import dtn_loss
-from skda.model_selection import TargetGridSearchCV
 
 #: A multiple of the 11 steps of skada's epoch on this task.
 STEPS = 330
 REPEATS = 3
 #: The bare network, as the peer and the hand-written loop train it.
-BARE = {"input_dropout": 0, "standardize": False, "precision": "float32"}
+BARE = {"input_dropout": 0, "standardize": False, "precision": "float32", "activation": "tanh"}
 LARGE = (4096, 2000, 1000, 500)
 
 
@@ -93,23 +91,6 @@ def steps_table(device: str) -> None:
     show(
         f"Whole fits of {STEPS} steps, 800 > 500 > 10, 100 + 100 rows, on {device}", table[columns]
     )
-
-
-def grid(searched: bool, device: str) -> dict[str, float]:
-    """The search also pays for its judge. The separate fits are not scored."""
-    task, settings = caltech_to_amazon(), dict.fromkeys(["lam", "mu"], [0, 1, 10, 100, 1000])
-    own = {"random_state": 0, "device": device}
-    accuracy(skda.DTNClassifier(max_steps=22, **own), task)
-    models = [skda.DTNClassifier(**setting, **own) for setting in ParameterGrid(settings)]
-    models = [TargetGridSearchCV(skda.DTNClassifier(**own), settings)] if searched else models
-    return fastest(lambda: [m.fit(task.X, task.y, X_target=task.X_target) for m in models], 1)
-
-
-def search_table(device: str) -> None:
-    rows = {"25 fits": isolated(grid, False, device), "the search": isolated(grid, True, device)}
-    table = pd.DataFrame(rows).T
-    table["times faster"] = table["seconds"].iloc[0] / table["seconds"]
-    show("A 5 x 5 search of DTN", table)
 
 
 def large_step(precision: str, device: str) -> dict[str, float]:
@@ -182,7 +163,7 @@ def digits_of_10000_rows() -> list[Task]:
 
 
 def main() -> None:
-    parts = ["steps", "search", "large", "tca", "tca-10000"]
+    parts = ["steps", "large", "tca", "tca-10000"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--device", default="cpu")
@@ -190,8 +171,6 @@ def main() -> None:
     print(f"{torch.get_num_threads()} thread(s)")
     if "steps" in args.parts:
         steps_table(args.device)
-    if "search" in args.parts:
-        search_table(args.device)
     if "large" in args.parts:
         large_table(args.device)
     if "tca" in args.parts:

@@ -4,13 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _migrations, datasets, image
-from .base import NoTargetWarning, as_source
+from .base import FallbackWarning, NoTargetWarning, as_source
 from .ensemble import AutoAdaptClassifier, AutoAdaptRegressor, adapt
 from .image import load_image_folder
 from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier
 from .pipeline import Pipeline, make_pipeline
 from .preprocessing import DomainScaler
 from .reweighting import (
+    ClassPriorEstimator,
     ImportanceWeightedClassifier,
     ImportanceWeightedRegressor,
     LabelShiftClassifier,
@@ -54,6 +55,7 @@ __all__ = [
     "AutoAdaptClassifier",
     "AutoAdaptRegressor",
     "CDANClassifier",
+    "ClassPriorEstimator",
     "DANClassifier",
     "DANNClassifier",
     "DANNRegressor",
@@ -65,6 +67,7 @@ __all__ = [
     "DeepCORALClassifier",
     "DeepCORALRegressor",
     "DomainScaler",
+    "FallbackWarning",
     "ImageFeatures",
     "ImportanceWeightedClassifier",
     "ImportanceWeightedRegressor",

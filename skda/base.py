@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.domains import Domain, Domains, check_source_domain, check_weights
 from ._core.estimators import maps_each_domain, source_view, with_source_parts
+from ._core.params import ParamsMixin
 from ._core.routing import SOURCE_ARGUMENTS
 from ._core.saving import Saved
-from ._core.stock_search import warn_of_source_ranking
 from ._core.task import Task, task_type
 from ._core.typing import Data, Matrix
 from ._core.units import Magnitudes, warn_of_missed_scaling
@@ -27,13 +27,17 @@ from ._core.validation import (
     warn,
 )
 
-__all__ = ["BaseAdapter", "Domain", "Domains", "NoTargetWarning", "as_source"]
+__all__ = ["BaseAdapter", "Domain", "Domains", "FallbackWarning", "NoTargetWarning", "as_source"]
 
 _Estimator = TypeVar("_Estimator")
 
 
 class NoTargetWarning(UserWarning):
     """An adapting estimator was fitted without ``X_target``, so it did not adapt."""
+
+
+class FallbackWarning(UserWarning):
+    """A deep classifier fell back towards its unadapted network. See its ``adaptation_``."""
 
 
 def as_source(fitted: _Estimator) -> _Estimator:
@@ -68,7 +72,7 @@ def as_source(fitted: _Estimator) -> _Estimator:
     return cast(_Estimator, source_view(fitted))
 
 
-class BaseAdapter(Saved, BaseEstimator):
+class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
     """The base class of an estimator that is fitted on a source and a target.
 
     It knows no task: put ``ClassifierMixin``, ``RegressorMixin`` or ``TransformerMixin`` before
@@ -106,7 +110,6 @@ class BaseAdapter(Saved, BaseEstimator):
     _column_names_: list[Any] | None = None
 
     def __sklearn_clone__(self) -> Self:
-        warn_of_source_ranking(self)
         copy = super().__sklearn_clone__()
         if not self._checks_units:
             copy._checks_units = False

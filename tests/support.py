@@ -51,6 +51,7 @@ SHALLOW = [
     skda.MEDAClassifier(),
     skda.ImportanceWeightedClassifier(),
     skda.LabelShiftClassifier(),
+    skda.ClassPriorEstimator(),
     skda.AutoAdaptClassifier(preset="fast", random_state=0),
 ]
 ALL = SHALLOW + DEEP

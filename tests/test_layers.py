@@ -92,6 +92,5 @@ def test_only_the_migrations_know_an_old_format():
 
 def test_no_hidden_state():
     assert files_with(r"threading\.local|lru_cache|\bglobal \w+\n") == set()
-    # A search's shared work must reach estimators inside any wrapper. It ends with the search.
-    assert files_with("ContextVar") == {"_core/sharing.py"}
+    assert files_with("ContextVar|f_locals") == set()
     assert files_with(r"stacklevel|warnings\.warn\(") == {"_core/validation.py"}

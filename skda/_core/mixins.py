@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from .domains import Domain, Domains
 from .estimators import changed, source_view
 from .numeric.blocks import column_moments, dense, lazily, spaced_rows
 from .numeric.linalg import one_blas_pool
-from .params import check_params
+from .params import ParamsMixin, check_params
 from .robust import clip, clip_wild_columns
 from .saving import Saved
 from .scaling import Standardize
@@ -69,6 +70,10 @@ def atomic_fit(fit: _Fit) -> _Fit:
         forget(self)
         try:
             check_params(self)
+            if isinstance(self, ParamsMixin):
+                # A later set_params must not change the record.
+                given = self.get_params(deep=False).items()
+                self._use(**{k: v for k, v in given if isinstance(v, str | Real | np.bool_)})
             with _fits_in_threads:
                 return fit(self, *args, **kwargs)
         except BaseException:

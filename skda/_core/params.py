@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,29 @@ def resolved_params(estimator: Any, deep: bool = True) -> dict[str, Any]:
             if AUTO.accepts(params.get(prefix + name)):
                 params[prefix + name] = value
     return params
+
+
+class ParamsMixin:
+    """Gives an estimator ``params_``. Its ``fit`` tells ``_use`` what each "auto" became."""
+
+    get_params: Any
+    _used_: Mapping[str, Any] = {}
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The parameters that the fit used, so that ``type(self)(**params_)`` repeats it.
+
+        An "auto" stays only where no other value would give the same fit.
+        """
+        check_is_fitted(self)
+        return {**self.get_params(deep=False), **self._used_}
+
+    def _use(self, **values: Any) -> None:
+        self._used_ = {**self._used_, **values}
+
+    def _rng(self) -> np.random.Generator:
+        """Return the generator of this fit, and note a seed that gives it again."""
+        seed = self._used_.get("random_state", getattr(self, "random_state", None))
+        if not isinstance(seed, Integral):
+            self._use(random_state=(seed := draw_seed(make_rng(seed))))
+        return make_rng(seed)

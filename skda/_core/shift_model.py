@@ -4,7 +4,8 @@ Rows become the class scores of a ridge regression, left-one-out on the source. 
 gap between the domains' means that no proportions can explain says how far the features may have
 drifted. A mixture is then fitted to the target's scores: with proportions near the source's or with
 any, and with a small drift or a large one. The evidence of the target's mean and of its clusters
-weighs the four.
+weighs the four. A mixture fits badly where classes are not Gaussian, shift or no shift. So there is
+a fifth explanation that needs none: the target's rows fall among the classes as the source's do.
 """
 
 from collections.abc import Callable, Iterable
@@ -30,8 +31,8 @@ from .numeric.maps import (
 )
 from .saving import Saved
 from .scaling import Standardize, holds_counts, root_rows
-from .sharing import shared, work_key
 from .shift_mixture import MixtureFit, ShiftMixture
+from .shift_posterior import DirichletMixture, Tally
 from .typing import Array, Matrix
 
 MAX_SOURCE_ROWS, MAX_TARGET_ROWS = 1500, 1000
@@ -154,6 +155,8 @@ class SourceClasses(Saved):
     errors: Array
     #: The scaled rows' effective dimension: how many directions of equal variance they are worth.
     dimension: float
+    #: How the source's own rows fall among the classes.
+    tally: Tally | None = None
 
     @classmethod
     def fit(cls, source: Domain, X_target: Matrix | None = None) -> Self:
@@ -189,6 +192,7 @@ class SourceClasses(Saved):
             variance=float(abs(w @ squared_norms(X) / n - origin @ origin) + 1e-12),
             errors=np.sum(average**2, axis=0),
             dimension=_effective_dimension(X[fixed_sample(n, MAX_TARGET_ROWS // 2)]),
+            tally=Tally.fit(scores @ A, means @ A, A.T @ within @ A, w),
         )
 
     def scores(self, X: Matrix) -> Array:
@@ -258,6 +262,8 @@ class Shift(Saved):
     weights: Array
     slopes: Array
     intercepts: Array
+    #: Of the proportions, if there was a target to measure them on.
+    posterior: DirichletMixture | None = None
 
     @classmethod
     def fit(
@@ -282,6 +288,7 @@ class Shift(Saved):
             1.0,
             0.0,
         )
+        posterior = None
         if not isinstance(target_shares, str):
             P = (
                 mixtures[0].start(shares, align=False)
@@ -295,6 +302,9 @@ class Shift(Saved):
                 [[r.null_evidence, _best(r.changed).evidence] for r in rivals]
             ).T
             weights, unchanged = softmax(null), expit(logsumexp(null) - logsumexp(alternative))
+            if source.tally is not None:
+                unchanged += (1 - unchanged) * source.tally.probability_alike(mixtures[0].Z)
+            posterior = _posterior(rivals, softmax(alternative), unchanged)
             if target_shares is not None:
                 estimate = check_shares(target_shares, classes)
                 fits = [r.given(estimate) for r in rivals]
@@ -329,6 +339,7 @@ class Shift(Saved):
             weights,
             slopes,
             intercepts,
+            posterior,
         )
 
     @classmethod
@@ -411,6 +422,16 @@ class _Rivals:
         return _best(mixture.fit(near, _SAME, P) for P in starts)
 
 
+def _posterior(rivals: list[_Rivals], parts: Array, unchanged: float) -> DirichletMixture:
+    """The source's proportions, and those of each fit that was free to change them."""
+    shares, n_rows = rivals[0].shares, rivals[0].mixture.n_rows
+    weights, rows = [unchanged], [_SAME * len(shares) * shares]
+    for rival, part in zip(rivals, (1 - unchanged) * parts, strict=True):
+        weights.extend(part * softmax([fit.evidence / _TEMPERATURE for fit in rival.changed]))
+        rows.extend(_CHANGED + n_rows * fit.P.mean(axis=0) for fit in rival.changed)
+    return DirichletMixture(np.array(weights), np.array(rows))
+
+
 def _kernel_ridge(source: Domain, X_target: Matrix) -> Array:
     """The probabilities of RLS. It does not scale the columns, and so errs in other ways."""
     rows, width = _stratified_sample(source), X_target.shape[1]
@@ -425,26 +446,11 @@ def _kernel_ridge(source: Domain, X_target: Matrix) -> Array:
 
 def estimate_shift(data: Domains, target_shares: Any, classes: Array) -> Shift:
     """For a fit on vectors that has a target."""
-
-    def estimate() -> Shift:
-        source, unadapted = (
-            SourceClasses.fit(data.source, data.X_target),
-            partial(_kernel_ridge, data.source),
-        )
-        return Shift.fit(source, data.X_target, target_shares, classes, unadapted)
-
-    return shared(work_key(data, target_shares, classes), "shift", estimate)
-
-
-def label_shift_of(data: Domains, target_shares: Any, classes: Array) -> tuple[Array, Shift | None]:
-    """The target's class proportions, and the shift if they are not the source's."""
-    shares = shares_of(data.y, len(classes), data.source.weight)
-    if isinstance(target_shares, str):
-        return shares, None
-    if not data.has_measurable_target:
-        return shares if target_shares is None else check_shares(target_shares, classes), None
-    shift = estimate_shift(data, target_shares, classes)
-    return (shift.shares, shift) if shift.changed else (shares, None)
+    source, unadapted = (
+        SourceClasses.fit(data.source, data.X_target),
+        partial(_kernel_ridge, data.source),
+    )
+    return Shift.fit(source, data.X_target, target_shares, classes, unadapted)
 
 
 def with_shares(data: Domains, shares: Array) -> Domains:

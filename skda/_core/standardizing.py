@@ -7,7 +7,7 @@ import numpy as np
 
 from .domains import Domains
 from .numeric.blocks import lazily, result_dtype
-from .params import FLAG, one_of
+from .params import FLAG, ParamsMixin, one_of
 from .robust import clipped_moments, robust_bounds
 from .scaling import Standardize
 from .typing import Data, Matrix
@@ -17,10 +17,13 @@ STANDARDIZE = FLAG | one_of("auto", "clip")
 _DOMINANT = 10.0
 
 
-def fit_scaler(data: Domains, standardize: bool | str) -> Standardize | None:
-    """Return the map of the columns for both domains. It does not centre, as the methods do."""
+def fit_scaler(data: Domains, standardize: bool | str) -> tuple[Standardize | None, bool | str]:
+    """Return the map of the columns for both domains, and what ``standardize`` came to.
+
+    The map does not centre, as the methods do.
+    """
     if not standardize:
-        return None
+        return None, False
     bounds = robust_bounds(data.parts)
     variance = clipped_moments(data.parts, bounds, data.weights())[1]
     varies = variance > 0
@@ -29,11 +32,11 @@ def fit_scaler(data: Domains, standardize: bool | str) -> Standardize | None:
             varies.any() and variance.max() > _DOMINANT**2 * np.median(variance[varies])
         )
     if standardize == "clip" or not standardize:
-        return Standardize.by(None, np.ones(len(variance)), bounds)
-    return Standardize.by(None, np.sqrt(np.where(varies, variance, np.inf)), bounds)
+        return Standardize.by(None, np.ones(len(variance)), bounds), "clip"
+    return Standardize.by(None, np.sqrt(np.where(varies, variance, np.inf)), bounds), True
 
 
-class StandardizeMixin:
+class StandardizeMixin(ParamsMixin):
     """Sends the rows of ``fit``, and all later ones, through ``scaler_``."""
 
     _rules = {"standardize": STANDARDIZE}
@@ -45,7 +48,8 @@ class StandardizeMixin:
     def _fit_scaler(self, data: Domains) -> Domains:
         # A method with a map for each domain clips each by itself, and keeps the columns' units.
         is_idle = getattr(self, "_has_two_maps", False) and isinstance(self.standardize, str)
-        self.scaler_ = None if is_idle else fit_scaler(data, self.standardize)
+        self.scaler_, used = (None, "clip") if is_idle else fit_scaler(data, self.standardize)
+        self._use(standardize=used)
         return data.map(self._scale)
 
     def _scale(self, X: Matrix) -> Matrix:

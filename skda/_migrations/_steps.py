@@ -104,6 +104,12 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
         scaler, varies = value.scaler, value.scaler.factor_ > 0
         raw = scaler.mean_ + np.array(bounds, float) / np.where(varies, scaler.factor_, 1)
         scaler.bounds_ = np.where(varies, raw, [[-np.inf], [np.inf]])
+    if "target_shares_" in state and "BaseOwnModel" not in kinds:
+        value.prior_estimator_ = None
+    if "BaseDeepClassifier" in kinds and isinstance(state.get("target_shares"), str):
+        value.fallback = False
+    if "BaseTargetSearch" in kinds and is_fitted(value):
+        value._labels_ = getattr(value, "classes_", None)
     if "InputColumns" in kinds:
         state.pop("units", None)
     if "TableEncoder" in kinds:

@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Any
 
 from .._core.label_shift import SHARES, check_shares
-from .._core.sharing import shared
 from .._core.shift_model import with_shares
 from ..base import Domains
 from ._callbacks import acting_on_weights
@@ -15,7 +14,7 @@ from ._classifier import BaseDeepClassifier, sample_target
 from ._net import AdaptationNet
 from ._objective import WARMUP_SHARE, Objective, SourceOnlyObjective
 from ._settings import is_published
-from ._shift import LEAST_ADAPTATION, Plan, fall_back, make_plan
+from ._shift import Plan, fall_back, make_plan, warn_of_fallback
 from ._training import Run
 
 
@@ -49,8 +48,9 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
         return super()._fingerprint(data) + ("" if known is None else str(known.round(6).tolist()))
 
     def _train(self, data: Domains, run: Run) -> None:
-        if data.X_target is None or self._assumes_source_shares:
-            known, shares = self._known_shares(), self._source_shares_
+        falls_back, shares = self._used_["fallback"], self._source_shares_
+        if data.X_target is None or (self._assumes_source_shares and not falls_back):
+            known = self._known_shares()
             plan = Plan(shares if known is None else known, shares, float(data.target is not None))
             return self._follow(plan, data, run)
 
@@ -64,39 +64,43 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
             reader = None if self._has_vectors else net()
             return make_plan(
                 self._with_features(data.source, reader),
-                self._source_shares_,
+                shares,
                 partial(self._as_vectors, sample, reader),
                 partial(logits, net),
-                self.target_shares,
+                "source" if self._assumes_source_shares else self.target_shares,
                 self.classes_,
+                falls_back,
                 has_labels=data.labeled is not None,
             )
 
-        plan, first = shared(run.key, "first plan", partial(plan_with, pilot)), pilot
+        plan, first = plan_with(pilot), pilot
         if not (self._has_vectors or plan.known) and plan.offsets.any():
             # A pilot's rough features raise false alarms.
-            plan, first = shared(run.key, "plan", partial(plan_with, unadapted)), unadapted
-        plan = replace(plan, adaptation=plan.adaptation or LEAST_ADAPTATION)
+            plan, first = plan_with(unadapted), unadapted
         self._follow(plan, data, run)
 
         def loses_to(net: Callable[[], AdaptationNet]) -> bool:
             return plan.loses(partial(self._logits, sample), lambda: logits(net) + plan.offsets)
 
-        if plan.adaptation < 1 or loses_to(first):
+        if plan.adaptation and (plan.adaptation < 1 or loses_to(first)):
             start = copy.deepcopy(unadapted().module_).add_to_logits(plan.offsets)
             loses = partial(loses_to, unadapted)
             self.adaptation_ = fall_back(self.net_.module_, start, plan.adaptation, loses)
             self._shift_ = self._with_features(data.source)
         self._calibrate(sample, plan, self._shift_.confidence)
+        warn_of_fallback(self)
 
     def _unadapted_net(self, data: Domains, objective: Objective, run: Run) -> AdaptationNet:
         callbacks = acting_on_weights(self.callbacks)
-        work = partial(self._new_net, replace(data, target=None), objective, run, callbacks)
-        return shared(run.key, type(objective).__name__, work)[0]
+        return self._new_net(replace(data, target=None), objective, run, callbacks)[0]
 
     def _follow(self, plan: Plan, data: Domains, run: Run) -> None:
-        rows = with_shares(data, plan.shares)
+        is_held_back = data.target is not None and not plan.adaptation
+        rows = replace(data, target=None) if is_held_back else with_shares(data, plan.shares)
         objective = self._objective() if plan.adaptation else SourceOnlyObjective()
         self.net_, self.history_ = self._new_net(rows, objective, run, self.callbacks or ())
+        if is_held_back:
+            self.net_.module_.add_to_logits(plan.offsets)
+        self.prior_estimator_ = plan.prior_estimator
         self._shift_ = replace(self._with_features(data.source), offsets=plan.offsets)
         self.target_shares_, self.adaptation_ = plan.shares, plan.adaptation

@@ -28,7 +28,7 @@ from .._core.hardware import (
     uploaded,
 )
 from .._core.mixins import AdapterTransformerMixin, atomic_fit
-from .._core.numeric.blocks import spaced_rows
+from .._core.numeric.blocks import column_ranges, spaced_rows
 from .._core.params import (
     AUTO,
     FLAG,
@@ -40,13 +40,12 @@ from .._core.params import (
     Rule,
     draw_seed,
     integer,
-    make_rng,
     one_of,
     resolved_params,
 )
-from .._core.sharing import work_key
 from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
+from .._core.validation import holds_vectors
 from ..base import BaseAdapter, Domains
 from . import _docs
 from ._batches import TrainingRows
@@ -57,8 +56,8 @@ from ._layout import choose_layout
 from ._modules import ACTIVATIONS, Network
 from ._net import AdaptationNet
 from ._objective import Objective, SourceOnlyObjective
-from ._settings import Settings, chosen_settings, is_published, resolve_settings
-from ._sources import DatasetRows, check_source, labels_of, looks_up_ids, takes_integers
+from ._settings import chosen_settings, is_published, resolve_settings
+from ._sources import check_source, labels_of, looks_up_ids, takes_integers
 from ._training import Run, new_network, train
 
 _VALIDATION_FRACTION = 0.1
@@ -96,6 +95,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
 
     _layout_ = None  # type: Any
+    _n_varying_ = 0
 
     _rules = {
         "hidden_layer_sizes": _SIZES | integer(1) | AUTO,
@@ -104,7 +104,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         "batch_size": integer(4) | AUTO,
         "max_steps": integer(1) | AUTO,
         "lr": POSITIVE | AUTO,
-        "optimizer": one_of("auto", "adamw", "sgd") | Rule("a callable", callable),
+        "optimizer": one_of("auto", "adamw", "sgd", "plain_sgd") | Rule("a callable", callable),
         "input_dropout": FRACTION | AUTO,
         "input_noise": NON_NEGATIVE | AUTO,
         "input_warp": FRACTION | AUTO,
@@ -132,12 +132,14 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         # A module that the user passed on a GPU would not load on a machine without one.
         return {name: on_cpu(value) for name, value in super().__getstate__().items()}
 
+    def _automatic(self) -> dict[str, Any]:
+        """What "auto" means for the parameters that are not among the ``Settings``."""
+        return {}
+
     def _objective(self) -> Objective:
         return SourceOnlyObjective()
 
-    def _prepare(
-        self, data: Domains, rng: np.random.Generator, key: str | None
-    ) -> tuple[Domains, int]:
+    def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
         """The domains as they are trained on, and the network's number of outputs."""
         raise NotImplementedError
 
@@ -159,6 +161,10 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     def scaler_(self) -> Any:
         """What ``standardize`` fitted, or None for ids and pictures."""
         return getattr(self._reader_, "scaler", None)
+
+    @property
+    def _has_dtn_network(self) -> bool:
+        return False
 
     @property
     def _has_ids(self) -> bool:
@@ -193,7 +199,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         X_target_labeled, y_target_labeled : array-like, default=None
             Any labelled target rows. They take up to an eighth of each batch.
         """
-        device, rng = resolve_device(self.device), make_rng(self.random_state)
+        device, rng = resolve_device(self.device), self._rng()
         check_callbacks(self.callbacks)
         seed = draw_seed(rng)
         # A user's module or Dataset may draw from torch's global generators at any point.
@@ -216,6 +222,8 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         self, data: Domains, device: torch.device, rng: np.random.Generator, seed: int
     ) -> None:
         self._row_shape_, n_rows = data.X.shape[1:], sum(part.shape[0] for part in data.parts)
+        if len(self._row_shape_) == 1 and holds_vectors(data.X):
+            self._n_varying_ = int(np.count_nonzero(np.ptp(column_ranges([data.X]), axis=0)))
         settings = resolve_settings(self, self._row_shape_, n_rows, self._has_ids)
         self._reader_ = (
             TokenReader()
@@ -226,8 +234,9 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
             self._fingerprint(data) if self.callbacks else "",
             task_of(self).groups(data.y),
         )
-        key = self._work_key(data, settings, seed)
-        data, n_outputs = self._prepare(data, rng, key)
+        self._use(**vars(settings), device=str(device))
+        self._use(validation_fraction=self._validation_fraction())
+        data, n_outputs = self._prepare(data, rng)
         held_out = None
         if fraction := self._validation_fraction():
             kept, held = hold_out(groups, fraction, rng)
@@ -237,17 +246,9 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
                 )
             held_out = self._rows(Domains(data.source.take(held), costs=data.costs), device)
             data = replace(data, source=data.source.take(kept))
-        self._train(data, Run(n_outputs, settings, seed, device, fingerprint, held_out, key))
+        self._use(**{k: v for k, v in self._automatic().items() if AUTO.accepts(getattr(self, k))})
+        self._train(data, Run(n_outputs, settings, seed, device, fingerprint, held_out))
         self.n_steps_ = self.history_[-1]["step"]
-
-    def _work_key(self, data: Domains, settings: Settings, seed: int) -> str | None:
-        """Callbacks must see every step, and a ``Dataset`` is too costly to compare."""
-        if self.callbacks or any(isinstance(part, DatasetRows) for part in data.parts):
-            return None
-        names = "module", "precision", "device", "validation_fraction", "target_shares", "preset"
-        own = [getattr(self, name, None) for name in names]
-        labels = getattr(self, "classes_", None)
-        return work_key(data, labels, list(vars(settings).values()), seed, own)
 
     def _train(self, data: Domains, run: Run) -> None:
         objective = SourceOnlyObjective() if data.target is None else self._objective()
@@ -262,7 +263,14 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
             rows = self._rows(data, run.device)
             return train(
                 self,
-                new_network(self.module, rows.sample, run.n_outputs, run.settings, generator),
+                new_network(
+                    self.module,
+                    rows.sample,
+                    run.n_outputs,
+                    run.settings,
+                    generator,
+                    self._has_dtn_network,
+                ),
                 objective,
                 rows,
                 run.settings,
@@ -270,7 +278,6 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
                 callbacks=callbacks,
                 fingerprint=run.fingerprint,
                 held_out=run.held_out,
-                key=run.key,
             )
 
     def _rows(self, data: Domains, device: torch.device) -> TrainingRows:
@@ -288,7 +295,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         return self.validation_fraction
 
     def _fingerprint(self, data: Domains) -> str:
-        free = ["device", "precision", "verbose"]
+        free = ["fallback", "device", "precision", "verbose"]
         free += [] if self._validation_fraction() else ["validation_fraction"]
         # A checkpoint depends on the values, however they were asked for.
         free += [] if is_published(self) else ["preset"]

@@ -17,9 +17,8 @@ from .._core.estimators import changed
 from .._core.hardware import own_defaults, prediction_device, seeded
 from .._core.label_shift import SHARES, offsets_for_shares, shares_of
 from .._core.numeric.blocks import lazily
-from .._core.params import draw_seed, make_rng
+from .._core.params import AUTO, FLAG, draw_seed, make_rng
 from .._core.robust import GROUP_SIZE, clip
-from .._core.sharing import shared
 from .._core.shift_model import MAX_SOURCE_ROWS, MAX_TARGET_ROWS, SourceClasses, fixed_sample
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import column_names, holds_vectors, naming, take
@@ -27,8 +26,8 @@ from ..base import Domain, Domains
 from ._base import BaseDeep
 from ._batches import TrainingRows
 from ._clusters import probe_clusters
-from ._settings import resolve_settings
-from ._shift import Plan, ShiftEstimate, fall_back, make_plan
+from ._settings import is_published, resolve_settings
+from ._shift import Plan, ShiftEstimate, fall_back, make_plan, warn_of_fallback
 from ._source_free import SourceFreeObjective
 from ._training import Run, train
 
@@ -60,26 +59,27 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
     """A deep estimator of classes."""
 
     class_weight: Any = None
+    fallback: bool | str = "auto"
+
+    _rules = {"fallback": FLAG | AUTO}
+
+    def _automatic(self) -> dict[str, Any]:
+        return super()._automatic() | {"fallback": not is_published(self)}
 
     @property
     def _has_vectors(self) -> bool:
         return len(self._row_shape_) == 1 and not self._has_ids
 
-    def _prepare(
-        self, data: Domains, rng: np.random.Generator, key: str | None
-    ) -> tuple[Domains, int]:
+    def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
         self._source_shares_ = shares_of(data.y, len(self.classes_), data.source.weight)
         # Signals, images and tokens are taken to form clusters.
         self._costs_, self._shift_ = data.costs, ShiftEstimate()
 
-        def estimate() -> ShiftEstimate:
+        if self._has_vectors:
             source = self._source_as_vectors(data.source)
             X = None if data.target is None else self._as_vectors(sample_target(data.target.X))
             trust, confidence = probe_clusters(source, X, rng.spawn(1)[0])
-            return ShiftEstimate(trust, confidence, SourceClasses.fit(source, X))
-
-        if self._has_vectors:
-            self._shift_ = shared(key, "source", estimate)
+            self._shift_ = ShiftEstimate(trust, confidence, SourceClasses.fit(source, X))
         return data, len(self.classes_)
 
     def _train(self, data: Domains, run: Run) -> None:
@@ -143,21 +143,21 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
 
         The logits are first corrected for the target's class shares. Then the last layer stays as
         it is, and the others learn to make each prediction sure, while the mean prediction keeps
-        to those shares. Callbacks take no part.
+        to those shares. Callbacks take no part. Unless ``fallback`` is False, it falls back towards
+        the unadapted network where adapting is unsafe.
 
         Parameters
         ----------
         X_target : array-like
             Unlabelled rows, of the kind that ``fit`` had.
         target_shares : dict, Series, array-like or "source", default=None
-            Their class shares, if known. None estimates them. "source" assumes the source's, and
-            never falls back towards the unadapted network.
+            Their class shares, if known. None estimates them, and "source" assumes the source's.
 
         Returns
         -------
         adapted : estimator
-            Its ``target_shares_``, ``adaptation_``, ``history_`` and ``n_steps_`` are those of
-            this call.
+            Its ``target_shares_``, ``prior_estimator_``, ``adaptation_``, ``history_`` and
+            ``n_steps_`` are those of this call.
         """
         check_is_fitted(self)
         SHARES.check("target_shares", target_shares)
@@ -170,6 +170,8 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         with own_defaults(device), seeded(seed, device):
             adapted = changed(self, net_=copy.deepcopy(self.net_), history_=History(), n_steps_=0)
             adapted._adapt(X, target_shares, device, seed)
+        adapted._used_ = self._used_
+        warn_of_fallback(adapted)
         return adapted
 
     def _adapt(self, X: Matrix, target_shares: Any, device: torch.device, seed: int) -> None:
@@ -183,7 +185,9 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
             lambda: before,
             target_shares,
             self.classes_,
+            falls_back=bool(self.fallback),
         )
+        self.prior_estimator_ = plan.prior_estimator
         self._add_offsets(plan.offsets)
         self.target_shares_, self.adaptation_ = plan.shares, plan.adaptation
         unadapted, corrected = self.net_.module_, before + plan.offsets

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
+from typing import Any
 
 import joblib
 
@@ -39,8 +40,7 @@ class DeepAdaptClassifier(BaseAdaptingClassifier, BaseCustom):
     Parameters
     ----------
     objective : skda.deep.Objective, default=None
-        A copy is trained. With None, with no ``X_target``, or where classes overlap (see
-        ``adaptation_``), the loss is the cross-entropy.
+        A copy is trained. With None, or with no ``X_target``, the loss is the cross-entropy.
     {target_shares}
     {parameters}
 
@@ -69,6 +69,9 @@ class DeepAdaptClassifier(BaseAdaptingClassifier, BaseCustom):
     >>> model.score(Xt, yt) > 0.85
     True
     """
+
+    def _automatic(self) -> dict[str, Any]:
+        return super()._automatic() | {"fallback": False}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -2,9 +2,10 @@
 
 _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto"
         The dense layers of the built-in network. "auto" is (500,), or (128,) below 16
-        features and for signals. Signals and images first pass two convolutions.
+        features and for signals. Signals and images first pass two convolutions. Here and below,
+        only the features that vary in the source are counted.
     activation : {"auto", "tanh", "relu", "gelu", "logistic"}, default="auto"
-        Of the dense layers. "auto" is ReLU for images and regressors, and otherwise tanh.
+        Of the dense layers. "auto" is ReLU, but tanh for a classifier of signals.
     module : torch.nn.Module, default=None
         Your own feature extractor, mapping a batch to (rows, features). A copy is trained, with
         a linear layer on top. Integers reach it as integers, with no scaling or noise, if it takes
@@ -20,11 +21,12 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
     lr : float or "auto", default="auto"
         "auto" is 0.001 for AdamW, times ``64 / d`` for the built-in network on d < 64
         features and times 6 on signals; and 0.01 for SGD, or 0.05 with a ``PretrainedBackbone``.
-    optimizer : {"auto", "adamw", "sgd"} or callable, default="auto"
+    optimizer : {"auto", "adamw", "sgd", "plain_sgd"} or callable, default="auto"
         "auto" is AdamW, whose rate falls to zero over the second half of the steps; for a
         ``PretrainedBackbone`` it is SGD, with momentum 0.9 and the rate
         ``lr / (1 + 10 p) ** 0.75`` at progress p. A callable, such as a ``torch.optim`` class,
-        gets the parameters and ``lr``, on AdamW's schedule.
+        gets the parameters and ``lr``, on AdamW's schedule. "plain_sgd" has no momentum and no
+        decay, and its "auto" rate is 0.1.
     input_dropout : float or "auto", default="auto"
         The share of inputs dropped in training. For d >= 16 features "auto" is
         ``min(0.8, max(1 - 160 / d, min(0.2, d / 320)))``; otherwise, and for regressors, 0.
@@ -38,8 +40,8 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         a classifier's built-in network "auto" is 0.25 on images and 0.5 on signals; otherwise 0.
     standardize : bool or "auto", default="auto"
         Clip each feature or channel to robust bounds, so that wild values do no harm, and give it
-        one mean and scale for both domains. "auto" does, except for signals and images that go
-        to your own ``module``.
+        one centre and scale for both domains. The centre of vectors is the source's mean. "auto"
+        does so, except for signals and images that go to your own ``module``.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
         Of the network's products in training. "auto" is bfloat16 where the hardware has it.
         Weights, predictions, a custom objective and a GPU's recurrent networks never use it.
@@ -57,16 +59,24 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         Show a progress bar."""
 
 _CLASS_WEIGHT = """class_weight : dict or "balanced", default=None
-        What an error on a row of each class costs. "balanced" makes each class count the same."""
+        What an error on a row of each class costs. "balanced" makes each class count the same.
+    fallback : bool or "auto", default="auto"
+        Whether to fall back towards the unadapted network, with a ``FallbackWarning``, where the
+        classes overlap or adapting seems to lose. False gives the method itself. In ``fit``, "auto"
+        is True, except with ``preset="paper"`` or your own objective; in ``adapt`` it is True."""
 
 _TARGET_SHARES = """target_shares : dict, Series, array-like or "source", default=None
         The target's class shares or counts, if known: by label, or in the order of ``classes_``.
-        None estimates them. The source is drawn in those shares, and the fit falls back towards
-        the unadapted network where adapting is unsafe. "source" assumes the source's shares and
-        takes no precaution, as the papers do."""
+        None estimates them. The source is drawn in those shares. "source" assumes the source's
+        shares, as the papers do."""
 
 _ADAPTATION = """target_shares_ : ndarray of shape (n_classes,)
-        The class shares that the network was trained for.
+        The class shares that the network was trained for. Estimated ones lie between those of
+        ``prior_estimator_`` and the network's own mean prediction, and nearer to the source's
+        where classes overlap.
+    prior_estimator_ : ClassPriorEstimator or None
+        The model of the shift, if the fit consulted one. It reads vectors as they are, and
+        other rows as the features of the unadapted network.
     adaptation_ : float
         How much of the adaptation is kept: the weights lie this part of the way from the
         unadapted network to the adapted one. At 0, the method's own parameters have no effect."""
@@ -75,6 +85,8 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net, on the CPU. It takes standardised rows, so export ``to_torch()``.
     scaler_ : transformer or None
         What ``standardize`` fitted, with each column's ``bounds_``, ``mean_`` and ``factor_``.
+    params_ : dict
+        The parameters with the value that each "auto" took. They repeat the fit.
     n_steps_ : int
         The steps taken."""
 

@@ -76,9 +76,9 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
         chance to 1.
     preset : {"default", "paper"}, default="default"
         "paper" makes each "auto" the published setting: ``lam=0.5``, SGD on 32 + 32 rows, 256 ReLU
-        units on vectors, and no dropout, noise or warps. Only image arrays are scaled. LMMD is not
-        weighed by confidence, no gradient passes through its bandwidths, and ``target_shares=None``
-        means "source".
+        units on vectors, and no dropout, noise, warps or fallback. Only image arrays are scaled.
+        LMMD is not weighed by confidence, no gradient passes through its bandwidths, and
+        ``target_shares=None`` means "source".
     adapt_layers : str or list of str, default=None
         Layers whose outputs are matched, as ``named_modules()`` of the extractor names them;
         "" and None are its output. The built-in ones are "conv1", "conv2", "hidden1", ...
@@ -117,11 +117,10 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
     _rules = {"lam": NON_NEGATIVE | AUTO, "preset": PRESET}
 
     def _objective(self) -> Objective:
-        lam = self._automatic()["lam"] if self.lam == "auto" else self.lam
-        return DSANObjective(lam, self._layers, is_published(self))
+        return DSANObjective(self._used_["lam"], self._layers, is_published(self))
 
     def _automatic(self) -> dict[str, Any]:
-        return {"lam": 0.5 if is_published(self) else 1.0}
+        return super()._automatic() | {"lam": 0.5 if is_published(self) else 1.0}
 
     def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
         """The authors' settings are for pretrained features. On raw pixels, LMMD collapses them."""

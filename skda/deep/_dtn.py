@@ -12,15 +12,18 @@ from ._pseudo_labels import PseudoLabeling
 from ._settings import PRESET, Settings, is_published
 from .losses import _dtn_terms
 
+_PUBLISHED_WEIGHT = 10
+
 
 class DTNObjective(PseudoLabeling):
     """A source-only round, then rounds on the DTN loss with refreshed pseudo-labels."""
 
-    _warms_up = True
-
-    def __init__(self, lam: float, mu: float, n_rounds: int, gradual: bool) -> None:
+    def __init__(
+        self, lam: float, mu: float, n_rounds: int, gradual: bool, as_published: bool = False
+    ) -> None:
         super().__init__()
         self.lam, self.mu, self.n_rounds, self.gradual = lam, mu, n_rounds, gradual
+        self.as_published = as_published
 
     def plan(self, n_steps: int) -> list[int]:
         warmup = max(1, round(WARMUP_SHARE * n_steps))
@@ -44,10 +47,17 @@ class DTNObjective(PseudoLabeling):
                 out.features, out.scores, labels, batch.n_source
             )
             likelihood = likelihood + guessed
+        if self.as_published:
+            likelihood, marginal = likelihood / len(batch.rows), marginal / out.features.shape[1]
         loss = likelihood.add(marginal, alpha=self.lam).add(conditional, alpha=self.mu)
+        # Dividing all of it keeps the balance of the terms, and lr keeps its usual meaning.
+        divisor: float = batch.n_source
+        if self.as_published:
+            # Heavier terms curve the loss more sharply, and SGD's fixed step would overshoot.
+            adapts = batch.n_labeled < len(batch.rows)
+            divisor = max(1, adapts * max(self.lam, self.mu) / _PUBLISHED_WEIGHT)
         return {
-            # Dividing all of it keeps the balance of the terms, and lr keeps its usual meaning.
-            "loss": loss / batch.n_source,
+            "loss": loss / divisor,
             "likelihood": likelihood,
             "marginal": marginal,
             "conditional": conditional,
@@ -67,7 +77,9 @@ class DTNClassifier(BaseAdaptingClassifier):
         The weight of the gap between the domains' mean features.
     mu : float, default=10.0
         The weight of the gap between their mean class probabilities. Both weights are relative
-        to a log-likelihood that is summed over the batch.
+        to a log-likelihood that is summed over the batch. With the paper's preset they are relative
+        to its mean, and the first gap is a mean over the features; and weights over 10 shorten the
+        steps in proportion.
     max_rounds : int or "auto", default="auto"
         The rounds of relabelling; "auto" is 20. The fit ends early once every target row is
         admitted and no pseudo-label changes.
@@ -75,9 +87,11 @@ class DTNClassifier(BaseAdaptingClassifier):
         "gradual", which is "auto", admits the most confident r / T of each predicted class to the
         likelihood in round r of T. "all" admits every row at once.
     preset : {"default", "paper"}, default="default"
-        "paper" makes each "auto" the published setting: SGD, all pseudo-labels at once, and no
-        dropout, noise or warps. Vectors have one round. Images have batches of 4,000, and only
-        they are scaled. ``target_shares=None`` then means "source".
+        "paper" follows the authors' code: the mean likelihood, Glorot's weights, a last layer of
+        zeros, and tanh convolutions without padding. Each "auto" becomes plain SGD at 0.1, all
+        pseudo-labels at once, and no dropout, noise, warps or fallback. Vectors have one round.
+        Images have 3,000 steps of 300 rows, and only they are scaled. ``target_shares=None`` then
+        means "source".
     {target_shares}
     {parameters}
 
@@ -124,19 +138,23 @@ class DTNClassifier(BaseAdaptingClassifier):
     }
 
     def _objective(self) -> Objective:
-        auto = self._automatic()
-        if is_published(self) and len(self._row_shape_) == 1:
-            auto["max_rounds"] = 1
-        rounds, admitted = (auto[k] if (v := getattr(self, k)) == "auto" else v for k in auto)
-        return DTNObjective(self.lam, self.mu, rounds, admitted == "gradual")
+        rounds, gradual = self._used_["max_rounds"], self._used_["pseudo_labels"] == "gradual"
+        return DTNObjective(self.lam, self.mu, rounds, gradual, is_published(self))
 
     def _automatic(self) -> dict[str, Any]:
-        return {"max_rounds": 20, "pseudo_labels": "all" if is_published(self) else "gradual"}
+        published = is_published(self)
+        own: dict[str, Any] = {"pseudo_labels": "all" if published else "gradual"}
+        if not published or hasattr(self, "_row_shape_"):
+            own["max_rounds"] = 1 if published and len(self._row_shape_) == 1 else 20
+        return super()._automatic() | own
+
+    @property
+    def _has_dtn_network(self) -> bool:
+        return is_published(self)
 
     def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
         """The paper gives no count of steps. Each round is to fit its labels before the next."""
+        plain = replace(plain, optimizer="plain_sgd")
         if len(shape) == 3:
-            # Such large batches are few, and the first round must learn the source in a fifth.
-            large: dict[str, Any] = {"batch_size": 4000, "max_steps": 500, "lr": 0.05}
-            return replace(plain, activation="relu", standardize=True, **large)
-        return replace(plain, max_steps=2 * plain.max_steps)
+            return replace(plain, standardize=True, batch_size=300, max_steps=3000)
+        return plain

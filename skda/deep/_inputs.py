@@ -11,7 +11,7 @@ from sklearn.utils import gen_batches
 
 from .._core.domains import Domains
 from .._core.numeric.blocks import dense, sample_rows
-from .._core.robust import robust_bounds
+from .._core.robust import clipped_moments, robust_bounds
 from .._core.saving import Saved
 from .._core.scaling import Standardize, channel_rows
 from .._core.typing import Matrix
@@ -49,7 +49,11 @@ class Standardizer(Saved):
         if n_axes == 2 and data.target is None:
             return cls(Standardize.for_unseen_rows(parts, data.weights()))
         if n_axes == 2:
-            return cls(Standardize.pooling(parts, data.weights(), robust_bounds(parts)))
+            scaler = Standardize.pooling(parts, data.weights(), robust_bounds(parts))
+            # About any other centre, the source's offset would serve the network as a bias, and
+            # the target's offset has the opposite sign.
+            scaler.mean_ = clipped_moments([data.X], scaler.bounds_, data.source.weight)[0]
+            return cls(scaler)
         rng = np.random.default_rng(0)
         samples = [part[sample_rows(part.shape[0], _MAX_IMAGES_MEASURED, rng)] for part in parts]
         readings = [channel_rows(X) for X in samples]

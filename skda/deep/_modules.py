@@ -29,14 +29,34 @@ def mlp(width: int, sizes: Sequence[int], activation: str) -> nn.Sequential:
 
 
 def lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
-    """The DTN paper's network for images: ``conv1`` and ``conv2``, then the dense layers."""
+    """The network for images: ``conv1`` and ``conv2``, then the dense layers."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     for name, n_in, n_out in [("conv1", shape[0], 20), ("conv2", 20, 50)]:
         layers[name] = nn.Sequential(
             nn.Conv2d(n_in, n_out, 3, padding=1), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()
         )
-    height, width = (min(-(-side // 4), _MAX_MAP_SIDE) for side in shape[1:])
-    if max(shape[1:]) > 4 * _MAX_MAP_SIDE:
+    return _with_dense_layers(layers, [-(-side // 4) for side in shape[1:]], sizes, activation)
+
+
+def dtn_lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
+    """The DTN authors' network: one activation throughout, and no padding unless it is tiny."""
+    sides = [((side - 2) // 2 - 2) // 2 for side in shape[1:]]
+    if min(sides) < 1:
+        return lenet(shape, sizes, activation)
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    for name, n_in, n_out in [("conv1", shape[0], 20), ("conv2", 20, 50)]:
+        layers[name] = nn.Sequential(
+            nn.Conv2d(n_in, n_out, 3), nn.MaxPool2d(2), ACTIVATIONS[activation]()
+        )
+    return _with_dense_layers(layers, sides, sizes, activation)
+
+
+def _with_dense_layers(
+    layers: OrderedDict[str, nn.Module], sides: list[int], sizes: Sequence[int], activation: str
+) -> nn.Sequential:
+    """Complete convolutions that give 50 maps with these sides."""
+    height, width = (min(side, _MAX_MAP_SIDE) for side in sides)
+    if max(sides) > _MAX_MAP_SIDE:
         layers["pool"] = nn.AdaptiveAvgPool2d((height, width))
     layers["flatten"] = nn.Flatten()
     layers.update(mlp(50 * height * width, sizes, activation).named_children())
@@ -109,6 +129,15 @@ def initialize(module: nn.Module, generator: torch.Generator) -> None:
             bound = layer.weight[0].numel() ** -0.5
             for parameter in layer.parameters():
                 nn.init.uniform_(parameter, -bound, bound, generator)
+
+
+def initialize_glorot(module: nn.Module, generator: torch.Generator) -> None:
+    """Glorot and Bengio's uniform weights, and no bias."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d):
+            nn.init.xavier_uniform_(layer.weight, generator=generator)
+            if layer.bias is not None:
+                nn.init.zeros_(layer.bias)
 
 
 def probe(extractor: nn.Module, batch: Tensor) -> int:

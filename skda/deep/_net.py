@@ -1,6 +1,5 @@
 """The skorch net that trains every deep method. One skorch epoch is one round."""
 
-import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +16,6 @@ from tqdm.auto import tqdm
 from .._core.hardware import seeded
 from .._core.params import draw_seed
 from .._core.saving import Saved, migrate
-from .._core.sharing import shared
 from ._batches import TrainingRows
 from ._callbacks import CallbackBatch, begin_training
 from ._corruption import Corruption
@@ -41,8 +39,6 @@ class Recipe:
     fingerprint: str
     #: Source rows that are not trained on.
     held_out: TrainingRows | None = None
-    #: Fits with this key have the same first round.
-    warmup_key: str | None = None
 
 
 #: skorch's loggers pass over a batch's entries that are named as events.
@@ -176,31 +172,12 @@ class AdaptationNet(Saved, NeuralNet):
         rng = np.random.default_rng([self.recipe.seed, index])
         self.module_.train()
 
-        def train() -> Tensor:
-            with seeded(draw_seed(rng), iterator.device), torch.enable_grad():
-                return torch.stack(list(self._steps(iterator, index, rng)))
-
-        values = train() if index or self.recipe.warmup_key is None else self._shared_round(train)
+        with seeded(draw_seed(rng), iterator.device), torch.enable_grad():
+            values = torch.stack(list(self._steps(iterator, index, rng)))
         self._record_losses(values.cpu().numpy(), sum(self.recipe.rounds[:index]))
         extras = self.criterion_.end_round(index, partial(self._target_scores, iterator))
         self.history[-1].update(extras)
         self.history[-1]["batches"][0][_FINGERPRINT] = self.recipe.fingerprint
-
-    def _shared_round(self, train: Callable[[], Tensor]) -> Tensor:
-        """Train the first round, or take the state after it from a fit that has."""
-
-        def snapshot() -> Any:
-            values, parts = train(), (self.module_, self.optimizer_)
-            return copy.deepcopy((values, self._terms, *(part.state_dict() for part in parts)))
-
-        name = f"first of {self.recipe.rounds[0]} steps"
-        found = copy.deepcopy(shared(self.recipe.warmup_key, name, snapshot))
-        values, self._terms, weights, moments = found
-        self.module_.load_state_dict(weights)
-        self.optimizer_.load_state_dict(moments)
-        if not self.history[-1]["batches"]:
-            self.history.new_batch()
-        return values
 
     def _validate(self, rows: TrainingRows) -> None:
         self.module_.eval()

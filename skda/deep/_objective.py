@@ -124,8 +124,6 @@ class Objective(nn.Module):
     """
 
     layers: Sequence[str] = ()
-    #: Whether its first round is the same whatever its parameters.
-    _warms_up = False
 
     def setup(self, problem: Problem) -> None:
         """Build the layers and buffers whose sizes depend on the data. Called once, seeded."""

@@ -21,9 +21,7 @@ class BaseDeepRegressor(MultiOutputMixin, RegressorMixin, BaseDeep):
     Rows with a wild value that their features do not explain are seldom drawn.
     """
 
-    def _prepare(
-        self, data: Domains, rng: np.random.Generator, key: str | None
-    ) -> tuple[Domains, int]:
+    def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
         data = replace(data, source=robustly_weighted(data.source, linear=False))
         self._y_shape_ = data.y.shape[1:]
         self._y_mean_, variance = column_moments(

@@ -41,6 +41,8 @@ PRESET = one_of("default", "paper")
 
 
 def _for_vectors(settings: Settings, width: int, built_in: bool) -> Settings:
+    """``width`` counts the columns that vary in the source, as the others teach nothing."""
+    settings = replace(settings, activation="relu")
     if built_in:
         # Adam moves each weight by about lr, and a narrow layer starts from larger weights.
         settings = replace(settings, lr=settings.lr * max(1, 64 / width))
@@ -49,12 +51,12 @@ def _for_vectors(settings: Settings, width: int, built_in: bool) -> Settings:
     return replace(settings, input_dropout=min(0.8, max(1 - 160 / width, min(0.2, width / 320))))
 
 
-def _defaults(module: Any, shape: tuple[int, ...], n_rows: int) -> Settings:
+def _defaults(module: Any, shape: tuple[int, ...], n_rows: int, n_varying: int) -> Settings:
     steps = max(500, round(5 * math.sqrt(n_rows)))
     if isinstance(module, PretrainedBackbone):
         return Settings(4 * steps, batch_size=64, optimizer="sgd", standardize=False)
     if len(shape) == 1:
-        return _for_vectors(Settings(steps), shape[0], module is None)
+        return _for_vectors(Settings(steps), n_varying or shape[0], module is None)
     if module is not None:
         return Settings(2 * steps, standardize=False)
     if len(shape) == 2:
@@ -78,7 +80,10 @@ def resolve_settings(
     estimator: Any, shape: tuple[int, ...], n_rows: int, has_ids: bool, has_source: bool = True
 ) -> Settings:
     """Fill in what the user left at "auto", for rows of this shape."""
-    settings, chosen = _defaults(estimator.module, shape, n_rows), chosen_settings(estimator)
+    settings, chosen = (
+        _defaults(estimator.module, shape, n_rows, estimator._n_varying_),
+        chosen_settings(estimator),
+    )
     if published := has_source and is_published(estimator):
         settings = estimator._published(Settings(settings.max_steps, **_PLAIN), shape)
     free = has_source and estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
@@ -94,7 +99,12 @@ def resolve_settings(
         )
     if has_ids:
         settings = replace(settings, standardize=False, input_dropout=0, input_noise=0)
-    if chosen.get("optimizer", settings.optimizer) == "sgd" and not published:
+    optimizer = chosen.get("optimizer", settings.optimizer)
+    if optimizer == "plain_sgd":
+        settings = replace(settings, lr=0.1)
+    elif published and optimizer != settings.optimizer:
+        settings = replace(settings, lr=_PLAIN["lr"])
+    elif optimizer == "sgd" and not published:
         tuned = settings.optimizer == "sgd" and not is_published(estimator)
         settings = replace(settings, lr=5e-2 if tuned else 1e-2)
     if isinstance(chosen.get("hidden_layer_sizes"), Integral):
@@ -112,7 +122,13 @@ def _inverse_decay(progress: float) -> float:
     return (1 + 10 * progress) ** -0.75
 
 
+def _constant(progress: float) -> float:
+    return 1.0
+
+
 def optimizer_and_schedule(optimizer: Any) -> tuple[Any, Callable[[float], float]]:
+    if optimizer == "plain_sgd":
+        return torch.optim.SGD, _constant
     if optimizer == "sgd":
         # Fused SGD fails on a layer that is unfrozen during the fit.
         return partial(torch.optim.SGD, momentum=0.9, weight_decay=5e-4), _inverse_decay

@@ -14,14 +14,15 @@ from .._core.label_shift import check_shares, weights_for_shares
 from .._core.saving import Saved
 from .._core.shift_model import Shift, SourceClasses
 from .._core.typing import Array, Matrix
+from .._core.validation import warn
+from ..base import FallbackWarning
+from ..reweighting import ClassPriorEstimator
 
 #: How far adapting may seem to raise the root of the error rate, as from 1% to 4% or from 25% to
 #: 36%. The model of the shift judges that, and it errs the more, the harder the task.
 _TOLERANCE = 0.1
 #: The way back to the unadapted network has this many stops.
 _STOPS = 4
-#: Where classes overlap, a fit keeps this much, so that a search of its weights has a subject.
-LEAST_ADAPTATION = 0.05
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Plan:
     known: bool = False
     #: The class probabilities of the sampled target rows, by the model of the shift.
     expected: Array | None = None
+    prior_estimator: ClassPriorEstimator | None = None
 
     @property
     def offsets(self) -> Array:
@@ -83,15 +85,15 @@ def make_plan(
     logits: Callable[[], Array],
     target_shares: Any,
     classes: Array,
+    falls_back: bool,
     has_labels: bool = False,
 ) -> Plan:
     """``target`` gives ``sample_target``'s rows as vectors, and ``logits`` their unadapted ones."""
-    if isinstance(target_shares, str):
-        return Plan(source_shares, source_shares)
-    trust, known = estimate.trust, target_shares is not None
-    if estimate.source is None or not (trust or known):
+    trust, as_source = estimate.trust, isinstance(target_shares, str)
+    known = not (as_source or target_shares is None)
+    if estimate.source is None or not (trust or known) or (as_source and not falls_back):
         shares = check_shares(target_shares, classes) if known else source_shares
-        return Plan(shares, source_shares, _to_stop(trust), known)
+        return Plan(shares, source_shares, _to_stop(trust) if falls_back else 1.0, known)
     rows = target()
     shift = Shift.fit(estimate.source, rows, target_shares, classes)
     shares, changed = shift.shares, round(1 - shift.unchanged, 2)
@@ -108,8 +110,22 @@ def make_plan(
         shares = shares + say * (softmax(logits() + offsets, axis=1).mean(axis=0) - shares)
         # Where classes overlap, another population looks like other shares.
         shares = source_shares + trust * (shares - source_shares)
+    priors = ClassPriorEstimator._holding(shift, target_shares, classes)
+    if not falls_back:
+        return Plan(shares, source_shares, 1.0, known, None, priors)
     adaptation = _to_stop(trust * (1 - shift.uncertainty))
-    return Plan(shares, source_shares, adaptation, known, shift.predict_proba(rows))
+    return Plan(shares, source_shares, adaptation, known, shift.predict_proba(rows), priors)
+
+
+def warn_of_fallback(model: Any) -> None:
+    if model.adaptation_ < 1:
+        idle = "" if model.adaptation_ else ", so the method's own parameters had no effect"
+        warn(
+            f"{type(model).__name__} fell back towards the unadapted network, as adapting seemed "
+            f"unsafe on these data. It kept {model.adaptation_:.0%} of the adaptation{idle}. "
+            "fallback=False gives the method itself.",
+            FallbackWarning,
+        )
 
 
 def fall_back(

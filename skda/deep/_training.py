@@ -13,7 +13,7 @@ from .._core.hardware import uses_bfloat16
 from ..image import PretrainedBackbone
 from ._batches import TrainingRows
 from ._callbacks import release_tensors
-from ._modules import Network, built_in, initialize, probe
+from ._modules import Network, built_in, dtn_lenet, initialize, initialize_glorot, probe
 from ._net import AdaptationNet, Recipe
 from ._objective import Objective, Problem
 from ._settings import Settings, is_published, optimizer_and_schedule
@@ -29,8 +29,6 @@ class Run:
     device: torch.device
     fingerprint: str
     held_out: TrainingRows | None
-    #: In a search, it stands for all that a fit depends on, but for the method's own parameters.
-    key: str | None = None
 
 
 def new_network(
@@ -39,14 +37,20 @@ def new_network(
     n_outputs: int,
     settings: Settings,
     generator: torch.Generator,
+    as_in_dtn: bool = False,
 ) -> Network:
+    """``as_in_dtn`` gives the layers and the initial weights of the DTN authors' code."""
     if module is not None:
         extractor = copy.deepcopy(module).float()
     else:
-        extractor = built_in(sample.shape[1:], settings.hidden_layer_sizes, settings.activation)
-        initialize(extractor.float(), generator)
+        shape, sizes = sample.shape[1:], settings.hidden_layer_sizes
+        build = dtn_lenet if as_in_dtn and len(shape) == 3 else built_in
+        extractor = build(shape, sizes, settings.activation).float()
+        (initialize_glorot if as_in_dtn else initialize)(extractor, generator)
     head = nn.Linear(probe(extractor.to(sample.device), sample), n_outputs, dtype=torch.float32)
     initialize(head, generator)
+    for parameter in head.parameters() if as_in_dtn else ():
+        nn.init.zeros_(parameter)
     return Network(extractor, head)
 
 
@@ -61,7 +65,6 @@ def train(
     callbacks: Sequence[Any] = (),
     fingerprint: str = "",
     held_out: TrainingRows | None = None,
-    key: str | None = None,
 ) -> tuple[AdaptationNet, History]:
     """The net, ready to predict and on the CPU, and the history of its rounds."""
     module = estimator.module
@@ -94,8 +97,8 @@ def train(
         seed=generator.initial_seed(),
         fingerprint=fingerprint,
         held_out=held_out,
-        warmup_key=key if objective._warms_up else None,
     )
+    estimator._use(precision="bfloat16" if recipe.bfloat16 else "float32")
     net = AdaptationNet(
         network,
         objective,

@@ -72,6 +72,7 @@ def make_method(
         return kind(
             target_shares="source",
             standardize=False,
+            gamma=0.3,
             solver="scalable",
             n_landmarks=defaults.N_LANDMARKS,
             random_state=seed,
@@ -81,6 +82,7 @@ def make_method(
     # It is small and short, which averaging makes up for. It does not match the mean predictions,
     # which would force estimated proportions, nor means that are centred already.
     return DTNClassifier(
+        fallback=False,
         lam=0 if per_domain else 10,
         mu=0,
         target_shares="source",

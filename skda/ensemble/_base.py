@@ -117,7 +117,7 @@ class BaseAutoAdapt(BaseServing, BaseAdapter):
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
         )
-        task, rng = task_of(self), make_rng(self.random_state)
+        task, rng = task_of(self), self._rng()
         tables, kind = self._extractor_.fit(given, task.decode(given.y)), self._extractor_.kind
         texts = text_features(self.encoder, **options)
         data = TrainingData.encode(tables, task, rng, texts, clips=kind != "texts")

@@ -30,6 +30,7 @@ from .._core.task import Classification, label_kind
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import warn
 from ..metrics import proxy_a_distance
+from ..reweighting import ClassPriorEstimator
 from . import _defaults as defaults
 from ._adapting import BASELINE, MemberFitter, baseline, own_estimators, suitable_methods
 from ._base import BaseAutoAdapt, Fitted
@@ -106,6 +107,8 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
         The source's labels, and any that ``update`` added.
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
+    prior_estimator_ : ClassPriorEstimator
+        The model of the shift. It reads the rows after they are encoded as numbers.
     report_ : skda.ensemble.AdaptationReport
         What was found, in words and a table. If it has warnings, ``fit`` emits them too.
 
@@ -194,6 +197,9 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
         before = _unadapted(imputed_source, imputed_target, data.rng)
         shift, known = self._estimate_shift(data, imputed_target)
         self.target_shares_ = shift.shares if known is None else known
+        self.prior_estimator_ = ClassPriorEstimator._holding(
+            shift, self.target_shares, self.classes_
+        )
         self._costs_ = np.ones(len(self.classes_)) if costs is None else costs
 
         seed, evidence = draw_seed(data.rng) // 2, Evidence()
@@ -384,6 +390,7 @@ class AutoAdaptClassifier(ServingClassifier, BaseAutoAdapt):
         outputs = self._ensemble_.member_outputs(sample.X)
         calibration.apply(self._ensemble_, outputs, sample.location.a_distance, shift, known)
         self.target_shares_ = shift.shares
+        self.prior_estimator_ = ClassPriorEstimator._holding(shift, target_shares, classes)
         # Members for texts are too alike for their agreement to say much.
         fields = (
             {} if self._extractor_.width_of_embedding is None else {"agreement": state.agreement}

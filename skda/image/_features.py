@@ -24,7 +24,7 @@ from .._core.hardware import (
     uploaded,
 )
 from .._core.mixins import atomic_fit
-from .._core.params import FLAG, MODEL, NONE, integer
+from .._core.params import FLAG, MODEL, NONE, ParamsMixin, integer
 from .._core.saving import Saved
 from .._core.typing import Array, Data
 from .._core.validation import check_paths
@@ -40,7 +40,9 @@ def _fingerprint(encoder: Encoder, reader: PictureReader) -> str:
     return digest.hexdigest()[:32]
 
 
-class ImageFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEstimator):
+class ImageFeatures(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ParamsMixin, Saved, BaseEstimator
+):
     """Turn paths of pictures into the features of a frozen, pretrained network.
 
     Parameters

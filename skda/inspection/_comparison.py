@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from .._core.extras import as_text, make_axes
-from .._core.params import integer
+from .._core.params import FRACTION, integer
+from ._ranks import draw_ranks, holm, mean_interval, wilcoxon
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_BASELINE = "no adaptation"
 _COLUMNS = ["estimator", "source", "target", "seed", "score", "seconds"]
 _LATEX = {mark: f"\\{mark}" for mark in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -38,13 +40,14 @@ class ComparisonDisplay:
     ----------
     results : pandas.DataFrame
     baseline : str, default="no adaptation"
-        The estimator that the others are set against.
+        The estimator that the others are set against. With "no adaptation", an estimator that has
+        an unadapted twin in ``results`` is set against that.
 
     Attributes
     ----------
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
-        These two exist after ``plot``, which alone needs matplotlib.
+        These two exist after a plot, which alone needs matplotlib.
 
     See Also
     --------
@@ -71,34 +74,94 @@ class ComparisonDisplay:
     @property
     def table(self) -> "pd.DataFrame":
         """Each estimator's mean score on each (source, target); NaN if a seed failed."""
+        return self._means("score")
+
+    def _means(self, column: str) -> "pd.DataFrame":
         results = self.results
-        cells = results.groupby(["estimator", "source", "target"], sort=False)["score"]
+        cells = results.groupby(["estimator", "source", "target"], sort=False)[column]
         means = cells.agg(lambda scores: scores.mean(skipna=False)).unstack(["source", "target"])
         tasks = results.set_index(["source", "target"]).index.unique()
         return means.reindex(index=results["estimator"].unique(), columns=tasks)
+
+    @property
+    def gains(self) -> "pd.DataFrame":
+        """Each estimator's gain on each task, over its twin or else over the baseline."""
+        table = self.table
+        gains = table - table.loc[self.baseline]
+        if twins := list(self._twins):
+            gains.loc[twins] = (table - self._means("twin_score")).loc[twins]
+        return gains
+
+    @property
+    def _twins(self) -> dict[Any, str]:
+        if self.baseline != _BASELINE or "twin" not in self.results:
+            return {}
+        rows = self.results[self.results["twin"].fillna("") != ""]
+        return dict(zip(rows["estimator"], rows["twin"], strict=True))
+
+    @property
+    def _against(self) -> "pd.Series":
+        """The name of the model that each estimator's gain is over."""
+        rows, name = self.results[self.results["estimator"] == self.baseline], self.baseline
+        if name == _BASELINE and "model" in rows:
+            name = " or ".join(rows["model"].dropna().unique()) or name
+        return self.table.index.to_series().map(lambda own: self._twins.get(own, name))
+
+    @property
+    def _varies(self) -> "pd.Series":
+        """Whether an estimator's seeds differ at all. One that was fitted once has no spread."""
+        cells = self.results.groupby(["estimator", "source", "target"], sort=False)["score"]
+        return (cells.nunique() > 1).groupby("estimator").any()
+
+    @property
+    def ranks(self) -> "pd.Series":
+        """Each estimator's average rank over the tasks, from 1. A failed fit ranks last."""
+        ranks = self.table.round(12).rank(ascending=False, na_option="bottom")
+        return ranks.mean(axis=1).sort_values(kind="stable")
+
+    @property
+    def p_values(self) -> "pd.DataFrame":
+        """Wilcoxon's signed-rank test over the tasks, for each pair, with Holm's correction."""
+        import pandas as pd
+
+        names = self.ranks.index
+        scores, P = self.table.loc[names].to_numpy(float), np.ones((len(names), len(names)))
+        i, j = np.triu_indices(len(names), 1)
+        P[i, j] = P[j, i] = holm(np.array([wilcoxon(gains) for gains in scores[i] - scores[j]]))
+        return pd.DataFrame(P, names, names)
 
     @property
     def summary(self) -> "pd.DataFrame":
         """One row an estimator, the best first.
 
         ``mean`` is over the tasks, and NaN if any ``failed``. ``spread`` is that mean's deviation
-        over the seeds. On the tasks that did not fail, ``gain``, ``wins``, ``losses`` and ``worst``
-        set the estimator against the baseline. ``seconds`` is that of a mean fit.
+        over the seeds, if they differ. ``gain``, ``wins``, ``losses`` and ``worst`` are over the
+        model named in ``against``, on the tasks that did not fail. ``low`` and ``high`` are the
+        95% interval of the mean gain, and ``p_value`` is Wilcoxon's for the gains, with Holm's
+        correction over the estimators. Both take the tasks to be independent, so they are too sure
+        where tasks share a domain. ``rank`` is the average one, and ``seconds`` that of a mean fit.
         """
         import pandas as pd
 
-        table, by_name = self.table, self.results.groupby("estimator")
-        gains = table - table.loc[self.baseline]
+        table, gains, by_name = self.table, self.gains, self.results.groupby("estimator")
         by_seed = self.results.groupby(["estimator", "seed"])["score"].mean()
+        tested = gains.drop(index=self.baseline)
+        low, high = np.transpose([mean_interval(row) for row in gains.to_numpy(float)])
+        p_values = holm(np.array([wilcoxon(row) for row in tested.to_numpy(float)]))
         columns = {
             "mean": table.mean(axis=1, skipna=False),
-            "spread": by_seed.groupby("estimator").std(),
+            "spread": by_seed.groupby("estimator").std().where(self._varies),
+            "rank": self.ranks,
             "gain": gains.mean(axis=1),
+            "low": low,
+            "high": high,
+            "p_value": pd.Series(p_values, tested.index),
             "wins": (gains > 0).sum(axis=1),
             "losses": (gains < 0).sum(axis=1),
             "worst": gains.min(axis=1),
             "failed": table.isna().sum(axis=1),
             "seconds": by_name["seconds"].mean(),
+            "against": self._against,
         }
         summary = pd.DataFrame(columns, index=table.index)
         return summary.sort_values("mean", ascending=False, kind="stable")
@@ -117,8 +180,9 @@ class ComparisonDisplay:
         seeds = (100 if in_percent else 1) * seeds.assign(average=seeds.mean(axis=1, skipna=False))
         groups, rows = seeds.groupby("estimator"), {}
         shown = groups.agg(lambda scores: scores.mean(skipna=False)).round(decimals)
+        deviations = groups.std().where(self._varies, axis=0)
         for name in means.index:
-            pairs = zip(shown.loc[name], groups.std().loc[name], shown.max(), strict=True)
+            pairs = zip(shown.loc[name], deviations.loc[name], shown.max(), strict=True)
             rows[str(name)] = [
                 (
                     "failed" if np.isnan(mean) else f"{mean:.{decimals}f}",
@@ -161,23 +225,38 @@ class ComparisonDisplay:
         return "\n".join([begin, r"\hline", first, r"\hline", *rest, r"\hline", "\\end{tabular}\n"])
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw each task's gain over the baseline as a dot, and their mean as a bar."""
-        summary, table = self.summary.drop(index=self.baseline), self.table
+        """Draw each task's gain as a dot, and their mean as a bar with its interval."""
+        summary = self.summary.drop(index=self.baseline)
         (self.ax_,) = make_axes(ax, 1, 6.5, 1.3 + 0.4 * len(summary))
         self.figure_, places = self.ax_.figure, np.arange(len(summary))
-        gains = (table.loc[summary.index] - table.loc[self.baseline]).to_numpy(float)
+        gains = self.gains.loc[summary.index].to_numpy(float)
         colors = np.where(gains < 0, "tab:red", "tab:blue").ravel()
         self.ax_.barh(places, summary["gain"].fillna(0), 0.6, color="0.85")
         self.ax_.scatter(
             gains.ravel(), places.repeat(gains.shape[1]), 18, colors, alpha=0.7, zorder=2
         )
+        self.ax_.hlines(places, summary["low"], summary["high"], color="0.3", zorder=1)
         self.ax_.axvline(0, color="0.3", linewidth=1)
         failures = [f" ({count} failed)" if count else "" for count in summary["failed"]]
         self.ax_.set_yticks(
             places, [as_text(a) + b for a, b in zip(summary.index, failures, strict=True)]
         )
         self.ax_.invert_yaxis()
-        self.ax_.set_xlabel(f"gain in score over {as_text(self.baseline)}, on each task")
+        names = summary["against"].unique()
+        over = as_text(names[0]) if len(names) == 1 else "the unadapted model"
+        self.ax_.set_xlabel(f"gain in score over {over}, on each task", wrap=True)
+        return self
+
+    def plot_critical_difference(self, ax: Any = None, *, alpha: float = 0.05) -> Self:
+        """Draw the average ranks. A bar joins estimators of which no two differ at level ``alpha``.
+
+        The tests are those of ``p_values``. Unlike Nemenyi's, each depends on its own pair alone.
+        """
+        FRACTION.check("alpha", alpha)
+        ranks = self.ranks
+        (self.ax_,) = make_axes(ax, 1, 6.5, 1.3 + 0.2 * len(ranks))
+        self.figure_ = self.ax_.figure
+        draw_ranks(self.ax_, list(ranks.index), ranks.to_numpy(), self.p_values.to_numpy() < alpha)
         return self
 
     def __repr__(self) -> str:

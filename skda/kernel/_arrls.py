@@ -1,6 +1,7 @@
 """RLS, and ARRLS which adds the adaptation penalties to it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +15,16 @@ from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, result_dtype, stored_width
 from .._core.numeric.classes import mmd_factor
 from .._core.numeric.features import Features
-from .._core.params import NON_NEGATIVE, integer
-from .._core.shift_model import INVERSE_TEMPERATURE, label_shift_of, with_shares
+from .._core.params import AUTO, NON_NEGATIVE, integer
+from .._core.shift_model import INVERSE_TEMPERATURE, with_shares
 from .._core.typing import Array, Data, Matrix
 from ..base import Domains
+from ..reweighting import fit_class_prior
 from ._base import BaseLeastSquares
+from ._graph import smoothing_harms
 from ._solve import arrls
+
+_GAMMA = 0.3
 
 
 class RLSClassifier(BaseLeastSquares):
@@ -134,7 +139,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
 
     _rules = {
         "lam": NON_NEGATIVE,
-        "gamma": NON_NEGATIVE,
+        "gamma": NON_NEGATIVE | AUTO,
         "n_neighbors": integer(1),
         "max_rounds": integer(1),
         "target_shares": SHARES,
@@ -144,7 +149,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         self,
         *,
         lam: float = 10.0,
-        gamma: float = 0.3,
+        gamma: float | str = "auto",
         sigma: float = 0.1,
         n_neighbors: int = 5,
         max_rounds: int = 10,
@@ -188,6 +193,17 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         """A view that takes source rows."""
         return changed(self, _shift_=None)
 
+    def _graph_weight(self, data: Domains, features: Features) -> float:
+        if data.X_target is None:
+            gamma = 0.0
+        elif isinstance(self.gamma, str):
+            harms = smoothing_harms(data.source, features.map, _GAMMA, self.sigma, self.n_neighbors)
+            gamma = 0.0 if harms else _GAMMA
+        else:
+            gamma = self.gamma
+        self._use(gamma=gamma)
+        return gamma
+
     def _represent(self, data: Domains) -> Sequence[Matrix]:
         return data.parts
 
@@ -216,7 +232,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
             y_target_labeled=y_target_labeled,
         )
         data = self._fit_scaler(data)
-        self.target_shares_, shift = label_shift_of(data, self.target_shares, self.classes_)
+        shift = fit_class_prior(self, data)
         # Labelled target rows know better than the shift's own probabilities.
         self._shift_ = shift if data.labeled is None else None
         self._costs_ = 1.0 if data.costs is None else data.costs
@@ -232,7 +248,9 @@ class BaseAdaptationRegularized(BaseLeastSquares):
             data.labels,
             weights,
             sigma=self.sigma,
-            gamma=0.0 if data.X_target is None else self.gamma,
+            gamma=self._graph_weight(
+                replace(data, source=replace(data.source, X=parts[0])), features
+            ),
             n_neighbors=self.n_neighbors,
             exact_graph=self.solver == "exact",
             lam=self.lam,
@@ -249,14 +267,17 @@ class ARRLSClassifier(BaseAdaptationRegularized):
 
     Kernel ridge classification with two more penalties: on the gap between the domains' mean
     outputs, overall and in each class, and on differences between neighbouring rows. Under label
-    shift, the source is weighted to the target's class proportions.
+    shift, the source is weighted to the target's class proportions, and the prediction is averaged
+    with that of ``prior_estimator_``, which counts for ``(1 - probability_unchanged_) / 2``.
+    With ``standardize=False, solver="exact", target_shares="source"`` it is the textbook formula.
 
     Parameters
     ----------
     lam : float, default=10.0
         The weight of the gaps between the means.
-    gamma : float, default=0.3
-        The weight of smoothness on the neighbour graph. The kernel's width is ``bandwidth``.
+    gamma : float or "auto", default="auto"
+        The weight of smoothness on the neighbour graph. "auto" is 0.3, or 0 if that is clearly more
+        accurate on held-out source rows. The kernel's width is ``bandwidth``.
     n_neighbors : int, default=5
         Neighbours of each row in the graph. With unit rows they are the cosine neighbours.
     max_rounds : int, default=10
@@ -275,6 +296,8 @@ random_state
         The source's labels.
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
+    prior_estimator_ : ClassPriorEstimator or None
+        The model of the shift. It is None with "source", or with under 20 target rows.
     n_rounds_ : int
         The relabelling rounds run.
     scaler_ : transformer or None

@@ -13,13 +13,15 @@ from .._core.numeric.features import (
     SOLVER,
     Features,
     kernel_features,
+    kernel_solver,
     linear_features,
 )
 from .._core.numeric.maps import FeatureMap, Scaling, wants_unit_rows
-from .._core.params import AUTO, FLAG, POSITIVE, SEED, integer, make_rng
+from .._core.params import AUTO, FLAG, POSITIVE, SEED, integer
 from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
+from ._graph import CELL_ROWS
 
 
 class BaseLeastSquares(ClassifierMixin, StandardizeMixin, BaseAdapter):
@@ -56,9 +58,15 @@ class BaseLeastSquares(ClassifierMixin, StandardizeMixin, BaseAdapter):
         dual_is_smaller = width > max(n_rows, MAX_EXACT_WIDTH) and (
             self.solver == "exact" or (self.solver == "auto" and n_rows <= MAX_EXACT_ROWS)
         )
+        if gamma is not None:
+            self._use(**kernel_solver(self.solver, n_rows, self.n_landmarks))
+        elif self.solver == "auto":
+            is_direct = n_rows <= CELL_ROWS and (dual_is_smaller or width <= MAX_EXACT_WIDTH)
+            self._use(solver="exact" if is_direct else "scalable")
+        self._use(normalize=scaling.unit)
         if gamma is None and not dual_is_smaller:
             return linear_features(parts, scaling, self.solver)
-        rng = make_rng(self.random_state)
+        rng = self._rng()
         return kernel_features(parts, scaling, gamma, self.solver, self.n_landmarks, rng)
 
     def _scores(self, X: Matrix) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import linalg, sparse
 
+from .._core.domains import Domain
 from .._core.numeric.blocks import map_rows, row_blocks, spaced_rows, take_rows
 from .._core.numeric.classes import one_hot
 from .._core.numeric.features import Features
@@ -14,14 +15,16 @@ from .._core.numeric.maps import (
     FeatureMap,
     Scaling,
     inner_products,
+    kernel_matrix,
     squared_norms,
     to_array,
 )
 from .._core.numeric.subspaces import principal_axes
 from .._core.typing import Array, Matrix
 
-_CELL_ROWS = 4000
+CELL_ROWS = 4000
 _SKETCH_WIDTH = 16
+_VALIDATION_ROWS = 400
 
 
 def laplacian(rows: Block, n_neighbors: int) -> Matrix:
@@ -67,12 +70,12 @@ def _split(sketch: Array, index: Array, n_cells: int) -> Iterator[Array]:
 def neighborhoods(parts: Sequence[Matrix], scaling: Scaling, exact: bool) -> list[Array]:
     """Groups of nearby rows. Searching for neighbours within each takes time linear in n."""
     index = np.arange(sum(part.shape[0] for part in parts))
-    if exact or len(index) <= _CELL_ROWS:
+    if exact or len(index) <= CELL_ROWS:
         return [index]
-    sample = [part[spaced_rows(part.shape[0], _CELL_ROWS)] for part in parts]
+    sample = [part[spaced_rows(part.shape[0], CELL_ROWS)] for part in parts]
     pca = FeatureMap(scaling, weights=principal_axes(sample, scaling, _SKETCH_WIDTH, "auto")[1])
     sketch = np.concatenate([map_rows(pca, X, pca.working_width(X), np.float32) for X in parts])
-    return list(_split(sketch, index, -(-len(index) // _CELL_ROWS)))
+    return list(_split(sketch, index, -(-len(index) // CELL_ROWS)))
 
 
 def smoothness(features: Features, n_neighbors: int, exact: bool) -> Symmetric:
@@ -89,3 +92,26 @@ def smoothness(features: Features, n_neighbors: int, exact: bool) -> Symmetric:
         Phi = to_array(features.take(cell))
         total += Phi.T @ (L @ Phi)
     return total
+
+
+def smoothing_harms(
+    source: Domain, features: FeatureMap, gamma: float, sigma: float, n_neighbors: int
+) -> bool:
+    """Whether the graph's penalty makes held-out source rows clearly less accurate.
+
+    Among many noisy columns a row's neighbours are often of other classes, and the penalty would
+    spread their labels. Each half of a sample is the other's unlabelled rows, in the dual problem.
+    """
+    order = np.random.default_rng(0).permutation(len(source))[:_VALIDATION_ROWS]
+    rows, y = features.scaling(source.X[np.sort(order)]), source.y[np.sort(order)]
+    K, L = kernel_matrix(rows, rows, features.gamma), laplacian(rows, n_neighbors)
+    Y, hits = np.eye(y.max() + 1)[y], np.zeros((2, len(y)))
+    for known in order.argsort() % 2 == np.array([[0], [1]]):
+        prior = Y[known].mean(axis=0)
+        for hit, weight in zip(hits, (0.0, gamma), strict=True):
+            system = known[:, None] * K + weight * (L @ K) + sigma * np.eye(len(y))
+            scores = K[~known] @ np.linalg.solve(system, known[:, None] * (Y - prior)) + prior
+            hit[~known] = scores.argmax(axis=1) == y[~known]
+    lost = hits[0] - hits[1]
+    # McNemar's test, at two standard errors.
+    return bool(lost.sum() > 2 * np.sqrt(np.abs(lost).sum()))

@@ -64,6 +64,9 @@ n_landmarks, target_shares, class_weight, random_state
         The source's labels.
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
+    prior_estimator_ : ClassPriorEstimator or None
+        The model of the shift. It is None with "source", or with under 20 target rows.
+        As in ``ARRLSClassifier``, up to half of each prediction may be this model's.
     n_rounds_ : int
         The relabelling rounds run.
     scaler_ : transformer or None
@@ -89,7 +92,8 @@ n_landmarks, target_shares, class_weight, random_state
     """
 
     def _represent(self, data: Domains) -> Sequence[Matrix]:
-        root = gfk(data.parts, _SUBSPACE_DIMENSION, False, self.solver, data.source.weight)
+        solver = "exact" if self.solver == "exact" else "auto"
+        root = gfk(data.parts, _SUBSPACE_DIMENSION, False, solver, data.source.weight)
         self._flow_ = FeatureMap(Scaling.fit(data.parts, weights=data.weights()), weights=root)
         return [self._embed(part) for part in data.parts]
 

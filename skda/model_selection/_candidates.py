@@ -1,6 +1,7 @@
 """The estimators of a comparison, and the plain model that stands beside them."""
 
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ from .._core.typing import Array, Data, Matrix
 from ..ensemble import AutoAdaptClassifier, AutoAdaptRegressor, make_encoder
 from ..kernel import RLSClassifier
 from ..pipeline import make_pipeline
+from ._refit import is_same
 
 _MAX_VALIDATION_ROWS, _N_TREES = 2000, 50
 BASELINE = "no adaptation"
@@ -127,10 +129,20 @@ def as_vectors(estimator: Any, source: Domain, *targets: Data) -> list[Matrix]:
     return numeric_rows(steps, *parts)
 
 
+def _common_start(starts: list[list[Any]]) -> list[Any]:
+    columns = zip(*starts, strict=False)
+    alike = takewhile(lambda steps: all(is_same(steps[0], step) for step in steps), columns)
+    return [steps[0] for steps in alike]
+
+
 def with_baseline(estimators: Mapping[str, Any], *domains: Data) -> dict[str, Any]:
-    """A plain model comes first, behind a candidate's own encoding steps if the rows need them."""
+    """A plain model comes first, behind the non-adapting steps that all candidates start with.
+
+    Rows that are not numbers get the longest such start of any candidate.
+    """
     numeric = all(as_numbers(X) is not None for X in domains)
-    encoders = [] if numeric else max(map(stock_prefix, estimators.values()), key=len, default=[])
+    starts = list(map(stock_prefix, estimators.values()))
+    encoders = _common_start(starts) if numeric else max(starts, key=len, default=[])
     encoders = encoders or _default_encoders(domains[0], *estimators.values())
     plain = BestPlainRegressor() if task_of_all(estimators) is Regression else BestPlainClassifier()
     return {BASELINE: make_pipeline(*encoders, _Numbers(), plain), **estimators}

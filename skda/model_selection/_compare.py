@@ -14,6 +14,7 @@ from .._core.typing import Array, Data
 from .._core.validation import check_like_source, indexable, n_rows, take
 from ..base import as_source
 from ._candidates import BASELINE, Predicted, guarded, task_of_all, with_baseline
+from ._record import describe
 from ._scorers import target_scorer
 
 if TYPE_CHECKING:
@@ -41,7 +42,11 @@ def _on_everything(estimator: Any, X: Data, y: Array, X_target: Data, metric: An
     start = time.perf_counter()
     fitted = fit_any(clone(estimator), X, y, X_target)
     seconds = time.perf_counter() - start
-    return {"fit_time": seconds, "predicted": metric and Predicted.by(fitted, X_target, metric)}
+    return {
+        "fit_time": seconds,
+        "model": describe(fitted),
+        "predicted": metric and Predicted.by(fitted, X_target, metric),
+    }
 
 
 def _summary(
@@ -52,7 +57,12 @@ def _summary(
     *folds, whole = results
     row = {key: np.mean([fold[key] for fold in folds]) for key in folds[0]}
     on_target = None if y_target is None else whole["predicted"].score(task, metric, y_target)
-    return row | {"fit_time": whole["fit_time"], "target": on_target, "error": ""}
+    return row | {
+        "fit_time": whole["fit_time"],
+        "target": on_target,
+        "model": whole["model"],
+        "error": "",
+    }
 
 
 def compare(
@@ -76,7 +86,8 @@ def compare(
     estimators : dict of str to estimator
         Estimators or pipelines, adapting or not. Copies are fitted. A row "no adaptation" is added,
         unless you supply one of that name: whichever of a linear model, a random forest and, for
-        classes, RLS does best in cross-validation on the source.
+        classes, RLS does best in cross-validation on the source, behind any preprocessing that all
+        candidates share and that does not adapt.
     X, y : array-like
         The labelled source.
     X_target : array-like
@@ -103,6 +114,7 @@ def compare(
         One row an estimator, best ``score`` first. ``score`` and ``source_accuracy`` are means
         over the folds. ``fit_time`` (seconds) and ``target_accuracy`` (only with ``y_target``)
         are those of a fit on the whole source. ``error`` is empty unless the estimator failed.
+        ``model`` names the steps that were fitted, and so the plain model that was chosen.
         Regressors have ``source_rmse`` and ``target_rmse`` in place of the accuracies.
 
     See Also
@@ -150,7 +162,9 @@ def compare(
         for start in range(0, len(results), len(jobs))
     ]
     scored = [] if y_target is None else ["target"]
-    table = pd.DataFrame(rows, list(candidates), ["score", "source", "fit_time", *scored, "error"])
+    table = pd.DataFrame(
+        rows, list(candidates), ["score", "source", "fit_time", *scored, "error", "model"]
+    )
     name = task.metric if classes is None else metric
     table = table.rename(columns={side: f"{side}_{name}" for side in ("source", "target")})
     return table.sort_values("score", ascending=False, kind="stable")

@@ -4,7 +4,7 @@ import os
 import pickle
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, permutations, product
+from itertools import chain, permutations, product, starmap
 from typing import TYPE_CHECKING, Any
 
 import joblib
@@ -14,19 +14,25 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._core.domains import Domain
+from .._core.estimators import steps_of
 from .._core.metric import check_metric
-from .._core.params import integer, one_of
+from .._core.params import FLAG, integer, one_of
 from .._core.routing import fit_any, fit_arguments
-from .._core.sharing import identity
 from .._core.task import Regression
 from .._core.typing import Data
 from .._core.validation import check_like_source, indexable, n_rows, naming, stack
-from ._candidates import Predicted, guarded, seed_names, task_of_all, with_baseline
+from ._candidates import BASELINE, Predicted, guarded, seed_names, task_of_all, with_baseline
+from ._identity import identity
+from ._record import record_of
+from ._refit import is_same
+from ._twins import unadapted_twin
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _REST = "rest"
+_COLUMNS = ["estimator", "source", "target", "seed", "score", "seconds", "error", "model"]
+_COLUMNS += ["twin", "twin_score", "params_", "adaptation_", "target_shares_", "versions"]
 
 
 def _check_domains(domains: Mapping[Any, Any], task: Any) -> dict[Any, Domain]:
@@ -93,8 +99,8 @@ def _tasks(domains: dict[Any, Domain], tasks: Any, task: Any) -> Iterator[tuple[
 
 
 def _predict(
-    key: str, estimator: Any, source: Domain, X_target: Data, seed: int, metric: str
-) -> tuple[tuple[Any, ...], float]:
+    key: str, estimator: Any, source: Domain, X_target: Data, seed: int, metric: str, keep: bool
+) -> dict[str, Any]:
     """In a cache, ``key`` stands for the estimator. The target's labels never come here."""
     model = clone(estimator)
     if names := seed_names(estimator):
@@ -105,7 +111,8 @@ def _predict(
     else:
         fit_any(model, source.X, source.y, X_target)
     seconds = time.perf_counter() - start
-    return tuple(Predicted.by(model, X_target, metric)), seconds
+    result = {"predicted": tuple(Predicted.by(model, X_target, metric)), "seconds": seconds}
+    return result | record_of(model) | ({"fitted": model} if keep else {})
 
 
 def _key(name: str, estimator: Any) -> str:
@@ -117,8 +124,20 @@ def _key(name: str, estimator: Any) -> str:
         ) from error
 
 
-def _cell(run: Any, *arguments: Any) -> dict[str, Any]:
-    return dict(zip(("predicted", "seconds"), run(*arguments), strict=True))
+def _with_twins(
+    candidates: Mapping[str, Any], has_twins: bool
+) -> tuple[list[tuple[str, Any]], dict[str, int]]:
+    """All the models to fit, by name; and the position among them of each candidate's twin."""
+    models, twins = list(candidates.items()), {}
+    for name, estimator in candidates.items() if has_twins else ():
+        if name != BASELINE and (twin := unadapted_twin(estimator)) is not None:
+            known = (
+                m for m, (_, model) in enumerate(models) if is_same(steps_of(model), steps_of(twin))
+            )
+            twins[name] = next(known, len(models))
+            if twins[name] == len(models):
+                models.append((name, twin))
+    return models, twins
 
 
 def compare_domains(
@@ -131,6 +150,7 @@ def compare_domains(
     n_jobs: int | None = None,
     cache: str | os.PathLike[str] | None = None,
     verbose: bool = False,
+    return_estimator: bool = False,
 ) -> "pd.DataFrame":
     """Benchmark estimators on every task that some labelled domains give.
 
@@ -141,6 +161,8 @@ def compare_domains(
     ----------
     estimators : dict of str to estimator
         As in ``compare``, which also adds "no adaptation" unless you supply one of that name.
+        Unless you do, each adapting candidate also gets a twin: the same pipeline, in which the
+        last adapting step does not adapt. Candidates with the same twin share its fits.
     domains : dict of name to (X, y), or list of (source, target)
         Two or more. A list gives the tasks themselves, each as ``((X, y), (X_target, y_target))``.
     tasks : {"pairs", "rest"} or list of (source, target), default="pairs"
@@ -160,13 +182,18 @@ def compare_domains(
         Failed fits are tried again. A cluster's workers must all see the folder.
     verbose : bool, default=False
         Show a progress bar.
+    return_estimator : bool, default=False
+        Keep each fitted model in the column ``fitted``, and in any cache.
 
     Returns
     -------
     results : pandas.DataFrame
         One row for each ``estimator``, ``source``, ``target`` and ``seed``. ``score`` is the
         metric, or for regressors the negative RMSE, and ``seconds`` is the fit's time. Where a
-        fit failed, both are NaN and ``error`` says why; otherwise that is empty.
+        fit failed, both are NaN and ``error`` says why; otherwise that is empty. ``model`` names
+        the fitted steps, ``twin`` those of any twin, and ``twin_score`` is its score. ``params_``,
+        ``adaptation_`` and ``target_shares_`` are the model's, where it has them, and
+        ``versions`` are those of Python and of the libraries that the fit had loaded.
 
     See Also
     --------
@@ -185,6 +212,7 @@ def compare_domains(
     import pandas as pd
 
     task = task_of_all(estimators)
+    FLAG.check("return_estimator", return_estimator)
     domains, tasks = _named(domains, tasks)
     if not isinstance(seeds, Sequence | np.ndarray):
         integer(1).check("seeds", seeds)
@@ -196,40 +224,48 @@ def compare_domains(
     for _, _, source in pairs:
         check_metric(metric, None if task is Regression else len(np.unique(source.y)))
     candidates = with_baseline(estimators, *(domain.X for domain in checked.values()))
-    own_seeds = {
-        name: list(seeds) if seed_names(e) else [seeds[0]] for name, e in candidates.items()
-    }
+    models, twins = _with_twins(candidates, has_twins=BASELINE not in estimators)
     run = (
         _predict
         if cache is None
         else joblib.Memory(os.fspath(cache), verbose=0).cache(_predict, ignore=["estimator"])
     )
+    keys = ["" if cache is None else _key(name, model) for name, model in models]
 
-    keys = {name: "" if cache is None else _key(name, e) for name, e in candidates.items()}
-    cells = [
-        (name, source_name, target, seed, source)
-        for name, (source_name, target, source) in product(candidates, pairs)
-        for seed in own_seeds[name]
-    ]
+    def cell(m: int, p: int, seed: int) -> tuple[int, int, int]:
+        """The fit of model ``m`` on pair ``p`` that stands for this seed."""
+        return m, p, seed if seed_names(models[m][1]) else seeds[0]
+
+    cells = list(
+        dict.fromkeys(starmap(cell, product(range(len(models)), range(len(pairs)), seeds)))
+    )
     jobs = (
         delayed(guarded)(
-            _cell, run, keys[name], candidates[name], source, checked[target].X, seed, metric
+            run,
+            keys[m],
+            models[m][1],
+            pairs[p][2],
+            checked[pairs[p][1]].X,
+            seed,
+            metric,
+            return_estimator,
         )
-        for name, _, target, seed, source in cells
+        for m, p, seed in cells
     )
     results = Parallel(n_jobs, return_as="generator")(jobs)
-    rows, sign = [], -1 if task is Regression else 1
-    for result, (name, source_name, target, seed, _) in zip(
-        tqdm(results, total=len(cells), unit="fit", disable=not verbose), cells, strict=True
+    fits, sign = {}, -1 if task is Regression else 1
+    for (m, p, seed), result in zip(
+        cells, tqdm(results, total=len(cells), unit="fit", disable=not verbose), strict=True
     ):
-        score = (
-            np.nan
-            if "error" in result
-            else sign * Predicted(*result["predicted"]).score(task, metric, checked[target].y)
-        )
-        outcome = score, result.get("seconds", np.nan), result.get("error", "")
-        for each in [seed] if len(own_seeds[name]) == len(seeds) else seeds:
-            rows.append((name, source_name, target, each, *outcome))
-    return pd.DataFrame(
-        rows, columns=["estimator", "source", "target", "seed", "score", "seconds", "error"]
-    )
+        if "error" not in result:
+            predicted = Predicted(*result.pop("predicted"))
+            result["score"] = sign * predicted.score(task, metric, checked[pairs[p][1]].y)
+        fits[m, p, seed] = {"error": ""} | result
+
+    rows = []
+    for (m, name), p, seed in product(enumerate(candidates), range(len(pairs)), seeds):
+        row = {"estimator": name, "source": pairs[p][0], "target": pairs[p][1], "seed": seed}
+        twin = fits[cell(twins[name], p, seed)] if name in twins else {}
+        row |= {"twin": twin.get("model", ""), "twin_score": twin.get("score", np.nan)}
+        rows.append(row | fits[cell(m, p, seed)])
+    return pd.DataFrame(rows, columns=_COLUMNS + ["fitted"] * return_estimator)

@@ -1,6 +1,5 @@
 """A rule for ``refit`` that does not chase noise."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,18 +12,18 @@ from .._core.saving import Saved
 from .._core.validation import warn
 
 
-def _same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
     """Estimators are the same if their classes and parameters are."""
     if hasattr(a, "get_params") and type(a) is type(b) and not isinstance(a, type):
         theirs = b.get_params(deep=False)
-        return all(_same(value, theirs[name]) for name, value in a.get_params(deep=False).items())
+        return all(is_same(value, theirs[name]) for name, value in a.get_params(deep=False).items())
     if isinstance(a, list | tuple | np.ndarray) and isinstance(b, list | tuple | np.ndarray):
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(is_same, a, b))
     return a is b or (a == b) is True or (a == b) is np.True_
 
 
 def is_default(params: Mapping[str, Any], default: Mapping[str, Any]) -> bool:
-    return all(k in default and _same(v, default[k]) for k, v in params.items())
+    return all(k in default and is_same(v, default[k]) for k, v in params.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +34,6 @@ class KeepDefault(Saved):
 
     def __repr__(self) -> str:
         return f"keep_default(margin={self.margin})"
-
-    def __bool__(self) -> bool:
-        """A halving search never calls its ``refit``. Asking this is all that it does with it."""
-        caller = getattr(inspect.currentframe(), "f_back", None)
-        if hasattr(caller and caller.f_locals.get("self"), "n_resources_"):
-            raise ValueError(
-                "A halving search ignores a callable refit, so keep_default cannot act. Use "
-                "GridSearchCV or RandomizedSearchCV, or refit=True."
-            )
-        return True
 
     def __call__(self, results: Mapping[str, Any]) -> int:
         scores = fold_scores(results, self.metric)
@@ -74,7 +63,7 @@ def keep_default(
 
     The best candidate must lead by ``margin``, and, if there are several folds, by two standard
     errors of its lead over them. As with any such rule, the search then has no ``best_score_``.
-    Halving searches take no such rule, and refuse this one.
+    scikit-learn's halving searches ignore any callable ``refit``, and so this one too.
 
     Parameters
     ----------

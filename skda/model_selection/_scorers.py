@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.domains import Domain, check_weights
-from .._core.metric import METRIC, OF_PROBABILITIES, check_metric
+from .._core.metric import METRIC, check_metric
 from .._core.numeric.blocks import sample_rows
 from .._core.params import draw_seed, integer, make_rng, one_of
 from .._core.saving import Saved
@@ -16,9 +16,6 @@ from .._core.typing import Data
 from .._core.validation import check_like_source, from_tensor, indexable, n_rows, naming, take
 from ._committee import Committee
 from ._judges import JUDGES, Case
-
-#: Below every real score of a classifier, all of which lie between 0 and 1.
-_COLLAPSED = -1.0
 
 
 class Refusal:
@@ -106,10 +103,6 @@ class TargetScorer(Saved):
             held = held.take(np.flatnonzero(held.weight))
         with naming("X_target"):
             predicted = np.asarray(estimator.predict(self.X_target))
-        # With labels, a target that is all of one class can show itself.
-        decides = not (regresses or self.metric in OF_PROBABILITIES)
-        if decides and labeled is None and len(np.unique(predicted)) < 2:
-            return _COLLAPSED
         case = Case(
             estimator,
             regresses,
@@ -188,10 +181,9 @@ def make_target_scorer(
 
     It works in ``GridSearchCV``, ``RandomizedSearchCV``, the halving searches and
     ``cross_validate``, for any classifier, regressor or pipeline. Higher is better. A classifier's
-    scores lie between 0 and 1; with no labels, one that predicts one class for the whole target
-    scores -1. A regressor's are 1 less an RMSE, in deviations of the source's ``y``. Scores rank
-    models and do not estimate their accuracy. If a method cannot judge the estimator, the search
-    ends at its first fit with an error that says why.
+    scores lie between 0 and 1. A regressor's are 1 less an RMSE, in deviations of the source's
+    ``y``. Scores rank models and do not estimate their accuracy. If a method cannot judge the
+    estimator, the search ends at its first fit with an error that says why.
 
     Parameters
     ----------

@@ -10,6 +10,7 @@ from joblib import effective_n_jobs
 from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import (
     GridSearchCV,
     ParameterGrid,
@@ -28,7 +29,6 @@ from .._core.mixins import atomic_fit
 from .._core.params import FLAG, SEED, draw_seed, integer, make_rng, resolved_params
 from .._core.routing import OWN_ARGUMENTS, fit_any, fit_arguments
 from .._core.saving import Saved
-from .._core.sharing import sharing_work
 from .._core.task import predicts_numbers, task_type
 from .._core.typing import Array, Data
 from .._core.validation import check_like_source, indexable, n_rows, stack, warn
@@ -70,35 +70,32 @@ class _Job:
     def run(self, models: list[Any], kept: int, raises: bool, verbose: Any) -> list[dict[str, Any]]:
         """Only the best so far, and the one at position ``kept``, stay fitted."""
         results: list[dict[str, Any]] = []
-        with sharing_work():
-            for model in tqdm(models, unit="fit", disable=not verbose):
-                try:
-                    results.append(self._one(clone(model)))
-                except Exception as error:
-                    if raises:
-                        raise
-                    results.append({"error": f"{type(error).__name__}: {error}"})
-                best = np.argmax([result.get("score", -np.inf) for result in results])
-                for i in set(range(len(results))) - {int(best), kept}:
-                    results[i].pop("fitted", None)
+        for model in tqdm(models, unit="fit", disable=not verbose):
+            try:
+                results.append(self._one(clone(model)))
+            except Exception as error:
+                if raises:
+                    raise
+                results.append({"error": f"{type(error).__name__}: {error}"})
+            best = np.argmax([result.get("score", -np.inf) for result in results])
+            for i in set(range(len(results))) - {int(best), kept}:
+                results[i].pop("fitted", None)
         return results
 
 
-def clear_winner(
-    scores: Array, predicted: list[Array | None], default: int, n_labels: int, classifies: bool
-) -> int:
-    """The position of the best that is clearly better than the default, or else the default's."""
-    if (ours := predicted[default]) is None:
-        return int(np.nanargmax(scores))
+def margins(predicted: list[Array | None], default: int, n_labels: int, classifies: bool) -> Array:
+    """By how much each candidate must beat the one at position ``default``, if there is one."""
+    if default < 0 or (ours := predicted[default]) is None:
+        return np.zeros(len(predicted))
     differ = np.array([classifies and p is not None and np.mean(p != ours) for p in predicted])
     doubt = _DOUBT * _HALVING_LABELS / (_HALVING_LABELS + n_labels)
-    clear = scores - scores[default] > np.maximum(MARGIN, doubt * differ)
-    return int(np.where(clear, scores, -np.inf).argmax()) if clear.any() else default
+    return np.maximum(MARGIN, doubt * differ) * (np.arange(len(predicted)) != default)
 
 
 class BaseTargetSearch(Saved):
     estimator: Any
     metric: str
+    include_default: bool
     n_jobs: int | None
     refit: bool
     verbose: Any
@@ -107,7 +104,13 @@ class BaseTargetSearch(Saved):
 
     #: scikit-learn's own search has these parameters, and its methods read them.
     scoring = cv = None
-    _rules = {"metric": METRIC, "refit": FLAG, "verbose": FLAG | integer(0), "random_state": SEED}
+    _rules = {
+        "metric": METRIC,
+        "include_default": FLAG,
+        "refit": FLAG,
+        "verbose": FLAG | integer(0),
+        "random_state": SEED,
+    }
 
     def _settings(self) -> Iterable[dict[str, Any]]:
         raise NotImplementedError
@@ -121,22 +124,22 @@ class BaseTargetSearch(Saved):
         return request
 
     def _candidates(self) -> tuple[list[dict[str, Any]], list[Any], int]:
-        """The settings, the estimators, and the position of the estimator's own setting."""
+        """The settings, the estimators, and the position of the estimator's own setting, or -1."""
         own, settings = self.estimator.get_params(), list(self._settings())
         meant = resolved_params(self.estimator)
         is_own = [
             all(is_default({k: v}, own) or is_default({k: v}, meant) for k, v in s.items())
             for s in settings
         ]
-        if not any(is_own):
+        if self.include_default and not any(is_own):
             settings.append({name: own[name] for s in settings for name in s if name in own})
         models, seed = [], draw_seed(make_rng(self.random_state))
         for setting in settings:
             model = clone(self.estimator).set_params(**clone(setting, safe=False))
-            # With one seed for all, none wins by luck, and they can share their first steps.
+            # With one seed for all, none wins by luck.
             free = [name for name in seed_names(model) if model.get_params()[name] is None]
             models.append(model.set_params(**dict.fromkeys(free, seed)))
-        return settings, models, [*is_own, True].index(True)
+        return settings, models, [*is_own, True].index(True) if self.include_default else -1
 
     @atomic_fit
     def fit(
@@ -195,20 +198,21 @@ class BaseTargetSearch(Saved):
             for part in parts
         )
         results = [result for run in runs for result in run]
-        scores = self._record(settings, results)
-        self.best_index_ = best = clear_winner(
-            scores,
-            [result.get("predicted") for result in results],
-            default,
-            len(scorer.labeled or ()),
-            not predicts_numbers(self.estimator),
-        )
-        self.best_params_, self.best_score_ = settings[best], float(scores[best])
+        predicted = [result.get("predicted") for result in results]
+        n_labels = 0 if scorer.labeled is None else len(scorer.labeled.y)
+        classifies = not predicts_numbers(self.estimator)
+        self._record(settings, results, margins(predicted, default, n_labels, classifies))
+        first = np.flatnonzero(self.cv_results_["rank_test_score"] == 1)
+        self.best_index_ = best = default if default in first else int(first[0])
+        self.best_params_, self.best_score_ = settings[best], results[best]["score"]
+        self._labels_ = np.unique(y if classifies else [])
         if self.refit:
             self._refit(job, models[best], results[best].get("fitted"))
         return self
 
-    def _record(self, settings: list[dict[str, Any]], results: list[dict[str, Any]]) -> Array:
+    def _record(
+        self, settings: list[dict[str, Any]], results: list[dict[str, Any]], margin: Array
+    ) -> None:
         errors = [result["error"] for result in results if "error" in result]
         if len(errors) == len(results):
             raise ValueError(f"Every candidate failed. {errors[0]}")
@@ -224,12 +228,12 @@ class BaseTargetSearch(Saved):
             table[f"mean_{name}"] = np.array([result.get(key, np.nan) for result in results])
             table[f"std_{name}"] = np.zeros(len(results))
         scores = table["mean_test_score"]
-        table["rank_test_score"] = rankdata(-np.nan_to_num(scores, nan=-np.inf), "min").astype(int)
+        table["margin"], handicapped = margin, np.nan_to_num(scores - margin, nan=-np.inf)
+        table["rank_test_score"] = rankdata(-handicapped, "min").astype(int)
         if errors:
             table["mean_test_score"] = np.where(np.isnan(scores), self.error_score, scores)
         self.cv_results_ = table | {"split0_test_score": table["mean_test_score"]}
         self.n_splits_, self.multimetric_ = 1, False
-        return scores
 
     def _refit(self, job: _Job, model: Any, fitted: Any) -> None:
         start, labeled = time.perf_counter(), job.scorer.labeled
@@ -238,7 +242,7 @@ class BaseTargetSearch(Saved):
             fitted = job.fit(model, X_target_labeled=labeled.X, y_target_labeled=labeled.y)
         elif labeled is not None and not taken:
             if (weight := job.arguments.get("sample_weight")) is not None:
-                weight = np.r_[weight, np.full(len(labeled), weight.mean())]
+                weight = np.r_[weight, np.full(len(labeled.y), weight.mean())]
             X, y = stack([job.X, labeled.X]), np.concatenate([job.y, labeled.y])
             fitted = fit_any(model, X, y, weight=weight)
         self.best_estimator_ = job.fit(model) if fitted is None else fitted
@@ -249,20 +253,22 @@ class BaseTargetSearch(Saved):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The chosen model's ``metric`` on labelled target rows; a regressor's own score."""
         check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
-        model = self.best_estimator_
-        if predicts_numbers(model):
-            return float(model.score(X, y, sample_weight=sample_weight))
-        return float(
-            scorer_for(self.metric, model.classes_)(model, X, y, sample_weight=sample_weight)
-        )
+        return float(self.scorer_(self.best_estimator_, X, y, sample_weight=sample_weight))
+
+    @property
+    def scorer_(self) -> Any:
+        """The scorer that ``score`` uses. That of the candidates held rows, and is not kept."""
+        check_is_fitted(self)
+        if predicts_numbers(self.estimator):
+            return check_scoring(self.estimator)
+        return scorer_for(self.metric, self._labels_)
 
 
 class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
     """A ``GridSearchCV`` that tunes for the target, with no target labels or a few.
 
-    Each candidate is fitted once and scored by ``make_target_scorer``. The estimator's own setting
-    is always a candidate, and is kept unless another is clearly better. What the candidates have
-    in common is computed once for each of ``n_jobs``. The fitted search holds no rows.
+    Each candidate is fitted once and scored by ``make_target_scorer``. The fitted search holds no
+    rows.
 
     Parameters
     ----------
@@ -272,6 +278,10 @@ class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
         As in ``GridSearchCV``.
     metric : str, default="accuracy"
         As in ``AutoAdaptClassifier``. Regressors are ranked by their RMSE.
+    include_default : bool, default=True
+        Whether the estimator's own setting is a candidate too, and is kept unless another is
+        clearly better. A score without labels is noisy, so the best of a grid is often worse than
+        the default. With False, the search returns the best score of the grid itself.
     n_jobs : int, default=None
         Parallel fits, through joblib.
     refit : bool, default=True
@@ -286,8 +296,11 @@ class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
     Attributes
     ----------
     best_estimator_, best_params_, best_index_, best_score_, cv_results_
-        As in ``GridSearchCV``, with one split. The best is the chosen candidate, which need not
-        rank first. Scores rank candidates, and do not estimate their accuracy.
+        As in ``GridSearchCV``, with one split. Candidates are ranked by their score less
+        ``cv_results_["margin"]``, the lead over the default that each must have. Scores rank
+        candidates, and do not estimate their accuracy.
+    scorer_ : callable
+        What ``score`` computes, on labelled target rows.
 
     See Also
     --------
@@ -310,6 +323,7 @@ class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
         param_grid: Any,
         *,
         metric: str = "accuracy",
+        include_default: bool = True,
         n_jobs: int | None = None,
         refit: bool = True,
         verbose: bool = False,
@@ -319,6 +333,7 @@ class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
         self.estimator = estimator
         self.param_grid = param_grid
         self.metric = metric
+        self.include_default = include_default
         self.n_jobs = n_jobs
         self.refit = refit
         self.verbose = verbose
@@ -334,7 +349,7 @@ class TargetRandomizedSearchCV(BaseTargetSearch, RandomizedSearchCV):
 
     Parameters
     ----------
-    estimator, metric, n_jobs, refit, verbose, error_score, random_state
+    estimator, metric, include_default, n_jobs, refit, verbose, error_score, random_state
         As in ``TargetGridSearchCV``. ``random_state`` also draws the settings.
     param_distributions : dict or list of dict
         As in ``RandomizedSearchCV``.
@@ -364,6 +379,7 @@ class TargetRandomizedSearchCV(BaseTargetSearch, RandomizedSearchCV):
         *,
         n_iter: int = 10,
         metric: str = "accuracy",
+        include_default: bool = True,
         n_jobs: int | None = None,
         refit: bool = True,
         verbose: bool = False,
@@ -374,6 +390,7 @@ class TargetRandomizedSearchCV(BaseTargetSearch, RandomizedSearchCV):
         self.param_distributions = param_distributions
         self.n_iter = n_iter
         self.metric = metric
+        self.include_default = include_default
         self.n_jobs = n_jobs
         self.refit = refit
         self.verbose = verbose

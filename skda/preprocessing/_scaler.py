@@ -96,6 +96,7 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         self._fit_moments(data)
         all_dense = not any(map(sparse.issparse, data.parts))
         self._centers_ = all_dense if self.with_mean == "auto" else self.with_mean
+        self._use(with_mean=bool(self._centers_))
         self._set_scales()
         return self
 

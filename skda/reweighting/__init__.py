@@ -1,6 +1,13 @@
 """Correcting for a shift by weighting rows or classes."""
 
+from ._class_prior import ClassPriorEstimator
+from ._class_prior import fit_class_prior as fit_class_prior
 from ._importance import ImportanceWeightedClassifier, ImportanceWeightedRegressor
 from ._label_shift import LabelShiftClassifier
 
-__all__ = ["ImportanceWeightedClassifier", "ImportanceWeightedRegressor", "LabelShiftClassifier"]
+__all__ = [
+    "ClassPriorEstimator",
+    "ImportanceWeightedClassifier",
+    "ImportanceWeightedRegressor",
+    "LabelShiftClassifier",
+]

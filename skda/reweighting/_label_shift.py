@@ -1,8 +1,6 @@
 """Correcting a classifier for other class shares."""
 
-from dataclasses import replace
-from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.special import softmax
@@ -21,14 +19,13 @@ from .._core.label_shift import (
 )
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import sample_rows
-from .._core.params import integer, make_rng
-from .._core.robust import clip, robust_bounds
+from .._core.params import integer
 from .._core.routing import fit_any, target_arguments
-from .._core.shift_model import label_shift_of
 from .._core.typing import Array, Data
 from .._core.validation import take
-from ..base import Domain, Domains
+from ..base import Domains
 from ._base import BaseWrapper
+from ._class_prior import ClassPriorEstimator
 
 _MAX_TARGET_ROWS = 100_000
 
@@ -47,7 +44,7 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         Any classifier or pipeline with ``predict_proba`` or ``decision_function``. By default,
         logistic regression on standardised features. One that takes ``X_target`` is fitted on a
         source resampled to the target's shares, so that it does not adapt the difference away;
-        unknown shares are then first estimated as ``AutoAdaptClassifier`` does.
+        unknown shares are then first estimated by ``ClassPriorEstimator``.
     target_shares : dict, Series, array-like or "source", default=None
         The target's class proportions or counts: by label, or in the order of ``classes_``.
         The mean probabilities over ``X_target`` are made to equal them. They also work with no
@@ -67,6 +64,8 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         The fitted copy, before correction.
     source_shares_, target_shares_ : ndarray of shape (n_classes,)
         The source's shares, and the target's as given or estimated.
+    prior_estimator_ : ClassPriorEstimator or None
+        What gave the first estimate, for an estimator that takes ``X_target``.
 
     See Also
     --------
@@ -116,7 +115,7 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         """Fit on the source ``X, y``, and correct for the unlabelled ``X_target``."""
         data, rng = (
             self.validate_domains(X, y, X_target, sample_weight=sample_weight),
-            make_rng(self.random_state),
+            self._rng(),
         )
         model = logistic() if self.estimator is None else clone_unchecked(self.estimator)
         if not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
@@ -129,7 +128,7 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         known, unchanged = None, isinstance(self.target_shares, str)
         if self.target_shares is not None:
             known = self.source_shares_ if unchanged else check_shares(self.target_shares, classes)
-        rows = np.arange(len(data.y))
+        rows, self.prior_estimator_ = np.arange(len(data.y)), cast(Any, None)
         if target is not None and "X_target" in target_arguments(model):
             shares = self._first_estimate(data) if known is None else known
             rows = resample(data.y, shares, rng, weight)
@@ -155,9 +154,10 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         X, X_target = as_numbers(data.X), as_numbers(data.X_target)
         if X is None or X_target is None:
             return self.source_shares_
-        data = Domains(replace(data.source, X=X), Domain(X_target))
-        clipped = data.map(partial(clip, bounds=robust_bounds(data.parts)))
-        return label_shift_of(clipped, None, self.classes_)[0]
+        priors = clone_unchecked(ClassPriorEstimator(standardize="clip"))
+        y, weight = self.classes_[data.y], data.source.weight
+        self.prior_estimator_ = priors.fit(X, y, X_target, sample_weight=weight)
+        return priors.target_shares_
 
     def _correct(self, target: Data, known: Array | None, rng: np.random.Generator) -> None:
         """Set ``target_shares_``, and add what leads to them to the calibration's offsets."""

@@ -14,7 +14,7 @@ from .._core.domains import Domain
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, sample_rows
 from .._core.numeric.spectra import band_matrix
-from .._core.params import AUTO, integer
+from .._core.params import AUTO, ParamsMixin, integer
 from .._core.saving import Saved
 from .._core.typing import Array, Data
 from .._core.validation import check_signals
@@ -62,7 +62,9 @@ def _stages(power: Array, n_stages: int, floor: float) -> Array:
     return (logs - logs.mean(axis=3, keepdims=True)).reshape(len(power), -1)
 
 
-class SignalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEstimator):
+class SignalFeatures(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ParamsMixin, Saved, BaseEstimator
+):
     """Turn windows of shape (rows, channels, time) into feature vectors.
 
     Each channel gives its log band powers, log deviation and mean. From 2 to 32 channels also
@@ -122,6 +124,7 @@ class SignalFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, B
                 for block in (stages, np.where(np.isnan(whole), self._fill_, whole))
             )
             self.n_stages_ = _STAGES if ours > _USEFUL * theirs else 1
+        self._use(n_stages=self.n_stages_)
         self._n_features_out = self.transform(X[:1]).shape[1]
         return self
 

@@ -7,7 +7,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from .._core.mixins import TwoSidedMixin, atomic_fit
 from .._core.numeric.blocks import dense, map_rows, result_dtype
-from .._core.numeric.features import MAX_EXACT_WIDTH, SOLVER, is_exact
+from .._core.numeric.features import MAX_EXACT_WIDTH, SOLVER, is_exact, linear_solver
 from .._core.numeric.linalg import spectral_update
 from .._core.numeric.maps import Scaling
 from .._core.numeric.subspaces import principal_axes
@@ -96,6 +96,7 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, StandardizeMixin, BaseAdapter):
         self._whitening_ = axes, 1 / factors
         target = self._measurable_target(data)
         self._coloring_ = covariance_root(target, self.target_mean_, ridge, self.solver)
+        self._use(**linear_solver(self.solver, data.X.shape[1]))
         return self
 
     def transform(self, X: Data) -> Data:

@@ -102,6 +102,7 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
         count = resolve_components(
             self.n_components, 10, min(len(data.source) - 1, data.X.shape[1])
         )
+        self._use(n_components=count)
         lam = None if isinstance(self.lam, str) else self.lam
         X_target = None if target is data.source else target.X
         self.coef_ = pls_path(data.X, data.y, count, weight, X_target, lam)[-1]

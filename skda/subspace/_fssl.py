@@ -8,9 +8,9 @@ from sklearn.utils import Tags
 
 from .._core.mixins import atomic_fit
 from .._core.numeric.classes import one_hot
-from .._core.numeric.features import Features, linear_features
+from .._core.numeric.features import Features, linear_features, linear_solver
 from .._core.numeric.linalg import ridge_solver
-from .._core.numeric.maps import Scaling, wants_unit_rows
+from .._core.numeric.maps import Scaling, normalize_used, wants_unit_rows
 from .._core.params import POSITIVE, integer
 from .._core.typing import Array, Data
 from ._base import BaseProjection
@@ -109,4 +109,6 @@ class FSSL(BaseProjection):
         lengths = np.linalg.norm(weights, axis=1)
         self.feature_importances_ = lengths / (lengths.sum() or 1.0)
         self._set_projection(features.map, weights)
+        normalize = normalize_used(self.normalize, *weights.shape)
+        self._use(normalize=normalize, **linear_solver(self.solver, data.X.shape[1]))
         return self

@@ -3,6 +3,7 @@
 from typing import Self
 
 from .._core.mixins import atomic_fit
+from .._core.numeric.features import linear_solver
 from .._core.numeric.maps import FeatureMap, Scaling
 from .._core.numeric.subspaces import gfk
 from .._core.params import integer, one_of
@@ -83,7 +84,10 @@ class GFK(BaseProjection):
         sdm = self.n_components == "sdm"
         limit = min(parts[0].shape[1], *(part.shape[0] - 1 for part in parts))
         default = _MAX_SDM_DIMENSION if sdm else _DEFAULT_DIMENSION
-        root = gfk(parts, resolve_components(self.n_components, default, limit), sdm, self.solver)
+        dimension = resolve_components(self.n_components, default, limit)
+        root = gfk(parts, dimension, sdm, self.solver)
         self.n_components_ = root.shape[1] // 2
         self._set_projection(FeatureMap(Scaling(Scaling.fit(parts).center)), root)
+        self._use(normalize=self._unit_output_, **linear_solver(self.solver, parts[0].shape[1]))
+        self._use(n_components="sdm" if sdm else dimension)
         return self

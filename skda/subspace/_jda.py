@@ -13,8 +13,9 @@ from .._core.numeric.features import Features
 from .._core.numeric.linalg import ridge_solver
 from .._core.numeric.maps import wants_unit_rows
 from .._core.params import integer
-from .._core.shift_model import label_shift_of, with_shares
+from .._core.shift_model import with_shares
 from .._core.typing import Array, Data
+from ..reweighting import fit_class_prior
 from ._tca import BaseTransferComponents, gram_root, mean_gap, transfer_components
 
 
@@ -107,6 +108,8 @@ class JDA(BaseIteratedComponents):
         The output width.
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
+    prior_estimator_ : ClassPriorEstimator or None
+        The model of the shift. It is None with "source", or with under 20 target rows.
     n_rounds_ : int
         The number of projections computed.
     scaler_ : transformer or None
@@ -169,7 +172,7 @@ class JDA(BaseIteratedComponents):
         """Learn the projection from the labelled source ``X, y`` and ``X_target``."""
         data = self.validate_domains(X, y, X_target)
         data = self._fit_scaler(data)
-        self.target_shares_, _ = label_shift_of(data, self.target_shares, self.classes_)
+        fit_class_prior(self, data)
         source = with_shares(data, self.target_shares_).source
         kernelized = self.kernel != "linear"
         features = self._features(data, kernelized)

@@ -14,15 +14,15 @@ from .._core.label_shift import SHARES
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, row_blocks, stored_width, unit_rows
 from .._core.numeric.classes import admit_confident, class_totals, one_hot
-from .._core.numeric.features import SOLVER
-from .._core.numeric.maps import FeatureMap, Scaling, to_array, wants_unit_rows
+from .._core.numeric.features import SOLVER, linear_solver
+from .._core.numeric.maps import FeatureMap, Scaling, normalize_used, to_array, wants_unit_rows
 from .._core.numeric.subspaces import principal_axes
 from .._core.params import AUTO, FLAG, integer
 from .._core.saving import Saved
-from .._core.shift_model import label_shift_of
 from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data, Matrix
 from ..base import BaseAdapter
+from ..reweighting import fit_class_prior
 from ._base import resolve_components
 
 _DEFAULT_COMPONENTS = 128
@@ -142,6 +142,9 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         The source's labels.
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
+    prior_estimator_ : ClassPriorEstimator or None
+        The model of the shift. It is None with "source", or with under 20 target rows.
+        Where it finds other proportions, up to half of each prediction is this model's.
     n_components_ : int
         The number of principal components kept.
     scaler_ : transformer or None
@@ -199,7 +202,7 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
         data = self._fit_scaler(data)
         # Prototypes do not depend on a class's size, so the source is not weighted to the target.
-        self.target_shares_, self._shift_ = label_shift_of(data, self.target_shares, self.classes_)
+        self._shift_ = fit_class_prior(self, data)
         weights = data.weights()
         n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
         k = resolve_components(self.n_components, _DEFAULT_COMPONENTS, min(n_rows - 1, width))
@@ -208,6 +211,11 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         self.n_components_ = axes.shape[1]
         self._pca_ = FeatureMap(scaling, weights=axes)
         unit = wants_unit_rows(self.normalize, self.n_components_)
+        self._use(
+            n_components=k,
+            normalize=normalize_used(self.normalize, width, self.n_components_),
+            **linear_solver(self.solver, width),
+        )
         Z = np.concatenate([self._by_blocks(lambda Z: Z, part, unit) for part in data.parts])
         self._prototypes_ = spl(Z, data.y, weights, self.max_rounds, unit)
         self._inverse_temperature_, self._costs_ = (

@@ -8,7 +8,15 @@ from scipy.sparse.linalg import LinearOperator
 
 from .._core.mixins import atomic_fit
 from .._core.numeric.classes import mmd_factor
-from .._core.numeric.features import KERNEL, Features, kernel_features, linear_features
+from .._core.numeric.features import (
+    KERNEL,
+    MAX_EXACT_ROWS,
+    Features,
+    kernel_features,
+    kernel_solver,
+    linear_features,
+    linear_solver,
+)
 from .._core.numeric.linalg import (
     Symmetric,
     is_significant,
@@ -16,8 +24,8 @@ from .._core.numeric.linalg import (
     symmetric_operator,
     top_eigenpairs,
 )
-from .._core.numeric.maps import Scaling, wants_unit_rows
-from .._core.params import AUTO, POSITIVE, SEED, integer, make_rng
+from .._core.numeric.maps import Scaling, normalize_used, wants_unit_rows
+from .._core.params import AUTO, POSITIVE, SEED, integer
 from .._core.typing import Array, Data
 from ..base import Domains
 from ._base import BaseProjection, resolve_components
@@ -98,6 +106,16 @@ class BaseTransferComponents(BaseProjection):
         limit = min(n_rows - 1, width) if self.kernel == "linear" else n_rows - 1
         self.n_components_ = resolve_components(self.n_components, _DEFAULT_COMPONENTS, limit)
         scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, width))
+        self._use(
+            n_components=self.n_components_,
+            normalize=normalize_used(self.normalize, width, self.n_components_),
+        )
+        if self.kernel != "linear":
+            self._use(**kernel_solver(self.solver, n_rows, self.n_landmarks))
+        elif kernelized and self.solver == "auto":
+            self._use(solver="exact" if n_rows <= MAX_EXACT_ROWS else "scalable")
+        else:
+            self._use(**linear_solver(self.solver, width))
         if not kernelized:
             return linear_features(data.parts, scaling, self.solver)
         return kernel_features(
@@ -106,7 +124,7 @@ class BaseTransferComponents(BaseProjection):
             None if self.kernel == "linear" else 0.5 / self.bandwidth**2,
             self.solver,
             self.n_landmarks,
-            make_rng(self.random_state),
+            self._rng(),
         )
 
     def _set_components(self, features: Features, weights: Array) -> None:

@@ -9,14 +9,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.mixins import atomic_fit
-from .._core.params import DEVICE_NAME, FLAG, MODEL, NONE, integer
+from .._core.params import DEVICE_NAME, FLAG, MODEL, NONE, ParamsMixin, integer
 from .._core.saving import Saved
 from .._core.typing import Data
 from .._core.validation import check_texts
 from .._core.words import HashedWords
 
 
-class TextFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseEstimator):
+class TextFeatures(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ParamsMixin, Saved, BaseEstimator
+):
     """Turn texts into a sentence embedding, followed by the TF-IDF of their words and word pairs.
 
     Each part has unit length. A missing text is an empty one.

@@ -6,7 +6,7 @@ from sklearn.base import OneToOneFeatureMixin
 
 from .._core.mixins import TwoSidedMixin, atomic_fit
 from .._core.numeric.blocks import dense, lazily, map_rows, result_dtype
-from .._core.params import FLAG, POSITIVE, SEED, integer, make_rng, one_of
+from .._core.params import FLAG, POSITIVE, SEED, integer, one_of
 from .._core.robust import bounds_of_wild_columns
 from .._core.typing import Data
 from ..base import BaseAdapter
@@ -97,7 +97,7 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         elif self.method == "linear":
             self._map_ = LinearMap.fit(data.source, target, means, self.reg)
         else:
-            rng = make_rng(self.random_state)
+            rng = self._rng()
             self._map_ = EntropicMap.fit(data.source, target, means, self.reg, self.max_rows, rng)
         return self
 

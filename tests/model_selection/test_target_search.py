@@ -1,7 +1,7 @@
 """The search in one call, and metrics in the comparisons."""
 
+import copy
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -18,11 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 import skda
-from skda._core import shift_model
-from skda._core.sharing import sharing_work
 from skda.base import BaseAdapter
 from skda.datasets import make_shift
-from skda.deep._net import AdaptationNet
 from skda.inspection import SearchDisplay
 from skda.model_selection import (
     TargetGridSearchCV,
@@ -99,42 +96,35 @@ def test_auto_stands_for_its_value():
     assert keep_default(skda.DSANClassifier())(results | {"mean_test_score": None}) == 1
 
 
-@pytest.mark.parametrize("module", [None, nn.Sequential(nn.Linear(20, 8), nn.BatchNorm1d(8))])
-def test_shared_work_is_done_once_and_changes_no_result(module, monkeypatch):
-    def fits():
-        grid = [{"lam": 0}, {"lam": 100, "max_rounds": 2}, {"lam": 100, "lr": 0.01}]
-        models = [skda.DTNClassifier(module=module, **TINY | setting) for setting in grid]
-        models += [skda.ARRLSClassifier(lam=lam) for lam in (1, 10)]
-        calls.clear()
-        fitted = [model.fit(XS, YS, X_target=XT) for model in models]
-        return [m.predict_proba(XT) for m in fitted[:3]] + [m.predict(XT) for m in fitted], calls[:]
-
-    calls, step, fit = [], AdaptationNet.train_step, shift_model.SourceClasses.fit
-    monkeypatch.setattr(
-        AdaptationNet, "train_step", lambda *a, **k: calls.append("step") or step(*a, **k)
-    )
-    monkeypatch.setattr(
-        shift_model.SourceClasses, "fit", lambda *a: calls.append("shift") or fit(*a)
-    )
-    apart, alone = fits()
-    with sharing_work():
-        together, sharing = fits()
-    for ours, theirs in zip(apart, together, strict=True):
-        assert_array_equal(ours, theirs)
-    assert (alone.count("shift"), sharing.count("shift")) == (5, 3)
-    assert sharing.count("step") <= alone.count("step") - TINY["max_steps"] // 5
+def test_a_candidate_is_fitted_as_it_would_be_alone():
+    trained = nn.Sequential(nn.Linear(20, 8), nn.Tanh())
+    frozen = copy.deepcopy(trained).requires_grad_(False)
+    model = skda.DTNClassifier(module=frozen, **TINY)
+    search = TargetGridSearchCV(model, [{"module": [trained]}, {"module": [frozen]}])
+    alone = [clone(model).set_params(module=m).fit(XS, YS, XT) for m in (trained, frozen)]
+    scores = search.fit(XS, YS, XT).cv_results_["mean_test_score"]
+    assert scores.tolist() == [make_target_scorer(XT)(fitted, XS, YS) for fitted in alone]
 
 
-def test_scikit_learns_own_search_is_told_once_and_only_if_it_ranks_on_the_source():
-    def n_warnings(model, grid, **options):
-        with warnings.catch_warnings(record=True, action="always") as seen:
-            clone(GridSearchCV(model, grid, cv=2, **options)).fit(XS, YS, X_target=XT[:99])
-        return sum("TargetGridSearchCV" in str(warning.message) for warning in seen)
+@pytest.mark.parametrize("include_default", [True, False])
+def test_the_best_ranks_first_and_the_default_can_be_left_out(include_default):
+    grid = {"C": [0.3, 0.9, 3]}
+    search = TargetGridSearchCV(Recording(), grid, include_default=include_default).fit(XS, YS, XT)
+    results = search.cv_results_
+    assert results["rank_test_score"][search.best_index_] == 1
+    assert len(results["params"]) == 3 + include_default
+    assert (search.best_params_["C"] in grid["C"]) != include_default
+    assert include_default or search.best_score_ == results["mean_test_score"].max()
+    assert search.scorer_(search.best_estimator_, XT, YT) == np.mean(search.predict(XT) == YT)
 
-    assert n_warnings(skda.ARRLSClassifier(), {"lam": [0, 1]}) == 1
-    assert n_warnings(skda.make_pipeline(skda.TCA(), skda.ARRLSClassifier()), {}) == 1
-    assert n_warnings(skda.ARRLSClassifier(), {}, scoring=make_target_scorer(XT, "source")) == 0
-    assert n_warnings(skda.RLSClassifier(), {}) == 0
+
+@pytest.mark.parametrize("model", [skda.ARRLSClassifier(), LogisticRegression()])
+def test_labelled_rows_may_be_a_list(model):
+    def fitted(rows):
+        search = TargetGridSearchCV(model, {})
+        return search.fit(XS, YS, XT, X_target_labeled=rows, y_target_labeled=list(YT[:9]))
+
+    assert_array_equal(*(fitted(rows).decision_function(XT) for rows in (XT[:9], XT[:9].tolist())))
 
 
 def rare(n, seed):

@@ -1,6 +1,7 @@
 """The mapped training rows of a shallow method, and the solver that suits their size."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -136,8 +137,11 @@ def kernel_features(
     sizes = [part.shape[0] for part in parts]
     if is_exact(solver, sum(sizes), MAX_EXACT_ROWS):
         rows = stack_rows(parts)
+    elif n_landmarks >= sum(sizes):
+        require_memory(sum(sizes), _COPIES, "Lower n_landmarks.")
+        rows = stack_rows(parts)
     else:
-        require_memory(min(n_landmarks, sum(sizes)), _COPIES, "Lower n_landmarks.")
+        require_memory(n_landmarks, _COPIES, "Lower n_landmarks.")
         # Equal shares, smallest part first, so that a small domain is not crowded out.
         chosen: list[Matrix] = []
         for i in np.argsort(sizes):
@@ -145,3 +149,20 @@ def kernel_features(
             chosen.append(parts[i][sample_rows(sizes[i], left // (len(parts) - len(chosen)), rng)])
         rows = stack_rows(chosen)
     return Features(FeatureMap.nystroem(scaling, scaling(rows), gamma), parts)
+
+
+def linear_solver(solver: str, width: int) -> dict[str, Any]:
+    """Return the parameters that choose as ``solver`` does for linear features of this width."""
+    is_small = width <= MAX_EXACT_WIDTH
+    return {"solver": ("exact" if is_small else "scalable") if solver == "auto" else solver}
+
+
+def kernel_solver(solver: str, n_rows: int, n_landmarks: int) -> dict[str, Any]:
+    """Return the parameters that choose as ``solver`` does for an RBF kernel.
+
+    On few rows "auto" makes each row a landmark. Unlike "exact", it then keeps only means of them.
+    """
+    if solver != "auto":
+        return {}
+    is_small = n_rows <= MAX_EXACT_ROWS
+    return {"solver": "scalable", "n_landmarks": max(n_landmarks, is_small * n_rows)}

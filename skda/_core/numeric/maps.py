@@ -161,3 +161,9 @@ class FeatureMap(Saved):
             return unit_rows(mapped) if unit else mapped
 
         return map_rows(one_block, X, self.working_width(X), result_dtype(X))
+
+
+def normalize_used(normalize: bool | str, *widths: int) -> bool | str:
+    """Return the one value that ``normalize`` has at all these widths, or else "auto"."""
+    each = {wants_unit_rows(normalize, width) for width in widths}
+    return each.pop() if len(each) == 1 else normalize
