@@ -172,7 +172,7 @@ def test_awkward_data(estimator, case, monkeypatch):
     if "12,000" in case and hasattr(estimator, "n_landmarks"):
         estimator.set_params(n_landmarks=60)
     if "12,000" in case and hasattr(estimator, "n_neighbors"):
-        monkeypatch.setattr("skda.kernel._graph._CELL_ROWS", 500)
+        monkeypatch.setattr("skda.kernel._graph.CELL_ROWS", 500)
     if isinstance(estimator, skda.CORAL | skda.OptimalTransport):
         # Its output stays far from zero, where a brute-force neighbour search loses all digits.
         estimator = skda.make_pipeline(estimator, KNeighborsClassifier(1, algorithm="kd_tree"))

@@ -18,7 +18,7 @@ from skda._core.robust import bounds_of_wild_columns, clip, robust_bounds
 from skda.datasets import load_shifted_digits, make_shift
 from skda.metrics import mmd, proxy_a_distance
 from skda.model_selection import make_target_scorer
-from tests.support import ALL, REGRESSORS, as_classifier, each, label, spectra
+from tests.support import ALL, REGRESSORS, as_classifier, each, label, only, spectra
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
@@ -33,6 +33,15 @@ def spoil(X):
     return X
 
 
+def test_outliers_do_not_move_the_class_proportions():
+    rows = (yt > 0) | (np.arange(len(yt)) < 60)
+    clean = skda.ClassPriorEstimator().fit(Xs, ys, Xt[rows]).target_shares_
+    for source, target in (spoil(Xs), Xt[rows]), (Xs, spoil(Xt[rows])):
+        shares = skda.ClassPriorEstimator().fit(source, ys, target).target_shares_
+        assert clean[0] < 0.15 and np.abs(shares - clean).max() < 0.03
+
+
+@only([e for e in ALL if not isinstance(e, skda.ClassPriorEstimator)])
 def test_outliers_cost_the_others_nothing(estimator):
     model = as_classifier(estimator)
     clean = clone(model).fit(Xs, ys, X_target=Xt).score(Xt[3:], yt[3:])

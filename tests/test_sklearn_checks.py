@@ -53,6 +53,8 @@ UNSWAYED = skda.CORAL, skda.ImportanceWeightedClassifier, skda.ImportanceWeighte
 def expected_failures(estimator):
     if isinstance(estimator, STOCHASTIC):
         reason = "random batches or folds make weights equal repeated rows only on average"
+    elif isinstance(estimator, skda.ClassPriorEstimator):
+        reason = "its scores leave one row out, and a repeated row would stay in"
     elif type(estimator).__name__.endswith("WithTarget") and not isinstance(estimator, UNSWAYED):
         reason = "the two fits get different targets; test_weights.py gives them the same"
     else:

@@ -12,7 +12,7 @@ from tests.support import ALL, each, label, output
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
-_estimator = each([e for e in ALL if is_classifier(e)])
+_estimator = each([e for e in ALL if is_classifier(e) and "class_weight" in e.get_params()])
 EXACT = [
     skda.DomainScaler(),
     skda.SPLClassifier(),

@@ -82,6 +82,10 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
             self._shift_ = ShiftEstimate(trust, confidence, SourceClasses.fit(source, X))
         return data, len(self.classes_)
 
+    def _fingerprint(self, data: Domains) -> str:
+        """The weights do not show which activation they were trained with."""
+        return super()._fingerprint(data) + (self._used_["activation"] if self._has_vectors else "")
+
     def _train(self, data: Domains, run: Run) -> None:
         super()._train(data, run)
         self._shift_ = self._with_features(data.source)

@@ -5,7 +5,8 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         features and for signals. Signals and images first pass two convolutions. Here and below,
         only the features that vary in the source are counted.
     activation : {"auto", "tanh", "relu", "gelu", "logistic"}, default="auto"
-        Of the dense layers. "auto" is ReLU, but tanh for a classifier of signals.
+        Of the dense layers. "auto" is ReLU, but tanh for a classifier of signals or of under 16
+        features.
     module : torch.nn.Module, default=None
         Your own feature extractor, mapping a batch to (rows, features). A copy is trained, with
         a linear layer on top. Integers reach it as integers, with no scaling or noise, if it takes
@@ -40,8 +41,8 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         a classifier's built-in network "auto" is 0.25 on images and 0.5 on signals; otherwise 0.
     standardize : bool or "auto", default="auto"
         Clip each feature or channel to robust bounds, so that wild values do no harm, and give it
-        one centre and scale for both domains. The centre of vectors is the source's mean. "auto"
-        does so, except for signals and images that go to your own ``module``.
+        one centre and scale for both domains. A classifier centres vectors on the source.
+        "auto" does so, except for signals and images that go to your own ``module``.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
         Of the network's products in training. "auto" is bfloat16 where the hardware has it.
         Weights, predictions, a custom objective and a GPU's recurrent networks never use it.

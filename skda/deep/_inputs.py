@@ -50,9 +50,10 @@ class Standardizer(Saved):
             return cls(Standardize.for_unseen_rows(parts, data.weights()))
         if n_axes == 2:
             scaler = Standardize.pooling(parts, data.weights(), robust_bounds(parts))
-            # About any other centre, the source's offset would serve the network as a bias, and
-            # the target's offset has the opposite sign.
-            scaler.mean_ = clipped_moments([data.X], scaler.bounds_, data.source.weight)[0]
+            if data.y.dtype.kind != "f":
+                # About any other centre, the source's offset would serve a classifier as a bias,
+                # and the target's offset has the opposite sign.
+                scaler.mean_ = clipped_moments([data.X], scaler.bounds_, data.source.weight)[0]
             return cls(scaler)
         rng = np.random.default_rng(0)
         samples = [part[sample_rows(part.shape[0], _MAX_IMAGES_MEASURED, rng)] for part in parts]

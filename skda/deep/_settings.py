@@ -42,13 +42,13 @@ PRESET = one_of("default", "paper")
 
 def _for_vectors(settings: Settings, width: int, built_in: bool) -> Settings:
     """``width`` counts the columns that vary in the source, as the others teach nothing."""
-    settings = replace(settings, activation="relu")
     if built_in:
         # Adam moves each weight by about lr, and a narrow layer starts from larger weights.
         settings = replace(settings, lr=settings.lr * max(1, 64 / width))
     if width < _NARROW:
         return replace(settings, hidden_layer_sizes=(128,), input_noise=0.2)
-    return replace(settings, input_dropout=min(0.8, max(1 - 160 / width, min(0.2, width / 320))))
+    dropout = min(0.8, max(1 - 160 / width, min(0.2, width / 320)))
+    return replace(settings, activation="relu", input_dropout=dropout)
 
 
 def _defaults(module: Any, shape: tuple[int, ...], n_rows: int, n_varying: int) -> Settings:

@@ -297,7 +297,7 @@ random_state
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
     prior_estimator_ : ClassPriorEstimator or None
-        The model of the shift. It is None with "source", or with under 20 target rows.
+        The model of the shift. It is None with "source", or with under 5 target rows.
     n_rounds_ : int
         The relabelling rounds run.
     scaler_ : transformer or None

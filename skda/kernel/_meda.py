@@ -65,7 +65,7 @@ n_landmarks, target_shares, class_weight, random_state
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
     prior_estimator_ : ClassPriorEstimator or None
-        The model of the shift. It is None with "source", or with under 20 target rows.
+        The model of the shift. It is None with "source", or with under 5 target rows.
         As in ``ARRLSClassifier``, up to half of each prediction may be this model's.
     n_rounds_ : int
         The relabelling rounds run.

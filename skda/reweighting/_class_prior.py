@@ -43,7 +43,7 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
         A 90% credible interval for each class. ``interval`` gives any other level.
     probability_unchanged_ : float
         The probability that the proportions are the source's, to within about a fifth of each. It
-        is NaN if nothing was estimated: with "source", under 20 target rows or over 150 classes.
+        is NaN if nothing was estimated: with "source", under 5 target rows or over 150 classes.
     scaler_ : transformer or None
         What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
@@ -98,7 +98,7 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     def interval(self, confidence: float = 0.9) -> Array:
         """Return the lower and the upper end for each class, of shape (n_classes, 2).
 
-        The interval trusts the model. Where a drift has merged two classes, it can be far off.
+        The interval trusts the model, and so is too narrow where the features have drifted far.
         Given proportions are their own interval, and those that were not estimated get 0 to 1.
         """
         check_is_fitted(self)

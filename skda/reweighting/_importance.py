@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from .._core.density_ratio import density_ratio
 from .._core.estimators import fitted_encoders, logistic, numeric_rows
 from .._core.mixins import atomic_fit
-from .._core.params import NONE, Rule, make_rng
+from .._core.params import NONE, Rule
 from .._core.robust_regression import extrapolation_bounds, robustly_weighted
 from .._core.routing import fit_any, target_arguments
 from .._core.scaling import Standardize
@@ -57,7 +57,7 @@ class BaseImportanceWeighted(BaseWrapper):
             source, target = numeric_rows(
                 fitted_encoders(model, data.X, labels, data.X_target), data.X, data.X_target
             )
-            rng = make_rng(self.random_state)
+            rng = self._rng()
             ratio = density_ratio(source, target, rng, self.domain_classifier, given) ** self.power
         weights = ratio / np.average(ratio, weights=given)
         if (own := data.weights(with_costs=True)) is not None:

@@ -109,7 +109,7 @@ class JDA(BaseIteratedComponents):
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
     prior_estimator_ : ClassPriorEstimator or None
-        The model of the shift. It is None with "source", or with under 20 target rows.
+        The model of the shift. It is None with "source", or with under 5 target rows.
     n_rounds_ : int
         The number of projections computed.
     scaler_ : transformer or None

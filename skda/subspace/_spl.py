@@ -143,7 +143,7 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
     target_shares_ : ndarray of shape (n_classes,)
         The target's class proportions, as given or estimated.
     prior_estimator_ : ClassPriorEstimator or None
-        The model of the shift. It is None with "source", or with under 20 target rows.
+        The model of the shift. It is None with "source", or with under 5 target rows.
         Where it finds other proportions, up to half of each prediction is this model's.
     n_components_ : int
         The number of principal components kept.

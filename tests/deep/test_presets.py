@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 from skorch.callbacks import Callback
 
 import skda
 from skda.datasets import load_shifted_digits, make_shift
 from skda.deep._dsan import DSANObjective
+from skda.deep._dtn import DTNObjective
 from skda.deep._objective import Batch, Outputs, Problem
 
 XS, YS, XT, _ = make_shift(n_source=100, n_target=100, random_state=0)
@@ -26,7 +28,8 @@ def test_it_has_the_published_settings_and_none_of_ours(kind, rows, width):
     recipe, group = spy.recipe, spy.optimizer.param_groups[0]
     assert (len(spy.batch.X), model.transform(XT).shape[1], model.adaptation_) == (rows, width, 1)
     assert recipe.input_dropout == recipe.input_noise == recipe.hidden_dropout == 0
-    assert (group["initial_lr"], group["momentum"], group["weight_decay"]) == (0.01, 0.9, 5e-4)
+    sgd = (0.1, 0, 0) if kind is skda.DTNClassifier else (0.01, 0.9, 5e-4)
+    assert (group["initial_lr"], group["momentum"], group["weight_decay"]) == sgd
     assert np.allclose(spy.batch.X, np.r_[XS, XT][spy.batch.rows], atol=1e-6)
 
 
@@ -73,3 +76,24 @@ def test_on_images_dtns_first_round_is_enough_to_learn_the_source():
     with pytest.raises(StopIteration) as stopped:
         model.set_params(random_state=0).fit(X / X.max(), y, X_target=X_target / X.max())
     assert stopped.value.value < 1  # The mean over the round, which starts from log 10.
+
+
+@pytest.mark.parametrize("weight", [3, 100])
+def test_dtns_preset_takes_the_means_of_the_authors_code(weight):
+    rng = np.random.default_rng(0)
+    H, logits, y = rng.normal(size=(10, 7)), rng.normal(size=(10, 3)), rng.integers(3, size=10)
+    objective = DTNObjective(weight, weight, 1, False, as_published=True)
+    objective.setup(Problem(7, [7], 3, 6, 4, 0.0, torch.Generator()))
+    objective.labels[6:] = torch.tensor(y[6:])
+    batch = Batch(torch.tensor(H), torch.tensor(y[:6]), torch.ones(6), torch.arange(10), 6, 6, 0.5)
+    loss = objective(Outputs(torch.tensor(H), [], torch.tensor(logits)), batch)["loss"]
+    P = softmax(logits, axis=1)
+    marginal, conditional = ((A[:6].mean(axis=0) - A[6:].mean(axis=0)) ** 2 for A in (H, P))
+    expected = -np.log(P[range(10), y]).mean() + weight * (marginal.mean() + conditional.sum())
+    assert loss.item() == pytest.approx(expected / max(1, weight / 10), rel=1e-5)
+
+
+def test_dtns_preset_has_the_authors_200_outputs_of_the_convolutions():
+    X = np.random.default_rng(0).random((20, 1, 16, 16))
+    model = skda.DTNClassifier(preset="paper", max_steps=2, batch_size=8).fit(X, [0, 1] * 10, X)
+    assert model.net_.module_.features.hidden1[0].in_features == 200

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.base import clone
 from torch import nn
 from torch.nn import functional as F
@@ -12,7 +12,7 @@ from torch.nn import functional as F
 import skda
 from skda.deep import Objective, _classifier
 from skda.deep._source_free import SourceFreeObjective
-from tests.deep.test_deployment import overlapping, signals, tokens
+from tests.deep.test_deployment import signals, tokens
 from tests.support import DEEP, TINY, blobs, each
 
 _estimator = each(DEEP[1:])
@@ -69,19 +69,6 @@ def test_an_unknown_word_for_the_shares_is_refused():
         clone(model).set_params(target_shares="equal").fit(Xs, ys, X_target=Xt)
 
 
-def test_where_classes_overlap_lam_still_counts_but_the_network_falls_back():
-    (X, y), (X_target, _) = overlapping(300, 0.5, 0), overlapping(300, 0.5, 1)
-    baseline = skda.SourceOnlyClassifier(**TINY).fit(X, y, X_target)
-    model = skda.DSANClassifier(lam=100, **TINY).fit(X, y, X_target)
-    assert model.adaptation_ == 0.05 and np.mean(model.predict(X) == baseline.predict(X)) > 0.95
-    weaker = clone(model).set_params(lam=1).fit(X, y, X_target)
-    assert np.abs(weaker.predict_proba(X) - model.predict_proba(X)).max() > 1e-3
-    assert (held_back := baseline.adapt(X_target)).adaptation_ == 0
-    assert_array_equal(held_back.predict(X), baseline.predict(X))
-    model.set_params(target_shares="source").fit(X, y, X_target)
-    assert model.adaptation_ == 1 and (model.predict(X) != baseline.predict(X)).any()
-
-
 class Misled(Objective):
     """Teaches the wrong name for every cluster."""
 
@@ -90,9 +77,9 @@ class Misled(Objective):
 
 
 def test_a_fit_that_settles_on_the_wrong_clusters_falls_back():
-    model = skda.DeepAdaptClassifier(Misled(), target_shares="source", **TINY)
+    model = skda.DeepAdaptClassifier(Misled(), **TINY)
     assert model.fit(Xs, ys, X_target=Xt).score(Xt, yt) < 0.1
-    model.set_params(target_shares=None).fit(Xs, ys, X_target=Xt)
+    model.set_params(fallback=True).fit(Xs, ys, X_target=Xt)
     assert model.adaptation_ <= 0.5 and model.score(Xt, yt) > 0.95
 
 
@@ -103,6 +90,6 @@ def test_adapt_falls_back_too(monkeypatch):
 
     monkeypatch.setattr(_classifier, "SourceFreeObjective", Collapsing)
     model = skda.SourceOnlyClassifier(**TINY).fit(Xs, ys).set_params(lr=0.5)
-    assert model.adapt(Xt, target_shares="source").score(Xt, yt) < 0.7
-    adapted = model.adapt(Xt)
+    assert model.set_params(fallback=False).adapt(Xt).score(Xt, yt) < 0.7
+    adapted = model.set_params(fallback="auto").adapt(Xt)
     assert adapted.adaptation_ < 1 and adapted.score(Xt, yt) > 0.95

@@ -102,7 +102,9 @@ def test_max_steps_counts_every_step(estimator, steps):
 def test_the_baseline_is_the_same_fit_without_the_penalty():
     params = TINY | {"input_noise": 0}
     baseline = SourceOnlyClassifier(**params).fit(Xs, ys, X_target=Xt)
-    unweighted = DSANClassifier(lam=0, target_shares="source", **params).fit(Xs, ys, X_target=Xt)
+    unweighted = DSANClassifier(lam=0, target_shares="source", fallback=False, **params).fit(
+        Xs, ys, X_target=Xt
+    )
     assert_allclose(unweighted.predict_proba(Xt), baseline.predict_proba(Xt), atol=1e-4)
     with pytest.warns(NoTargetWarning):
         alone = DTNClassifier(**params).fit(Xs, ys)

@@ -49,6 +49,19 @@ def model(saved):
     return pickle.loads(saved)
 
 
+def test_the_interval_after_the_loop_holds_as_often_as_it_says():
+    def holds(seed):
+        model = auto().set_params(random_state=seed).fit(X, y, X_target=Xt)
+        for _ in range(3):
+            rows = model.suggest_labels(Xt, 20)
+            model.update(Xt.iloc[rows], yt[rows])
+        low, high = model.report_.accuracy_interval
+        return low < model.score(Xt, yt) < high
+
+    # It is a 90% interval, so one draw may miss.
+    assert sum(map(holds, range(6))) >= 5
+
+
 def test_the_loop_mends_the_model_and_its_report(model):
     before, seen = model.score(Xt, yt), []
     for _ in range(3):
@@ -57,7 +70,7 @@ def test_the_loop_mends_the_model_and_its_report(model):
         model = pickle.loads(pickle.dumps(model))
     low, high = model.report_.accuracy_interval
     assert len(set(seen)) == model.report_.n_labels == 60
-    assert before + 0.1 < model.score(Xt, yt) and low < model.score(Xt, yt) < high < low + 0.2
+    assert before + 0.1 < model.score(Xt, yt) and low < high < low + 0.2
     assert "60 label(s)" in str(model.report_)
     assert model.fit(X, y, X_target=Xt).score(Xt, yt) == before and model.report_.n_labels == 0
 
@@ -200,9 +213,8 @@ def test_a_model_of_format_1_asks_for_a_refit():
     assert low < old.report_.estimated_accuracy < high
 
 
-@pytest.mark.filterwarnings("ignore:.*See report_")
 def test_threads_that_update_at_once_lose_no_label():
-    X, y, X_target, y_target = skda.datasets.make_shift(random_state=0)
+    X, y, X_target, y_target = skda.datasets.make_shift(strength=0, random_state=0)
     model = skda.adapt(skda.RLSClassifier().fit(X, y), X_target)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(model.update, np.split(X_target[:80], 4), np.split(y_target[:80], 4)))

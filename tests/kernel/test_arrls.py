@@ -90,3 +90,15 @@ def test_rls_spends_no_landmark_on_unlabelled_rows():
         for solver in ("exact", "scalable")
     )
     assert_allclose(scalable, exact, atol=1e-5)
+
+
+def test_the_graph_is_dropped_only_where_neighbours_mislead():
+    rng, y = np.random.default_rng(0), np.arange(500) % 5
+    X = np.c_[np.eye(5)[y], np.zeros((500, 10))] + 0.2 * rng.standard_normal((500, 15))
+    # Neighbours share a large nuisance, and not their class.
+    nuisance = np.c_[X, 1.2 * rng.standard_normal((500, 30))]
+    for rows, gamma in (X, 0.3), (nuisance, 0):
+        model = ARRLSClassifier(standardize=False).fit(rows[:300], y[:300], rows[300:])
+        assert model.params_["gamma"] == gamma
+    smoothed = ARRLSClassifier(gamma=0.3, standardize=False).fit(rows[:300], y[:300], rows[300:])
+    assert model.score(rows[300:], y[300:]) > smoothed.score(rows[300:], y[300:]) + 0.02

@@ -21,7 +21,14 @@ MODELS = {
 @pytest.mark.usefixtures("few_trees")
 def test_the_table():
     table = compare(MODELS, Xs, ys, Xt, y_target=yt)
-    assert list(table) == ["score", "source_accuracy", "fit_time", "target_accuracy", "error"]
+    assert list(table) == [
+        "score",
+        "source_accuracy",
+        "fit_time",
+        "target_accuracy",
+        "error",
+        "model",
+    ]
     assert list(table.index[-2:]) == ["no adaptation", "broken"]
     assert table.error["broken"].startswith("ValueError: lam must be")
     assert (table.error[:-1] == "").all() and (table.fit_time[:-1] > 0).all()

@@ -48,7 +48,15 @@ def forget():
 
 def test_each_cell_is_that_of_a_fit_by_hand():
     results = compare_domains(MODELS, DOMAINS, seeds=[4, 7])
-    assert list(results) == ["estimator", "source", "target", "seed", "score", "seconds", "error"]
+    assert list(results)[:7] == [
+        "estimator",
+        "source",
+        "target",
+        "seed",
+        "score",
+        "seconds",
+        "error",
+    ]
     cells = results.set_index(["estimator", "source", "target", "seed"])["score"]
     assert len(cells) == 3 * 6 * 2 and cells.index.is_unique
     for seed in 4, 7:
@@ -105,8 +113,9 @@ def test_the_summary_by_hand():
     display = ComparisonDisplay(
         pd.DataFrame(rows, columns=["estimator", "source", "target", "seed", "score", "seconds"])
     )
+    columns = ["mean", "spread", "gain", "wins", "losses", "worst", "failed", "seconds"]
     expected = [0.65, 0.1 * 2**0.5, 0.05, 1, 1, -0.1, 0, 2]
-    assert display.summary.iloc[0].tolist() == pytest.approx(expected)
+    assert display.summary.iloc[0][columns].tolist() == pytest.approx(expected)
     assert "<b>" not in display._repr_html_()
     assert display.plot().ax_.get_yticklabels()[0].get_text() == r"<b>\$x\$"
     with pytest.raises(ValueError, match="baseline must be one of"):
@@ -170,11 +179,12 @@ def test_listed_tasks_and_a_papers_table():
         r"|  | \$c\_d → a\|b | average |",
         "| --- | ---: | ---: |",
         "| no adaptation | 41.7 ± 11.8 | 41.7 ± 11.8 |",
-        r"| \[1\] \<i\>50% | **100.0** ± 0.0 | **100.0** ± 0.0 |",
+        r"| \[1\] \<i\>50% | **100.0** | **100.0** |",
     ]
     latex = display.to_latex(percent=False, decimals=2).splitlines()
     assert latex[2] == r" & \$c\_d $\rightarrow$ a\textbar{}b & average \\"
-    assert latex[5].startswith(r"{[1] \textless{}i\textgreater{}50\%} & \textbf{1.00} $\pm$ 0.00")
+    assert latex[5].startswith(r"{[1] \textless{}i\textgreater{}50\%} & \textbf{1.00} &")
+    assert r"0.42 $\pm$ 0.12" in latex[4]
     with pytest.raises(ValueError, match="tasks must hold pairs"):
         compare_domains(models, domains, tasks=[("a|b", "e")])
     with pytest.raises(ValueError, match="narrow"):

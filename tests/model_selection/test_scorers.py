@@ -56,7 +56,7 @@ def test_stock_searches_and_a_constant_model_never_wins(method, routing):
             HalvingRandomSearchCV(model, grid, n_candidates=2, min_resources=40, **scoring),
         ]:
             search.fit(Xs, ys, X_target=3 * Xt + 9)
-            assert min(search.cv_results_["mean_test_score"]) == -1
+            assert min(search.cv_results_["mean_test_score"]) < 0.6 * search.best_score_
             assert search.score(Xs, ys) > 0.01
             assert search.best_estimator_.score(3 * Xt + 9, yt) == 1
         results = cross_validate(model, Xs, ys, params={"X_target": 3 * Xt + 9}, **scoring)

@@ -10,7 +10,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
 import skda
@@ -110,7 +110,7 @@ def test_compare_and_the_plots_take_regressors_and_labels():
         {"X_target_labeled": X_target[:20], "y_target_labeled": truth[:20]},
     )
     table = compare({"dipls": model}, X, y, X_target[20:], y_target=truth[20:], cv=2, **labels)
-    assert list(table) == ["score", "source_rmse", "fit_time", "target_rmse", "error"]
+    assert list(table) == ["score", "source_rmse", "fit_time", "target_rmse", "error", "model"]
     errors = model.fit(X, y, X_target[20:]).predict(X_target[20:]) - truth[20:]
     assert table.index[0] == "dipls" and table.target_rmse["dipls"] == pytest.approx(
         np.sqrt(np.mean(errors**2))
@@ -194,14 +194,6 @@ def test_the_heat_map_and_the_rule_agree_in_a_search_that_swaps_steps():
     assert np.array_equal(display.scores.T.ravel(), search.cv_results_["mean_test_score"])
     with pytest.raises(ValueError, match=r"searched parameters, \['last', 'scale'\]"):
         SearchDisplay.from_search(search, "last", "mu")
-
-
-def test_a_halving_search_refuses_the_rule_that_it_would_ignore():
-    X, y, X_target, _ = blobs()
-    model = skda.RLSClassifier()
-    search = HalvingGridSearchCV(model, {"sigma": [0.1, 1]}, refit=keep_default(model), cv=2)
-    with pytest.raises(ValueError, match="halving search ignores"):
-        search.fit(X, y, X_target=X_target)
 
 
 def test_a_dict_of_scorers_takes_weights_and_passes_on_a_refusal():

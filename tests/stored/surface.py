@@ -134,7 +134,7 @@ def fit_arguments(kind):
 def behaviour(model, X, y, X_target):
     """What else a user can get from a saved model, as numbers. It may change the model."""
     found = {}
-    if hasattr(model, "scorer_"):
+    if getattr(model, "scoring", None) is not None:
         found["score"] = model.scorer_(model.best_estimator_, X, y)
         if callable(model.refit):
             found["refit"] = model.refit(model.cv_results_)

@@ -59,7 +59,7 @@ def test_a_stored_model_learns_reports_and_scores_as_it_did(record, tmp_path):
     if expected := record.get("behaviour"):
         X, y, X_target = inputs(record["input"], tmp_path)
         found = behaviour(model, X, y, X_target)
-        if "score" in expected and model.scorer_.method == "committee":
+        if "score" in expected and model.scoring.method == "committee":
             # A scorer fits an ensemble anew, so it must equal today's scorer of the same rows.
             labels = {"X_target_labeled": X_target[:6], "y_target_labeled": y[:6]}
             scorer = make_target_scorer(X_target, **labels)
