@@ -1,6 +1,6 @@
 """Our figure beside each published one that we have the data for.
 
-It takes about 45 minutes on one core. Every figure is that of the last step.
+It takes about an hour on one core. Every figure is that of the last step.
 """
 
 import argparse
@@ -30,13 +30,15 @@ def seeded(model: Any, seed: int) -> Any:
     return clone(model).set_params(random_state=seed)
 
 
-def on_surf(steps: list[Any], cut: bool = False) -> float:
-    def score(task: Task) -> float:
-        model = protocol(*map(clone, steps)).fit(task.X, task.y, X_target=task.X_target)
-        rows = slice(PAPERS_ROWS[task.name[-1]] if cut else None)
-        return 100 * model.score(task.X_target[rows], task.y_target[rows])
+def on_surf(steps: list[Any]) -> np.ndarray:
+    """The mean accuracy on all the rows of each target, and on the paper's."""
 
-    return float(np.mean([score(task) for task in office_caltech()]))
+    def scores(task: Task) -> list[float]:
+        model = protocol(*map(clone, steps)).fit(task.X, task.y, X_target=task.X_target)
+        hits = model.predict(task.X_target) == task.y_target
+        return [hits.mean(), hits[: PAPERS_ROWS[task.name[-1]]].mean()]
+
+    return 100 * np.mean([scores(task) for task in office_caltech()], axis=0)
 
 
 def on_mnist(steps: list[Any], as_images: bool) -> float:
@@ -56,13 +58,11 @@ def shallow(seeds: int) -> Iterator[Row]:
 
 
 def surf(seeds: int) -> Iterator[Row]:
+    published_for = {"source only": ON_SURF["source only"], "paper DTN": ON_SURF["DTN"]}
     for seed in range(seeds):
         for name in "source only", "DTN", "DSAN", "paper DTN", "paper DTN, lam=0, mu=0":
-            steps, published = [seeded(DEEP[name], seed)], ON_SURF.get(name, np.nan)
+            steps, published = [seeded(DEEP[name], seed)], published_for.get(name, np.nan)
             yield "SURF", name, published, on_surf, (steps,)
-            if name.startswith("paper"):
-                published = ON_SURF["DTN"] if name == "paper DTN" else np.nan
-                yield "SURF, the paper's rows", name, published, on_surf, (steps, True)
 
 
 def dtn(seeds: int) -> Iterator[Row]:
@@ -73,7 +73,7 @@ def dtn(seeds: int) -> Iterator[Row]:
 
 def dsan(seeds: int) -> Iterator[Row]:
     for seed in range(seeds):
-        for name, published in ("DSAN", 96.9), ("source only", np.nan):
+        for name, published in ("paper DSAN", 96.9), ("DSAN", 96.9), ("source only", np.nan):
             yield "MNIST > USPS", name, published, on_usps, (seeded(DEEP[name], seed),)
 
 
@@ -81,18 +81,23 @@ def main() -> None:
     parts = {part.__name__: part for part in (shallow, surf, dtn, dsan)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--methods", nargs="+", choices=[*SHALLOW, *DEEP], metavar="NAME")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     for part in args.parts:
-        rows = list(parts[part](args.seeds))
+        rows = [row for row in parts[part](args.seeds) if row[1] in (args.methods or row)]
+        if not rows:
+            continue
         runs = pd.DataFrame([row[:3] for row in rows], columns=["data", "method", "published"])
-        runs["ours"] = Parallel(args.jobs)(delayed(run)(*given) for *_, run, given in rows)
+        scores = Parallel(args.jobs)(delayed(run)(*given) for *_, run, given in rows)
+        runs[["ours", "cut"]] = [np.r_[score, np.nan][:2] for score in scores]
         table = runs.groupby(["data", "method"], sort=False).agg(
             published=("published", "first"),
             ours=("ours", "mean"),
             lowest=("ours", "min"),
             runs=("ours", "size"),
+            **{"on the paper's rows": ("cut", "mean")},
         )
         show(f"Target accuracy (%): {part}", table)
 

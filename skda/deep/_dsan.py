@@ -76,7 +76,8 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
         chance to 1.
     preset : {"default", "paper"}, default="default"
         "paper" makes each "auto" the published setting: ``lam=0.5``, SGD on 32 + 32 rows, 256 ReLU
-        units on vectors, and no dropout, noise, warps or fallback. Only image arrays are scaled.
+        units on vectors, and no dropout, noise or fallback. Only image arrays are scaled. They
+        also get six times the default steps, and our warps, which the paper does not have.
         LMMD is not weighed by confidence, no gradient passes through its bandwidths, and
         ``target_shares=None`` means "source".
     adapt_layers : str or list of str, default=None
@@ -125,8 +126,9 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
     def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
         """The authors' settings are for pretrained features. On raw pixels, LMMD collapses them."""
         is_image = len(shape) == 3
-        plain = replace(plain, standardize=is_image)
-        sizes, steps = (500 if is_image else 256,), plain.max_steps * (2 if shape else 1)
+        plain = replace(plain, standardize=is_image, input_warp=0.25 * is_image)
+        sizes = (500 if is_image else 256,)
+        steps = plain.max_steps * (6 if is_image else 2 if shape else 1)
         return replace(
             plain, hidden_layer_sizes=sizes, activation="relu", batch_size=64, max_steps=steps
         )

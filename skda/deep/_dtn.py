@@ -87,11 +87,11 @@ class DTNClassifier(BaseAdaptingClassifier):
         "gradual", which is "auto", admits the most confident r / T of each predicted class to the
         likelihood in round r of T. "all" admits every row at once.
     preset : {"default", "paper"}, default="default"
-        "paper" follows the authors' code: the mean likelihood, Glorot's weights, a last layer of
-        zeros, and tanh convolutions without padding. Each "auto" becomes plain SGD at 0.1, all
-        pseudo-labels at once, and no dropout, noise, warps or fallback. Vectors have one round.
-        Images have 3,000 steps of 300 rows, and only they are scaled. ``target_shares=None`` then
-        means "source".
+        "paper" follows the authors' code. It takes the mean likelihood and all pseudo-labels at
+        once, with no dropout, noise, warps or fallback, and ``target_shares=None`` means "source".
+        Images are scaled, and get tanh convolutions without padding, Glorot's weights, a last layer
+        of zeros, and 3,000 steps of 300 rows by plain SGD at 0.1. Vectors get one round, and 0.8 of
+        the default steps by SGD with momentum at 0.02.
     {target_shares}
     {parameters}
 
@@ -150,11 +150,12 @@ class DTNClassifier(BaseAdaptingClassifier):
 
     @property
     def _has_dtn_network(self) -> bool:
-        return is_published(self)
+        return is_published(self) and len(self._row_shape_) == 3
 
     def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
         """The paper gives no count of steps. Each round is to fit its labels before the next."""
-        plain = replace(plain, optimizer="plain_sgd")
         if len(shape) == 3:
-            return replace(plain, standardize=True, batch_size=300, max_steps=3000)
-        return plain
+            theirs = replace(plain, optimizer="plain_sgd", standardize=True)
+            return replace(theirs, batch_size=300, max_steps=3000)
+        # The authors' code is for images alone.
+        return replace(plain, lr=0.02, max_steps=round(0.8 * plain.max_steps))

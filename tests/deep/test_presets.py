@@ -28,7 +28,7 @@ def test_it_has_the_published_settings_and_none_of_ours(kind, rows, width):
     recipe, group = spy.recipe, spy.optimizer.param_groups[0]
     assert (len(spy.batch.X), model.transform(XT).shape[1], model.adaptation_) == (rows, width, 1)
     assert recipe.input_dropout == recipe.input_noise == recipe.hidden_dropout == 0
-    sgd = (0.1, 0, 0) if kind is skda.DTNClassifier else (0.01, 0.9, 5e-4)
+    sgd = (0.02 if kind is skda.DTNClassifier else 0.01, 0.9, 5e-4)
     assert (group["initial_lr"], group["momentum"], group["weight_decay"]) == sgd
     assert np.allclose(spy.batch.X, np.r_[XS, XT][spy.batch.rows], atol=1e-6)
 
