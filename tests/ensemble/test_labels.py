@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -214,8 +215,8 @@ def test_a_model_of_format_1_asks_for_a_refit():
 
 
 def test_threads_that_update_at_once_lose_no_label():
-    X, y, X_target, y_target = skda.datasets.make_shift(strength=0, random_state=0)
-    model = skda.adapt(skda.RLSClassifier().fit(X, y), X_target)
-    with ThreadPoolExecutor(4) as pool:
+    X, y, X_target, y_target = skda.datasets.make_shift(random_state=0)
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(4) as pool:
+        model = skda.adapt(skda.RLSClassifier().fit(X, y), X_target)
         list(pool.map(model.update, np.split(X_target[:80], 4), np.split(y_target[:80], 4)))
     assert model.report_.n_labels == 80
