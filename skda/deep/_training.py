@@ -39,12 +39,12 @@ def new_network(
     generator: torch.Generator,
     as_in_dtn: bool = False,
 ) -> Network:
-    """``as_in_dtn`` gives the layers and the initial weights of the DTN authors' code."""
+    """``as_in_dtn`` is for images: it gives the DTN authors' layers and initial weights."""
     if module is not None:
         extractor = copy.deepcopy(module).float()
     else:
         shape, sizes = sample.shape[1:], settings.hidden_layer_sizes
-        build = dtn_lenet if as_in_dtn and len(shape) == 3 else built_in
+        build = dtn_lenet if as_in_dtn else built_in
         extractor = build(shape, sizes, settings.activation).float()
         (initialize_glorot if as_in_dtn else initialize)(extractor, generator)
     head = nn.Linear(probe(extractor.to(sample.device), sample), n_outputs, dtype=torch.float32)

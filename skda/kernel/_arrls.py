@@ -276,8 +276,8 @@ class ARRLSClassifier(BaseAdaptationRegularized):
     lam : float, default=10.0
         The weight of the gaps between the means.
     gamma : float or "auto", default="auto"
-        The weight of smoothness on the neighbour graph. "auto" is 0.3, or 0 if that is clearly more
-        accurate on held-out source rows. The kernel's width is ``bandwidth``.
+        The weight of smoothness on the neighbour graph. "auto" is 0.3, or 0 if held-out source rows
+        are clearly more accurate without the graph. The kernel's width is ``bandwidth``.
     n_neighbors : int, default=5
         Neighbours of each row in the graph. With unit rows they are the cosine neighbours.
     max_rounds : int, default=10

@@ -106,10 +106,11 @@ def smoothing_harms(
     rows, y = features.scaling(source.X[np.sort(order)]), source.y[np.sort(order)]
     K, L = kernel_matrix(rows, rows, features.gamma), laplacian(rows, n_neighbors)
     Y, hits = np.eye(y.max() + 1)[y], np.zeros((2, len(y)))
-    for known in order.argsort() % 2 == np.array([[0], [1]]):
+    is_first_half, smoothing = order.argsort() % 2 == 0, L @ K
+    for known in is_first_half, ~is_first_half:
         prior = Y[known].mean(axis=0)
         for hit, weight in zip(hits, (0.0, gamma), strict=True):
-            system = known[:, None] * K + weight * (L @ K) + sigma * np.eye(len(y))
+            system = known[:, None] * K + weight * smoothing + sigma * np.eye(len(y))
             scores = K[~known] @ np.linalg.solve(system, known[:, None] * (Y - prior)) + prior
             hit[~known] = scores.argmax(axis=1) == y[~known]
     lost = hits[0] - hits[1]
