@@ -122,11 +122,12 @@ def emg(folder: str | Path, window: int = 52) -> dict[str, tuple[np.ndarray, np.
     people = {}
     for person in sorted(Path(folder).glob("*/")):
         windows, gestures = [], []
-        for path in sorted(person.glob("classe_*.dat")):
+        paths = {int(p.stem.removeprefix("classe_")): p for p in person.glob("classe_*.dat")}
+        for number, path in sorted(paths.items()):
             readings = np.fromfile(path, "<i2").reshape(-1, 8)
             cut = readings[: len(readings) // window * window].reshape(-1, window, 8)
             windows.append(cut.transpose(0, 2, 1))
-            gestures += [int(path.stem.removeprefix("classe_")) % 7] * len(cut)
+            gestures += [number % 7] * len(cut)
         people[person.name] = np.concatenate(windows).astype(np.float32), np.array(gestures)
     if len(people) < 2:
         raise SystemExit(f"{folder} must hold a folder for each of two or more people.")

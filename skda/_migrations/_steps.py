@@ -110,6 +110,14 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
         value.fallback = False
     if "BaseTargetSearch" in kinds and is_fitted(value):
         value._labels_ = getattr(value, "classes_", None)
+    if "SignalFeatures" in kinds and is_fitted(value):
+        size, length = state.pop("_frame_"), value._shape_[1]
+        sizes = size, int(np.clip(length // value.n_stages_, 2, size))
+        # These frames overlapped by half, and so could miss the end of a window.
+        value._frames_, value._stage_frames_ = (
+            np.arange(0, length - n + 1, n - n // 2)[:, None] + np.arange(n) for n in sizes
+        )
+        value.n_samples_ = 0
     if "InputColumns" in kinds:
         state.pop("units", None)
     if "TableEncoder" in kinds:

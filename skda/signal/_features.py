@@ -3,8 +3,9 @@
 from typing import Self
 
 import numpy as np
-from scipy.signal import spectrogram
+from scipy.signal import periodogram
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.feature_selection import f_classif
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
@@ -25,6 +26,8 @@ _MAX_PAIRED_CHANNELS = 32
 _STAGES = 5
 #: Stages are kept if the labels explain this much of them, as a part of what they do of the bands.
 _USEFUL = 0.25
+#: The waveform is thinned to at most so many samples, and kept if it is this surely informative.
+_SAMPLES, _SIGNIFICANCE = 32, 1e-3
 #: Powers are measured down to this part of the window's mean, so that silence is finite.
 _FLOOR = 1e-6
 
@@ -44,6 +47,28 @@ def _log_correlations(X: Array) -> Array:
     values, vectors = np.linalg.eigh(Z @ Z.transpose(0, 2, 1) / X.shape[2])
     logs = (vectors * np.log(values.clip(0) + 0.1)[:, None]) @ vectors.transpose(0, 2, 1)
     return logs[:, *np.triu_indices(X.shape[1], 1)]
+
+
+def _frames(length: int, size: int) -> Array:
+    """Return the positions of frames that overlap by half or more, and cover the whole window."""
+    n_frames = 1 + int(np.ceil(2 * (length - size) / size))
+    return np.linspace(0, length - size, n_frames).round().astype(int)[:, None] + np.arange(size)
+
+
+def _waveform(X: Array, n_samples: int) -> Array:
+    """Return each channel's mean in equal stretches of time, less the mean of the whole window."""
+    starts = np.arange(n_samples + 1) * X.shape[2] // max(1, n_samples)
+    means = np.add.reduceat(X, starts[:-1], axis=2) / np.diff(starts)
+    return (means - X.mean(axis=2, keepdims=True)).reshape(len(X), -1)
+
+
+def _is_informative(features: Array, codes: Array) -> bool:
+    """Test whether any column's mean differs between the classes, with Bonferroni's correction."""
+    varies = np.ptp(features, axis=0) > 0
+    if not varies.any() or not 1 < codes.max() + 1 < len(codes):
+        return False
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return bool(np.any(f_classif(features[:, varies], codes)[1] < _SIGNIFICANCE / varies.sum()))
 
 
 def _stages(power: Array, n_stages: int, floor: float) -> Array:
@@ -78,11 +103,15 @@ class SignalFeatures(
     n_stages : int or "auto", default="auto"
         How many stages of an event, such as a spoken word, get their own spectrum. "auto" is 5 if
         the stages say something about ``y``, and otherwise 1.
+    n_samples : int or "auto", default="auto"
+        How many samples of each channel's thinned waveform are features too. They show an evoked
+        response, which comes at a fixed time. "auto" is up to 32 if their mean differs
+        significantly with ``y``, and otherwise 0.
 
     Attributes
     ----------
-    n_stages_ : int
-        The number of stages.
+    n_stages_, n_samples_ : int
+        The numbers of stages and of samples.
 
     See Also
     --------
@@ -95,11 +124,12 @@ class SignalFeatures(
     (10, 21)
     """
 
-    _rules = {"n_bands": integer(1), "n_stages": integer(1) | AUTO}
+    _rules = {"n_bands": integer(1), "n_stages": integer(1) | AUTO, "n_samples": integer(0) | AUTO}
 
-    def __init__(self, *, n_bands: int = 24, n_stages: int | str = "auto") -> None:
+    def __init__(self, *, n_bands: int = 24, n_stages: int | str = "auto", n_samples: int | str = "auto") -> None:
         self.n_bands = n_bands
         self.n_stages = n_stages
+        self.n_samples = n_samples
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -112,40 +142,46 @@ class SignalFeatures(
         """Learn the windows' shape, and from any ``y`` whether the order in time matters."""
         X = check_signals(X, "X")
         self._shape_, rows = X.shape[1:], sample_rows(len(X), _MAX_ROWS, np.random.default_rng(0))
-        self._frame_, self._floor_ = min(_FRAME, X.shape[2]), _FLOOR
+        length, self._floor_ = X.shape[2], _FLOOR
+        codes = None if y is None else _as_classes(np.asarray(y)[rows])
+        self.n_samples_ = min(length, _SAMPLES if self.n_samples == "auto" else int(self.n_samples))
+        if self.n_samples == "auto":
+            waveform = _waveform(_fill_gaps(X[rows]), self.n_samples_)
+            self.n_samples_ *= codes is not None and _is_informative(waveform, codes)
         tries = self.n_stages == "auto" and y is not None and X.shape[2] >= 2 * _STAGES
         self.n_stages_ = _STAGES if tries else 1 if self.n_stages == "auto" else int(self.n_stages)
+        self._frames_ = _frames(length, min(_FRAME, length))
+        self._stage_frames_ = _frames(length, int(np.clip(length // self.n_stages_, 2, _FRAME)))
         whole, stages = self._blocks(X[rows])
         self._fill_ = np.nan_to_num(np.ma.median(np.ma.masked_invalid(whole), axis=0).filled(0))
         if tries:
-            codes = _as_classes(np.asarray(y)[rows])
             ours, theirs = (
                 np.quantile(relevance_for_classes(Domain(block, codes)), 0.9)
                 for block in (stages, np.where(np.isnan(whole), self._fill_, whole))
             )
             self.n_stages_ = _STAGES if ours > _USEFUL * theirs else 1
-        self._use(n_stages=self.n_stages_)
+        self._use(n_stages=self.n_stages_, n_samples=self.n_samples_)
         self._n_features_out = self.transform(X[:1]).shape[1]
         return self
 
-    def _powers(self, X: Array, frame: int, n_bands: int) -> Array:
-        """Of shape (rows, channels, bands, frames)."""
-        power = spectrogram(X, window="hann", nperseg=frame, noverlap=frame // 2)[2][:, :, 1:]
+    def _powers(self, X: Array, frames: Array, n_bands: int) -> Array:
+        """Return band powers of shape (n_rows, n_channels, n_bands, n_frames)."""
+        power = periodogram(X[:, :, frames], window="hann")[1][..., 1:].swapaxes(2, 3)
         return band_matrix(power.shape[2], n_bands) @ power
 
     def _blocks(self, X: Array) -> tuple[Array, Array]:
         """The features of whole windows, which are NaN for a dead channel, and those of stages."""
-        X, (n, n_channels, length) = _fill_gaps(X), X.shape
-        power = self._powers(X, self._frame_, self.n_bands).mean(axis=3)
+        X, (n, n_channels, _) = _fill_gaps(X), X.shape
+        power = self._powers(X, self._frames_, self.n_bands).mean(axis=3)
         deviation = np.where(np.ptp(X, axis=2) > 0, X.std(axis=2), np.nan)[..., None]
         logs = np.log(power + self._floor_ * deviation**2)
         whole = [np.dstack([logs, np.log(deviation), X.mean(axis=2)]).reshape(n, -1)]
         whole += [_log_correlations(X)] if n_channels <= _MAX_PAIRED_CHANNELS else []
+        whole += [_waveform(X, self.n_samples_)]
         if self.n_stages_ == 1:
             return np.hstack(whole), np.empty((n, 0))
-        frame = int(np.clip(length // self.n_stages_, 2, self._frame_))
         stages = _stages(
-            self._powers(X, frame, -(-self.n_bands // 2)), self.n_stages_, self._floor_
+            self._powers(X, self._stage_frames_, -(-self.n_bands // 2)), self.n_stages_, self._floor_
         )
         return np.hstack(whole), stages
 
