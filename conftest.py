@@ -8,7 +8,7 @@ import scipy.linalg  # noqa: F401  Loads the second BLAS, so that the limit belo
 import torch
 from threadpoolctl import threadpool_limits
 
-from skda.ensemble import _defaults
+from skda.ensemble import _recipes
 
 os.environ["MPLBACKEND"] = "agg"
 
@@ -24,10 +24,9 @@ def pytest_collection_finish():
 
 @pytest.fixture
 def few_trees(monkeypatch):
-    """The ensemble's members with a tenth of their trees or landmarks, for speed."""
-    sizes = "N_TREES", "BOOSTING_ROUNDS", "DEEP_BOOSTING_ROUNDS", "REGRESSION_ROUNDS", "N_LANDMARKS"
-    for name in sizes:
-        monkeypatch.setattr(_defaults, name, getattr(_defaults, name) // 10)
+    """The ensemble's members with a tenth of their trees, for speed."""
+    for name in "N_TREES", "BOOSTING_ROUNDS":
+        monkeypatch.setattr(_recipes, name, getattr(_recipes, name) // 10)
     monkeypatch.setattr("skda.model_selection._candidates._N_TREES", 5)
 
 

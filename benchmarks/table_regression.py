@@ -11,6 +11,7 @@ import pandas as pd
 from common import show
 from joblib import Parallel, delayed
 from scipy.stats import gmean
+from skda.ensemble._regressor import weights_if
 from sklearn.base import clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
@@ -21,7 +22,6 @@ from sklearn.preprocessing import StandardScaler
 from table_tasks import TableTask, encoded
 
 import skda
-from skda.ensemble._regressor import weights_if
 from skda.model_selection import make_target_scorer
 
 LABELS, DRAWS = (10, 20, 50), 10

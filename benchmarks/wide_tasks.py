@@ -6,7 +6,7 @@ sampled down, so that the whole runs in minutes. docs/datasets.md lists the file
 
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import permutations
+from itertools import permutations, product
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from table_tasks import Table, TableTask
 
+from skda.datasets import make_shift
+
 SOURCE_ROWS, TARGET_ROWS, FEWEST_TARGET_ROWS = 1200, 800, 40
-UNSHIFTED = "unshifted"
+UNSHIFTED, SYNTHETIC, N_CASES, N_SYNTHETIC = "unshifted", "synthetic", 226, 24
 
 
 def _people(first: int, last: int) -> list[str]:
@@ -171,6 +173,27 @@ def cases(folder: Path) -> Iterator[tuple[str, TableTask]]:
             yield UNSHIFTED, unshifted(task, source)
 
 
+def synthetic() -> Iterator[tuple[str, TableTask]]:
+    """Yield 24 drifts of Gaussian classes. They help to fit the gate, and are never scored.
+
+    Few real tasks have a drift so plain that alignment is surely right. Of these, a third have a
+    long tail of classes, and the last six have overlapping classes and sites that drift too.
+    """
+    for k, (strength, n_classes, width) in enumerate(product([0.7, 1, 1.5], [2, 3, 5], [8, 20])):
+        X, y, X_target, truth = make_shift(
+            strength=strength, n_classes=n_classes, n_features=width, random_state=k
+        )
+        rows = np.arange(len(truth))
+        rows = _mixes(rows, truth, np.unique(y))["long tail"] if (k + k // 6) % 3 == 0 else rows
+        yield "as it is", TableTask(SYNTHETIC, str(k), X, y, None, X_target[rows], truth[rows])
+    for k, width in enumerate([2, 3, 4, 6, 8, 12]):
+        rng, site = np.random.default_rng(k), np.arange(1000) % 5
+        X = rng.standard_normal((1000, width))
+        y = X.sum(axis=1) / width**0.5 + 0.6 * rng.standard_normal(1000) > 0
+        X, s = X + 1.5 * rng.standard_normal((5, width))[site], site < 4
+        yield "as it is", TableTask(SYNTHETIC, f"sites {k}", X[s], y[s], site[s], X[~s], y[~s])
+
+
 def unshifted(task: TableTask, rows: np.ndarray) -> TableTask:
     """Return a task whose target is the last third of these source rows."""
     kept, held = np.split(rows, [2 * len(rows) // 3])
@@ -221,6 +244,7 @@ def plain(task: TableTask) -> np.ndarray:
 
 def summary(results: pd.DataFrame) -> pd.Series:
     """Sum up a frame of ``data``, ``mix`` and ``gain``. Each data set has the same weight."""
+    results = results[results["data"] != SYNTHETIC]
     is_shifted = results["mix"] != UNSHIFTED
     gains = results["gain"][is_shifted]
     means = gains.groupby(results["data"]).mean()

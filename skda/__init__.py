@@ -5,17 +5,32 @@ from typing import TYPE_CHECKING, Any
 
 from . import _migrations, datasets, image
 from .base import FallbackWarning, NoTargetWarning, as_source
-from .ensemble import AutoAdaptClassifier, AutoAdaptRegressor, adapt
+from .ensemble import (
+    AdaptiveVotingClassifier,
+    AdaptiveVotingRegressor,
+    AutoAdaptClassifier,
+    AutoAdaptRegressor,
+    PLSRegressorCV,
+    RobustRidgeRegressor,
+)
 from .image import load_image_folder
-from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier
+from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier, SelfTrainingRidgeClassifier
 from .pipeline import Pipeline, make_pipeline
-from .preprocessing import DomainScaler
+from .preprocessing import (
+    ArcsinhScaler,
+    DomainScaler,
+    MomentAligner,
+    QuantileBinner,
+    RootNormalizer,
+    TableEncoder,
+)
 from .reweighting import (
     ClassPriorEstimator,
     ImportanceWeightedClassifier,
     ImportanceWeightedRegressor,
     LabelShiftClassifier,
 )
+from .service import adapt
 from .signal import SignalFeatures
 from .subspace import CORAL, FSSL, GFK, JDA, TCA, TJM, DIPLSRegressor, SPLClassifier
 from .text import TextFeatures
@@ -42,7 +57,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 
-_migrations.register_moved_paths()
+_migrations.register()
 
 __all__ = [
     "CORAL",
@@ -52,6 +67,9 @@ __all__ = [
     "TCA",
     "TJM",
     "ARRLSClassifier",
+    "AdaptiveVotingClassifier",
+    "AdaptiveVotingRegressor",
+    "ArcsinhScaler",
     "AutoAdaptClassifier",
     "AutoAdaptRegressor",
     "CDANClassifier",
@@ -75,15 +93,22 @@ __all__ = [
     "MCCClassifier",
     "MDDClassifier",
     "MEDAClassifier",
+    "MomentAligner",
     "NoTargetWarning",
     "OptimalTransport",
+    "PLSRegressorCV",
     "Pipeline",
     "PretrainedBackbone",
+    "QuantileBinner",
     "RLSClassifier",
+    "RobustRidgeRegressor",
+    "RootNormalizer",
     "SPLClassifier",
+    "SelfTrainingRidgeClassifier",
     "SignalFeatures",
     "SourceOnlyClassifier",
     "SourceOnlyRegressor",
+    "TableEncoder",
     "TextFeatures",
     "adapt",
     "as_source",

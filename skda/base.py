@@ -10,13 +10,12 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._core.domains import Domain, Domains, check_source_domain, check_weights
-from ._core.estimators import maps_each_domain, source_view, with_source_parts
+from ._core.estimators import source_view, with_source_parts
 from ._core.params import ParamsMixin
 from ._core.routing import SOURCE_ARGUMENTS
 from ._core.saving import Saved
 from ._core.task import Task, task_type
 from ._core.typing import Data, Matrix
-from ._core.units import Magnitudes, warn_of_missed_scaling
 from ._core.validation import (
     check_like_source,
     check_order,
@@ -26,6 +25,7 @@ from ._core.validation import (
     unnamed_by_sklearn,
     warn,
 )
+from ._stats.units import Magnitudes, maps_each_domain, warn_of_missed_scaling
 
 __all__ = ["BaseAdapter", "Domain", "Domains", "FallbackWarning", "NoTargetWarning", "as_source"]
 

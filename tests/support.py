@@ -52,6 +52,8 @@ SHALLOW = [
     skda.ImportanceWeightedClassifier(),
     skda.LabelShiftClassifier(),
     skda.ClassPriorEstimator(),
+    skda.SelfTrainingRidgeClassifier(random_state=0),
+    skda.MomentAligner(),
     skda.AutoAdaptClassifier(preset="fast", random_state=0),
 ]
 ALL = SHALLOW + DEEP
@@ -65,6 +67,19 @@ REGRESSORS = [
     skda.DANNRegressor(**TINY),
     skda.DeepCORALRegressor(**TINY),
     skda.DeepAdaptRegressor(Matching(), **TINY),
+]
+#: These have other input or no target, and so have tests of their own beside sklearn's checks.
+PARTS = [
+    skda.ArcsinhScaler(),
+    skda.QuantileBinner(),
+    skda.RootNormalizer(),
+    skda.TableEncoder(),
+    skda.RobustRidgeRegressor(),
+    skda.PLSRegressorCV(),
+    skda.AdaptiveVotingClassifier([("a", skda.RLSClassifier()), ("b", skda.SPLClassifier())]),
+    skda.AdaptiveVotingRegressor(
+        [("a", skda.RobustRidgeRegressor()), ("b", skda.DIPLSRegressor())]
+    ),
 ]
 BASELINES = (skda.SourceOnlyClassifier, skda.RLSClassifier)
 

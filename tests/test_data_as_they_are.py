@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, OneHotEncoder, StandardScaler
 
 import skda
-from skda._core.units import Magnitudes
+from skda._stats.units import Magnitudes
 from skda.datasets import make_shift
 from tests.support import REGRESSORS, TINY, as_classifier, each, label, tones
 

@@ -16,21 +16,25 @@ LAYERS = [
     "inspection",
     "model_selection",
     "ensemble",
+    "service",
     "pipeline",
     "deep",
     "kernel",
     "subspace",
     "transport",
     "reweighting",
+    "preprocessing",
     "image",
     "text",
     "signal",
-    "preprocessing",
     "metrics",
     "datasets",
     "base",
+    "_tables",
+    "_stats",
     "_core",
 ]
+SHARED = LAYERS[-3:]
 
 
 def imports():
@@ -55,12 +59,12 @@ def test_the_root_holds_only_the_layers():
 
 
 def test_imports_point_down():
-    assert ("ensemble", ["kernel", "MEDAClassifier"]) in INNER
+    assert ("ensemble", ["subspace", "SPLClassifier"]) in INNER
     assert [(a, b) for a, b in INNER if LAYERS.index(b[0]) < LAYERS.index(a)] == []
 
 
-def test_only_the_core_is_imported_privately_across_subpackages():
-    crossing = [(layer, name) for layer, name in INNER if name[0] not in (layer, "_core")]
+def test_only_the_shared_layers_are_imported_privately_across_subpackages():
+    crossing = [(layer, name) for layer, name in INNER if name[0] not in (layer, *SHARED)]
     # What was saved is private state, of any subpackage.
     crossing = [(layer, name) for layer, name in crossing if "_migrations" not in (layer, name[0])]
     assert [pair for pair in crossing if any(part[0] == "_" for part in pair[1])] == []
@@ -88,6 +92,18 @@ def test_only_the_migrations_know_an_old_format():
     assert files_with(r"\bFORMAT\b") == {"_core/saving.py"}
     # The net only turns off skorch's own way of pickling.
     assert files_with("__setstate__") == {"_core/saving.py", "deep/_net.py"}
+
+
+def test_the_core_fits_no_model_and_holds_no_tuned_constant():
+    models = ("cluster", "ensemble", "linear_model", "neighbors", "optimize", "preprocessing")
+    assert [
+        name for file, name in imports() if file[0] == "_core" and set(name[1:2]) & set(models)
+    ] == []
+    # Its named numbers are whole: limits on size, and counts of a solver's steps.
+    fractions = r"(?m)^_?[A-Z][A-Z_, ]* = [-\d, ()]*\d\.\d"
+    assert "_stats/robust.py" in files_with(fractions)
+    assert not any(name.startswith("_core") for name in files_with(fractions))
+    assert not re.search("import.*_migrations", live_source()["_core/saving.py"])
 
 
 def test_no_hidden_state():

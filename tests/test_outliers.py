@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import skda
-from skda._core.robust import bounds_of_wild_columns, clip, robust_bounds
+from skda._stats.robust import bounds_of_wild_columns, clip, robust_bounds
 from skda.datasets import load_shifted_digits, make_shift
 from skda.metrics import mmd, proxy_a_distance
 from skda.model_selection import make_target_scorer

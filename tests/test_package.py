@@ -7,7 +7,7 @@ import pytest
 
 import skda
 from skda._core.extras import require
-from tests.support import ALL, REGRESSORS
+from tests.support import ALL, PARTS, REGRESSORS
 
 
 def python(*arguments):
@@ -19,7 +19,7 @@ def python(*arguments):
 def test_every_estimator_is_under_the_common_tests():
     exported = {name for name in skda.__all__ if hasattr(getattr(skda, name), "fit")}
     assert exported - {"Pipeline", "ImageFeatures", "SignalFeatures", "TextFeatures"} == {
-        type(estimator).__name__ for estimator in ALL + REGRESSORS
+        type(estimator).__name__ for estimator in ALL + REGRESSORS + PARTS
     }
 
 

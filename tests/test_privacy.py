@@ -49,18 +49,11 @@ def recovered(model, X, parts):
     centered = X - np.vstack(parts).mean(axis=0)
     images = [X, centered, centered / centered.std() / X.shape[1] ** 0.5]
     images.append(centered / np.linalg.norm(centered, axis=1, keepdims=True))
-    if ensemble := getattr(model, "_ensemble_", None):
-        features = model._target_.meta_features(ensemble, X)
-        images += [features.directions.reshape(len(X), -1)]
-        images += [] if sparse.issparse(features.embedding) else [features.embedding]
+    if hasattr(model, "_batch_"):
+        features = model._describe(model._read(X))
+        images += [features.directions.reshape(len(X), -1), features.embedding]
         if not is_regressor(model):
-            images += [features.decision, model._target_.landmarks.locate(X)]
-            kernels = [m for m in ensemble.members if m.method == "ARRLS"]
-            for member, is_source in ((m, side) for m in kernels for side in (True, False)):
-                rows = X
-                for step in member.view:
-                    rows = step(rows, is_source)
-                images.append(member.estimator._function_.scaling(rows))
+            images += [features.decision, features.scores, model._landmarks_.locate(model._read(X))]
     hits = np.zeros(len(X), dtype=bool)
     for table in tables_in(model):
         for image in (image for image in images if image.shape[1] == table.shape[1] and len(table)):

@@ -1,4 +1,4 @@
-"""sklearn's estimator checks, as they are and with a target injected."""
+"""sklearn's estimator checks, with a target injected. Without one, an estimator only does less."""
 
 import functools
 
@@ -7,9 +7,10 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import estimator_checks_generator
+from sklearn.utils.validation import has_fit_parameter
 
 import skda
-from tests.support import ALL, DEEP, REGRESSORS, SHALLOW, blobs, fresh, label
+from tests.support import ALL, DEEP, PARTS, REGRESSORS, blobs, fresh, label
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skda.NoTargetWarning"),
@@ -44,6 +45,7 @@ def with_target(estimator):
 STOCHASTIC = (
     skda.LabelShiftClassifier,
     skda.AutoAdaptClassifier,
+    skda.SelfTrainingRidgeClassifier,
     *map(type, DEEP + REGRESSORS[:1] + REGRESSORS[3:]),
 )
 #: On the checks' data, these come to the same result with either target.
@@ -66,8 +68,6 @@ def expected_failures(estimator):
     return failures
 
 
-#: With no target, every network is the source-only one.
-WITHOUT_TARGET = SHALLOW + DEEP[:1] + REGRESSORS[:4]
 #: The ends of the names of the checks that need a well-trained model.
 SCORED = ("_train", "_classes", "_one_label_sample_weights", "class_weight_classifiers")
 #: And of those that a network's own loss or parameters could fail.
@@ -78,22 +78,19 @@ OF_A_LOSS = (
 )
 
 
-#: These try some twenty formats each, which one function turns into the same matrix.
-FORMATS = ("sparse_array", "sparse_matrix")
-
-
 def cases():
-    """Networks that differ only in their loss skip the checks of input, which they share."""
-    for given, has_target in [(e, False) for e in WITHOUT_TARGET] + [
-        (e, True) for e in ALL + REGRESSORS
-    ]:
-        estimator = with_target(given) if has_target else given
+    """Each class is checked once, and with a target if it takes one.
+
+    DTN and DSAN get every check. The other networks differ from them only in their loss, so they
+    skip the checks of input, which they share.
+    """
+    classes = {type(estimator): estimator for estimator in reversed(ALL + REGRESSORS + PARTS)}
+    for given in reversed(classes.values()):
+        estimator = with_target(given) if has_fit_parameter(given, "X_target") else given
         failures = expected_failures(estimator)
         for instance, check in estimator_checks_generator(estimator):
             name = check.func.__name__
-            if given in DEEP[2:] and not name.endswith(OF_A_LOSS):
-                continue
-            if name.endswith(FORMATS) and not has_target:
+            if given in DEEP[3:] + REGRESSORS[4:] and not name.endswith(OF_A_LOSS):
                 continue
             marks = [pytest.mark.xfail(reason=failures[name])] if name in failures else []
             yield pytest.param(instance, check, marks=marks, id=f"{label(estimator)}-{name}")

@@ -1,1 +1,1 @@
-"""What every family of methods shares. No other private code crosses subpackages."""
+"""The contract that every family of methods shares. It fits no model, and has no tuned constant."""

@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .numeric.blocks import sample_rows
-from .robust import GROUP_SIZE
 from .saving import Saved
 from .task import check_length
 from .typing import Array, Data, Matrix
 from .validation import from_tensor, naming, take
+
+#: Nothing that a model stores may rest on fewer rows than this.
+GROUP_SIZE = 5
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,15 @@
 """Using any estimator in one way: its steps, its source view and its probabilities."""
 
 import copy
-from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import sklearn.pipeline
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, clone
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.pipeline import Pipeline
 
 from .routing import fit_transform, target_arguments
-from .scaling import Standardize
-from .tabular import TableEncoder
 from .typing import Array, Data, Matrix
 from .validation import check_rows
 
@@ -43,12 +38,6 @@ def clone_unchecked(estimator: Any) -> Any:
     return estimator
 
 
-def maps_each_domain(estimator: Any) -> bool:
-    """Whether the estimator, or a step in it, removes a change of units between the domains."""
-    parts = estimator, *estimator.get_params().values()
-    return any(isinstance(p, Normalizer) or getattr(p, "_has_two_maps", False) for p in parts)
-
-
 def source_view(value: Any) -> Any:
     """Ask an estimator for its view. One that cannot say, such as a search, has its parts asked."""
     if type(value) in (list, tuple):
@@ -70,12 +59,21 @@ def with_source_parts(estimator: _Object) -> _Object:
     return changed(estimator, **views) if views else estimator
 
 
+def _votes_of_pairs(values: Array, n_classes: int) -> Array:
+    """Return a value for each class from one for each pair, as an SVC's "ovr" shape has them."""
+    first, second = np.eye(n_classes)[list(np.triu_indices(n_classes, 1)), :]
+    votes, sums = (values >= 0) @ first + (values < 0) @ second, values @ (first - second)
+    return votes + sums / (3 * (np.abs(sums) + 1))
+
+
 def soft_predictions(model: Any, X: Data, inverse_temperature: float = 1.0) -> Array:
     """Probabilities if there are any; else the softmax of the decision values; else one-hot."""
     if hasattr(model, "predict_proba"):
         return np.asarray(model.predict_proba(X))
     if hasattr(model, "decision_function"):
         values = inverse_temperature * np.asarray(model.decision_function(X), dtype=float)
+        if getattr(steps_of(model)[-1], "decision_function_shape", None) == "ovo":
+            values = values if values.ndim == 1 else _votes_of_pairs(values, len(model.classes_))
         return softmax(np.c_[0 * values, values] if values.ndim == 1 else values, axis=1)
     return 1.0 * (np.asarray(model.predict(X))[:, None] == model.classes_)
 
@@ -120,27 +118,3 @@ def fitted_encoders(model: Any, X: Data, y: Data, X_target: Data) -> list[Any]:
         fitted.append(clone(step))
         X, X_target = fit_transform(fitted[-1], X, y, {}), fitted[-1].transform(X_target)
     return fitted
-
-
-def numeric_rows(steps: Sequence[Any], X: Data, *targets: Data) -> list[Matrix]:
-    """The source and any target rows as numbers, after as few of these fitted steps as that takes.
-
-    The fewer, the less the yardstick of a search depends on the candidate. What the steps leave
-    as a table, such as the categories and gaps that boosting takes as they are, is encoded.
-    """
-    encoders = iter(step for step in steps if hasattr(step, "transform"))
-    parts = [X, *targets]
-    while True:
-        numbers = [as_numbers(part) for part in parts]
-        if all(rows is not None for rows in numbers):
-            return numbers
-        if (step := next(encoders, None)) is None:
-            table = TableEncoder(strict=False).fit(parts[0])
-            return [table.transform(part, "X_target" if i else "X") for i, part in enumerate(parts)]
-        parts = [step.transform(part) for part in parts]
-
-
-def logistic(C: float = 1.0, *, standardize: bool = True, unit: bool = False) -> Pipeline:
-    """On standardised columns, unless they are so already; with ``unit``, on rows of length 1."""
-    steps = [Standardize()] * standardize + [Normalizer()] * unit
-    return make_pipeline(*steps, LogisticRegression(C=C, max_iter=1000))

@@ -28,6 +28,7 @@ OF_PROBABILITIES = ("average_precision", "roc_auc", "neg_log_loss")
 #: Recall alone is best if every row is positive, and precision if only the surest is. So their
 #: decisions are those of the F-measure that leans their way.
 _BETAS = {"f1": 1.0, "recall": 2.0, "precision": 0.5}
+OF_A_POSITIVE_CLASS = (*_BETAS, "average_precision")
 _N_STEPS = 15
 
 
@@ -36,7 +37,7 @@ def check_metric(metric: Any, n_classes: int | None) -> None:
     METRIC.check("metric", metric)
     if n_classes is None and metric != "accuracy":
         raise ValueError(f"metric={metric!r} is for classifiers; regressors are judged by RMSE.")
-    if n_classes not in (None, 2) and metric in (*_BETAS, "average_precision", "roc_auc"):
+    if n_classes not in (None, 2) and metric in (*OF_A_POSITIVE_CLASS, "roc_auc"):
         raise ValueError(
             f'metric={metric!r} needs two classes, and there are {n_classes}. Use "f1_macro" or '
             '"balanced_accuracy".'
@@ -52,11 +53,38 @@ def shares_if_weighed(metric: str, P: Array) -> Array | None:
     return P.mean(axis=0) + 1 / len(P) if weighs_rare_classes(metric) else None
 
 
-def scorer_for(metric: str, classes: Array) -> Any:
-    """scikit-learn's scorer. The last class is the positive one, whatever its label."""
+def positive_label(metric: str, classes: Array, shares: Array, pos_label: Any) -> Any:
+    """Return the class that a metric of two classes is about, or None for any other metric.
+
+    Unless ``pos_label`` names it, it is 1 or True among labels 0 and 1, -1 and 1, or booleans.
+    Among any others it is the class with the smaller of the ``shares``.
+    """
+    labels = classes.tolist()
+    if pos_label is not None and pos_label not in labels:
+        raise ValueError(f"pos_label must be one of the classes {labels[:10]}; got {pos_label!r}.")
+    if metric not in OF_A_POSITIVE_CLASS:
+        return None
+    if pos_label is not None:
+        return labels[labels.index(pos_label)]
+    return labels[-1] if labels in ([0, 1], [-1, 1]) or shares[-1] <= shares[0] else labels[0]
+
+
+def scorer_for(metric: str, classes: Array, pos_label: Any) -> Any:
+    """Return scikit-learn's scorer, for rows that need not have all of these ``classes``."""
     if metric in _BETAS:
         function = getattr(metrics, f"{metric}_score")
-        return metrics.make_scorer(function, pos_label=classes[-1], zero_division=0)
+        return metrics.make_scorer(function, pos_label=pos_label, zero_division=0)
+    if metric == "average_precision":
+        methods = "decision_function", "predict_proba"
+        function = metrics.average_precision_score
+        return metrics.make_scorer(function, response_method=methods, pos_label=pos_label)
+    if metric == "neg_log_loss":
+        return metrics.make_scorer(
+            metrics.log_loss,
+            response_method="predict_proba",
+            greater_is_better=False,
+            labels=classes,
+        )
     return metrics.get_scorer(metric)
 
 
@@ -115,7 +143,7 @@ def _f_measures(P: Array, decision: Decision, beta: float) -> tuple[Array, Array
     return _ratio((1 + beta**2) * np.mean(P * chosen, axis=0), sizes), sizes
 
 
-def best_decision(metric: str, P: Array, shares: Array) -> Decision:
+def best_decision(metric: str, P: Array, shares: Array, positive: int = 1) -> Decision:
     """For a target whose sample has the probabilities ``P``, and whose classes have ``shares``.
 
     Each rule is the metric's gradient by the confusion matrix (Koyejo et al. 2014).
@@ -123,10 +151,10 @@ def best_decision(metric: str, P: Array, shares: Array) -> Decision:
     if metric == "balanced_accuracy":
         return Decision(np.where(shares > 0, 1 / shares.clip(1e-12), 0))
     if metric in _BETAS:
-        beta, decision = _BETAS[metric], Decision(np.array([0, 1]))
+        beta, decision = _BETAS[metric], Decision(np.eye(2)[positive])
         for _ in range(_N_STEPS):
-            threshold = _f_measures(P, decision, beta)[0][1] / (1 + beta**2)
-            decision = Decision(decision.weights, np.array([0, threshold]))
+            threshold = _f_measures(P, decision, beta)[0][positive] / (1 + beta**2)
+            decision = Decision(decision.weights, threshold * np.eye(2)[positive])
         return decision
     if metric != "f1_macro":
         return Decision()
@@ -138,9 +166,17 @@ def best_decision(metric: str, P: Array, shares: Array) -> Decision:
 
 
 def measure(
-    metric: str, classes: Array, y: Array, predicted: Array, P: Data = None, weight: Data = None
+    metric: str,
+    classes: Array,
+    y: Array,
+    predicted: Array,
+    P: Data = None,
+    weight: Data = None,
+    pos_label: Any = None,
 ) -> float:
     """The metric for labels, which may be of other classes too. ``P`` is in their order."""
+    if pos_label is not None and pos_label == classes[0]:
+        classes, P = classes[::-1], None if P is None else P[:, ::-1]
     every = np.r_[np.setdiff1d(y, classes), classes]
     Y = (y[:, None] == every) * (np.ones(len(y)) if weight is None else weight)[:, None]
     P = None if P is None else np.pad(P, ((0, 0), (len(every) - len(classes), 0)))

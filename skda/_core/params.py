@@ -50,9 +50,9 @@ POSITIVE = Rule("a number > 0", lambda v: _number(v) and v > 0)
 NON_NEGATIVE = Rule("a number >= 0", lambda v: _number(v) and v >= 0)
 FRACTION = Rule("a number in [0, 1)", lambda v: _number(v) and 0 <= v < 1)
 SEED = NONE | integer(0) | Rule("a RandomState", lambda v: isinstance(v, np.random.RandomState))
-
-
+N_JOBS = Rule("an integer other than 0", lambda v: _number(v, Integral) and v != 0) | NONE
 MODEL = Rule("a name or a path", lambda v: isinstance(v, str | os.PathLike))
+TRANSFORMER = Rule("a transformer", lambda v: hasattr(v, "transform") and not isinstance(v, type))
 #: For code that does not import torch.
 DEVICE_NAME = Rule(
     '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))

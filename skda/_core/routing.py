@@ -1,15 +1,16 @@
 """Finding out which of skda's arguments an arbitrary estimator takes, and handing them over."""
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import sklearn.pipeline
 from sklearn import config_context
+from sklearn.base import is_classifier
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
 
+from .domains import Domain
 from .numeric.blocks import draw_by_weight
 from .typing import Array, Data
 from .validation import take
@@ -44,9 +45,12 @@ def declined(estimator: Any, names: Collection[str]) -> set[str]:
 
 def named(estimator: Any, names: Collection[str]) -> set[str]:
     """Those of ``names`` that are parameters of ``fit``, and were not declined."""
-    return {name for name in names if has_fit_parameter(estimator, name)} - declined(
-        estimator, names
-    )
+    found = set(names) & set(_fit_parameters(estimator))
+    return found and found - declined(estimator, found)
+
+
+def _fit_parameters(estimator: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(estimator.fit).parameters if hasattr(estimator, "fit") else {}
 
 
 def fit_arguments(estimator: Any, names: Collection[str]) -> set[str]:
@@ -54,7 +58,7 @@ def fit_arguments(estimator: Any, names: Collection[str]) -> set[str]:
     if not hasattr(estimator, "fit") or isinstance(estimator, type):
         return set()
     found = named(estimator, names)
-    parameters = inspect.signature(estimator.fit).parameters.values()
+    parameters = _fit_parameters(estimator).values()
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         found |= requested(estimator, names)
         nested = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
@@ -87,6 +91,31 @@ def fit_any(
             f"estimator must take sample_weight; {type(estimator).__name__}.fit does not."
         )
     return estimator.fit(X, y, sample_weight=weight, **params)
+
+
+def fit_on(estimator: Any, source: Domain, X_target: Data) -> Any:
+    """Fit any estimator with all that it takes of a source, whose ``y`` are the user's labels.
+
+    One that takes no weights gets rows that are drawn by weight, and a row of each class.
+    """
+    is_ours = hasattr(type(estimator), "_taken")
+    taken = (
+        estimator._taken() | {"X_target"} if is_ours else fit_arguments(estimator, OWN_ARGUMENTS)
+    )
+    if is_ours and source.weight is not None and not fit_arguments(estimator[-1], _WEIGHT):
+        taken.discard("sample_weight")
+    is_stock = isinstance(estimator, sklearn.pipeline.Pipeline) and not is_ours
+    if is_stock:
+        taken |= fit_arguments(estimator[-1], _WEIGHT)
+    if source.weight is not None and "sample_weight" not in taken:
+        drawn = draw_by_weight(len(source), source.weight, np.random.default_rng(0))
+        firsts = np.unique(source.y, return_index=True)[1] if is_classifier(estimator) else drawn
+        source = source.take(np.r_[drawn, np.setdiff1d(firsts, drawn)])
+    given = {"X_target": X_target, "sample_weight": source.weight, "source_domain": source.site}
+    params = {name: value for name, value in given.items() if name in taken and value is not None}
+    if is_stock:
+        return fit_any(estimator, source.X, source.y, X_target, params.get("sample_weight"))
+    return estimator.fit(source.X, source.y, **params)
 
 
 def _weight_name(estimator: Any) -> str | None:

@@ -2,16 +2,23 @@
 
 import importlib
 import pkgutil
+from collections.abc import Callable
 from typing import Any
 
 #: Raise it in a release that changes any saved state, and add a step to ``skda._migrations``.
 FORMAT = 5
 _STAMP = "_skda_format"
 _CLASSES: dict[str, type] = {}
+#: The package fills these when it is imported: the class that now stands for each subpackage and
+#: name that is gone, and the functions that bring an object of an older format up to date.
+RENAMED: dict[tuple[str, str], Any] = {}
+MIGRATIONS: list[Callable[[Any, int], None]] = []
 
 
 def restore(subpackage: str, name: str) -> Any:
     """An empty instance of a saved class. Pickles name this function, so it must not move."""
+    if (subpackage, name) in RENAMED:
+        return (cls := RENAMED[subpackage, name]).__new__(cls)
     module = importlib.import_module(f"skda.{subpackage}")
     for part in () if name in _CLASSES else pkgutil.iter_modules(getattr(module, "__path__", [])):
         importlib.import_module(f"skda.{subpackage}.{part.name}")  # Those that need torch.
@@ -22,7 +29,8 @@ def restore(subpackage: str, name: str) -> Any:
 
 def migrate(value: Any, saved: int = 1) -> None:
     """Bring ``value``, of format ``saved`` or later, up to date in place."""
-    importlib.import_module("skda._migrations").migrate(value, saved)
+    for migration in MIGRATIONS:
+        migration(value, saved)
 
 
 class Saved:

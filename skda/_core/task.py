@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, mean_squared_error
 from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .calibration import logarithm
+from .numeric.classes import logarithm
 from .params import NON_NEGATIVE, NONE, Rule, one_of
 from .saving import Saved
 from .typing import Array, Data

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -76,6 +77,19 @@ def indexable(X: Data) -> Data:
     refuse_streams(X)
     X = from_tensor(X)
     return X.tocsr() if sparse.issparse(X) else X
+
+
+def check_any_rows(X: Data, name: str) -> Data:
+    """Return one or more rows as they are, in a container that ``take`` accepts."""
+    with naming(name):
+        X = indexable(X)
+    if not hasattr(X, "shape"):
+        # numpy would turn the numbers of a list into strings if any cell is one.
+        rows = np.asarray(X, dtype=object)
+        X = rows if any(not isinstance(cell, Real) for cell in rows.flat) else np.asarray(X)
+    if not X.shape or not X.shape[0]:
+        raise ValueError(f"Invalid {name}: it has 0 samples, and needs one or more rows.")
+    return X
 
 
 def n_rows(X: Data) -> int:

@@ -1,4 +1,4 @@
-"""Formats 1 to 3 name each class by its path. Later ones do not, so this map is complete."""
+"""Where the classes of earlier releases are now. Formats 1 to 3 name each by its path."""
 
 import importlib
 import sys
@@ -19,14 +19,16 @@ _VIEWS = {"View": None, "Reduction": None}
 MOVED: dict[str, Any] = {
     "_numeric": {},
     "_numeric.maps": _MAPS,
-    "preprocessing._standardize": {"Standardize": "_core.scaling.Standardize"},
+    "preprocessing._standardize": {"Standardize": "_stats.scaling.Standardize"},
     "preprocessing._views": _VIEWS,
     "_core.views": _VIEWS,
-    "_core.columns": {name: f"_core.column_types.{name}" for name in _COLUMNS},
-    "_core.table": {"TableEncoder": "_core.tabular.TableEncoder"},
-    "_core.two_maps": {"Witness": "_core.mixins.DomainClassifier"},
+    "_core.columns": {name: f"_tables.column_types.{name}" for name in _COLUMNS},
+    "_core.scaling": {"Standardize": "_stats.scaling.Standardize"},
+    "_core.table": {"TableEncoder": "_tables.reader.TableReader"},
+    "_core.two_maps": {"Witness": "_stats.two_maps.DomainClassifier"},
     "deep._outlook": {"Outlook": "deep._shift.ShiftEstimate"},
-    "ensemble._auto": {"AutoAdaptClassifier": "ensemble.AutoAdaptClassifier"},
+    "ensemble._members": {"Member": None},
+    "ensemble._report": {"AdaptationReport": "service.AdaptationReport"},
     "ensemble._correction": {"Clues": None, "Correction": None},
     "ensemble._labels": {"Labels": None},
     "ensemble._ledger": {"Labels": None, "Ledger": None},
@@ -38,7 +40,7 @@ MOVED: dict[str, Any] = {
     "ensemble._regression.blend": {"Blend": None},
     "ensemble._regression.correction": {"ValueCorrection": None},
     "ensemble._regression.estimator": {"AutoAdaptRegressor": "ensemble.AutoAdaptRegressor"},
-    "ensemble._regression.learners": {"OnResiduals": "ensemble._learners.OnResiduals"},
+    "ensemble._regression.learners": {"OnResiduals": "_migrations._parts.OnResiduals"},
     "ensemble._regression.ledger": {"ValueLedger": None},
     "ensemble._regression.report": {"RegressionReport": "ensemble.RegressionReport"},
     "ensemble._regression.spectra": {"Spectral": None},

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core.column_types import Categories
-from .._core.diagnostics import findings_of_table
 from .._core.estimators import is_fitted
-from .._core.scaling import Standardize
+from .._stats.scaling import Standardize
+from .._tables.column_types import Categories
+from .._tables.diagnostics import findings_of_table
+from ..service._novelty import Embedding
 from ._conversion import keep_conversion
 from ._ensemble import add_mixture, add_report_fields, rebuild_ensemble
+from ._service import put_in_service
 
 
 def _rename(state: dict[str, Any], **names: str) -> None:
@@ -104,12 +106,13 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
         scaler, varies = value.scaler, value.scaler.factor_ > 0
         raw = scaler.mean_ + np.array(bounds, float) / np.where(varies, scaler.factor_, 1)
         scaler.bounds_ = np.where(varies, raw, [[-np.inf], [np.inf]])
-    if "target_shares_" in state and "BaseOwnModel" not in kinds:
+    if "target_shares_" in state and "BaseService" not in kinds:
         value.prior_estimator_ = None
     if "BaseDeepClassifier" in kinds and isinstance(state.get("target_shares"), str):
         value.fallback = False
     if "BaseTargetSearch" in kinds and is_fitted(value):
-        value._labels_ = getattr(value, "classes_", None)
+        value._labels_ = labels = getattr(value, "classes_", None)
+        value._pos_label_ = None if labels is None else labels[-1]
     if "SignalFeatures" in kinds and is_fitted(value):
         size, length = state.pop("_frame_"), value._shape_[1]
         sizes = size, int(np.clip(length // value.n_stages_, 2, size))
@@ -118,22 +121,28 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
             np.arange(0, length - n + 1, n - n // 2)[:, None] + np.arange(n) for n in sizes
         )
         value.n_samples_ = 0
+    if "TextFeatures" in kinds and is_fitted(value):
+        words = state.pop("_words_")
+        value._terms_ = [] if words is None else [words]
     if "InputColumns" in kinds:
         state.pop("units", None)
-    if "TableEncoder" in kinds:
+    if "TableReader" in kinds:
         value.strict = True
     if kinds & {"Numbers", "Dates"}:
         state.pop("lenient", None)
     if "Categories" in kinds:
         state.pop("expected", None)
         state["unknown"] = 0.0
-    if "ArcsinhScaler" in kinds:
-        state.update(linear=False, source_bounds=None)
-    if "BaseAutoAdapt" in kinds and is_fitted(value):
-        value._profile_ = None
-    if "BaseOwnModel" in kinds:
-        value._ensemble_.encoder.strict = False
-    if "BaseReport" in kinds and "_columns" in state:
+    if "MetaFeatures" in kinds:
+        state["scores"] = value.decision[:, :0]
+    if "Labels" in kinds:
+        ones = np.ones(len(value.y), dtype=bool)
+        state.update(batches=state.pop("calls"), learns=ones, is_fair=ones)
+    if "Landmarks" in kinds:
+        state["locate"] = Embedding(*map(state.pop, ("scaler", "axes", "center")))
+    if "BaseService" in kinds and is_fitted(value):
+        put_in_service(value, "BaseAdapted" in kinds)
+    if "BaseReport" in kinds:
         state["_findings"] = findings_of_table(value._columns)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from .._core.label_shift import SHARES, check_shares
-from .._core.shift_model import with_shares
+from .._stats.label_shift import SHARES, check_shares
+from .._stats.shift_model import with_shares
 from ..base import Domains
 from ._callbacks import acting_on_weights
 from ._classifier import BaseDeepClassifier, sample_target

@@ -16,7 +16,6 @@ from skorch.history import History
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from .._core.cross_validation import hold_out
 from .._core.hardware import (
     DEVICE,
     on_cpu,
@@ -46,6 +45,7 @@ from .._core.params import (
 from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import holds_vectors
+from .._stats.cross_validation import hold_out
 from ..base import BaseAdapter, Domains
 from . import _docs
 from ._batches import TrainingRows

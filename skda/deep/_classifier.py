@@ -12,16 +12,18 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 
-from .._core.calibration import logarithm, match_confidence
+from .._core.domains import GROUP_SIZE
 from .._core.estimators import changed
 from .._core.hardware import own_defaults, prediction_device, seeded
-from .._core.label_shift import SHARES, offsets_for_shares, shares_of
 from .._core.numeric.blocks import lazily
+from .._core.numeric.classes import logarithm
 from .._core.params import AUTO, FLAG, draw_seed, make_rng
-from .._core.robust import GROUP_SIZE, clip
-from .._core.shift_model import MAX_SOURCE_ROWS, MAX_TARGET_ROWS, SourceClasses, fixed_sample
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import column_names, holds_vectors, naming, take
+from .._stats.calibration import match_confidence
+from .._stats.label_shift import SHARES, offsets_for_shares, shares_of
+from .._stats.robust import clip
+from .._stats.shift_model import MAX_SOURCE_ROWS, MAX_TARGET_ROWS, SourceClasses, fixed_sample
 from ..base import Domain, Domains
 from ._base import BaseDeep
 from ._batches import TrainingRows

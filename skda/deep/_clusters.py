@@ -4,12 +4,12 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.metrics.pairwise import euclidean_distances
 
-from .._core.calibration import calibrate
-from .._core.clusters import evidence_from_errors, evidence_from_features, relevance_for_classes
 from .._core.domains import Domain
 from .._core.numeric.blocks import dense, draw_by_weight, sample_rows
-from .._core.scaling import Standardize
 from .._core.typing import Array, Matrix
+from .._stats.calibration import calibrate
+from .._stats.clusters import evidence_from_errors, evidence_from_features, relevance_for_classes
+from .._stats.scaling import Standardize
 
 _MAX_ROWS, _MAX_COLUMNS = 500, 1000
 #: The held-out error, as a part of a blind guess's: from classes that overlap to clusters.

@@ -11,10 +11,10 @@ from sklearn.utils import gen_batches
 
 from .._core.domains import Domains
 from .._core.numeric.blocks import dense, sample_rows
-from .._core.robust import clipped_moments, robust_bounds
 from .._core.saving import Saved
-from .._core.scaling import Standardize, channel_rows
 from .._core.typing import Matrix
+from .._stats.robust import clipped_moments, robust_bounds
+from .._stats.scaling import Standardize, channel_rows
 
 _MAX_IMAGES_MEASURED = 1000
 

@@ -5,7 +5,8 @@ common class among the others. So they are only candidates, and the target's clu
 """
 
 import copy
-from collections.abc import Iterator
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,20 +14,23 @@ import numpy as np
 import torch
 from scipy import sparse
 from scipy.special import softmax
+from sklearn.utils import gen_batches
 from torch import Tensor, nn
 
-from .._core.calibration import match_confidence
 from .._core.hardware import own_defaults, prediction_device, to_device, uploaded
-from .._core.partitions import PULL, best_partition
 from .._core.saving import Saved
-from .._core.scaling import MIN_ROWS_TO_ALIGN
 from .._core.typing import Array, Data, Matrix
-from .._core.validation import check_rows
+from .._core.validation import check_rows, from_tensor
+from .._stats.calibration import match_confidence
+from .._stats.scaling import MIN_ROWS_TO_ALIGN
 from ._inputs import inference_blocks
+from ._partitions import PRIOR_WEIGHT, best_partition
 from ._sources import DatasetRows, looks_up_ids
 
 _NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm
-_MAX_ROWS = 2000
+_MAX_ROWS, _PROBED_ROWS = 2000, 64
+#: A transformer's activations are thousands of numbers for each token of a batch.
+_TOKENS_OF_A_BATCH = 4096
 #: The mean square of most channels, in their own deviations, that no label shift would give.
 _PLAIN_DRIFT = 4.0
 
@@ -35,13 +39,39 @@ def _norms(module: nn.Module) -> list[Any]:
     return [m for m in module.modules() if isinstance(m, _NORMS) and m.track_running_stats]
 
 
-def _logits(out: Any, n_rows: int) -> Tensor:
+def _outputs(out: Any, n_rows: int) -> Tensor:
     out = getattr(out, "logits", out)
     if not isinstance(out, Tensor) or out.ndim not in (1, 2) or len(out) != n_rows:
         found = tuple(out.shape) if isinstance(out, Tensor) else type(out).__name__
         raise ValueError(f"model must give logits of shape (rows, classes); it gave {found}.")
-    out = out.reshape(n_rows, -1)
-    return out if out.shape[1] > 1 else torch.cat([0 * out, out], 1)
+    return out.reshape(n_rows, -1)
+
+
+def _copy(module: nn.Module, shares_tensors: bool = False) -> nn.Module:
+    """Return a copy, also of a pruned module, whose computed weights ``deepcopy`` would refuse."""
+    computed = (v for m in module.modules() for v in vars(m).values() if isinstance(v, Tensor))
+    memo: dict[int, Any] = {id(tensor): tensor.detach() for tensor in computed}
+    if shares_tensors:
+        memo |= {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
+    return copy.deepcopy(module, memo)
+
+
+class NamedRows:
+    """A tokenizer's dict of arrays, each with an entry for each row."""
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        try:
+            self.arrays = {name: np.asarray(from_tensor(A)) for name, A in arrays.items()}
+        except ValueError as error:
+            raise ValueError("its rows differ in length. Tokenize with padding=True.") from error
+        if len({A.shape[:1] for A in self.arrays.values()} - {()}) != 1:
+            raise ValueError("a dict must hold arrays that each have an entry for each row.")
+        self.shape = next(iter(self.arrays.values())).shape
+
+    def subset(self, index: Array | slice) -> "NamedRows":
+        return NamedRows({name: A[index] for name, A in self.arrays.items()})
+
+    __getitem__ = subset
 
 
 @dataclass(frozen=True)
@@ -55,10 +85,12 @@ class OwnModule(Saved):
     renormalized: nn.Module | None = None
     factor: float = 1.0
     head: tuple[Array, Array] | None = None
+    #: Whether the module ends in a sigmoid or a softmax.
+    gives_probabilities: bool = False
 
     @classmethod
     def of(cls, module: nn.Module, device: Any) -> Self:
-        own = copy.deepcopy(module).cpu().eval()
+        own = _copy(module).cpu().eval()
         own.zero_grad()
         return cls(own, device)
 
@@ -66,56 +98,92 @@ class OwnModule(Saved):
     def check(X: Data) -> Matrix:
         if isinstance(X, torch.utils.data.Dataset):
             return DatasetRows(X, "X")
+        if isinstance(X, Mapping | NamedRows):
+            return X if isinstance(X, NamedRows) else NamedRows(X)
         return check_rows(X, "X", allow_nd=True)
 
-    def _batches(self, X: Matrix, blocks: Any, device: torch.device) -> Iterator[Tensor]:
-        dtype = next((p.dtype for p in self.module.parameters()), torch.float32)
-        for block in blocks:
-            batch = torch.from_numpy(X[block].toarray() if sparse.issparse(X) else X[block].copy())
-            are_ids = looks_up_ids(self.module) and not batch.is_floating_point()
-            yield to_device(batch.long() if are_ids else batch.to(dtype), device)
+    @property
+    def reads_tokens(self) -> bool:
+        return looks_up_ids(self.module)
 
-    def _run(self, module: nn.Module, X: Matrix) -> tuple[Array, Array]:
-        """The logits, and what the last linear layer saw; if there is none, the logits again."""
-        device, seen, results = prediction_device(self.device), list[Tensor](), []
-        module = uploaded(module, device)
-        layers = [m for m in module.modules() if isinstance(m, nn.Linear)]
-        hooks = [m.register_forward_pre_hook(lambda _, args: seen.append(args[0])) for m in layers]
+    def for_rows(self, X: Matrix) -> Self:
+        """Return a copy that knows from these rows whether the outputs are probabilities.
+
+        Logits soon leave the range from 0 to 1. On a few rows they may not, and then the outputs
+        must also sum to one, or the module must end in a sigmoid.
+        """
+        out = self._forward(self.module, X[: min(X.shape[0], _PROBED_ROWS)])[0]
+        is_sure = out.size >= MIN_ROWS_TO_ALIGN or np.allclose(out.sum(axis=1), 1, atol=1e-3)
+        is_sure |= isinstance([*self.module.modules()][-1], nn.Sigmoid)
+        return replace(self, gives_probabilities=bool(is_sure and 0 <= out.min() <= out.max() <= 1))
+
+    def _call(self, module: nn.Module, rows: Any, device: torch.device) -> Tensor:
+        dtype = next((p.dtype for p in self.module.parameters()), torch.float32)
+
+        def tensor(A: Matrix) -> Tensor:
+            batch = torch.from_numpy(A.toarray() if sparse.issparse(A) else A.copy())
+            are_ids = self.reads_tokens and not batch.is_floating_point()
+            return to_device(batch.long() if are_ids else batch.to(dtype), device)
+
+        padding = getattr(getattr(module, "config", None), "pad_token_id", None)
+        if isinstance(rows, NamedRows):
+            out = module(**{name: tensor(A) for name, A in rows.arrays.items()})
+        elif padding is not None and self.reads_tokens and rows.dtype.kind in "iu":
+            out = module(tensor(rows), attention_mask=tensor(rows != padding))
+        else:
+            out = module(tensor(rows))
+        return _outputs(out, rows.shape[0])
+
+    def _forward(self, module: nn.Module, X: Matrix) -> tuple[Array, Array | None]:
+        """Return the module's outputs, and what its last linear layer saw, if that is a vector."""
+        device, seen, results = prediction_device(self.device), dict[str, Tensor](), []
+        # The hooks go on a copy that shares the weights, so that threads do not meet in them.
+        module = _copy(uploaded(module, device), shares_tensors=True)
+        for layer in (m for m in module.modules() if isinstance(m, nn.Linear)):
+            layer.register_forward_pre_hook(lambda _, args: seen.update(last=args[0]))
+        blocks = inference_blocks(X.shape[0], X.shape[1:])
+        if self.reads_tokens:
+            blocks = gen_batches(X.shape[0], max(1, _TOKENS_OF_A_BATCH // math.prod(X.shape[1:])))
         try:
             with own_defaults(device), torch.no_grad():
-                for batch in self._batches(X, inference_blocks(X.shape[0], X.shape[1:]), device):
-                    logits = _logits(module(batch), len(batch))
-                    last = seen[-1] if seen and seen[-1].shape[:-1] == (len(batch),) else logits
-                    results.append([part.cpu().double() for part in (logits, last)])
-                    seen.clear()
+                for block in blocks:
+                    out, last = self._call(module, X[block], device), seen.pop("last", None)
+                    parts = [out] if last is None or last.shape[:-1] != (len(out),) else [out, last]
+                    results.append([part.to("cpu", torch.float64, copy=True) for part in parts])
         except torch.OutOfMemoryError:
             raise
         except (IndexError, RuntimeError) as error:
             raise ValueError(f"model cannot take rows of shape {X.shape[1:]}: {error}") from error
-        finally:
-            for hook in hooks:
-                hook.remove()
-        scores, features = (torch.cat(parts).numpy() for parts in zip(*results, strict=True))
-        return scores, features
+        out, *features = (torch.cat(parts).numpy() for parts in zip(*results, strict=True))
+        return out, features[0] if features else None
+
+    def _run(self, module: nn.Module, X: Matrix) -> tuple[Array, Array]:
+        """Return the logits, and what the last linear layer saw, or else the logits again."""
+        out, features = self._forward(module, X)
+        if self.gives_probabilities:
+            out = np.log((out if out.shape[1] > 1 else np.c_[1 - out, out]).clip(1e-12))
+            out -= out.mean(axis=1, keepdims=True)
+        logits = out if out.shape[1] > 1 else np.c_[0 * out, out]
+        return logits, logits if features is None else features
 
     def _with_statistics_of(self, X: Matrix) -> nn.Module:
         device = prediction_device(self.device)
-        module = copy.deepcopy(self.module).to(device)
+        module = _copy(self.module).to(device)
         for norm in _norms(module):
             norm.train().reset_running_stats()
             norm.momentum = None
         n_blocks = len(list(inference_blocks(X.shape[0], X.shape[1:])))
         blocks = np.array_split(np.random.default_rng(0).permutation(X.shape[0]), n_blocks)
         with own_defaults(device), torch.no_grad():
-            for batch in self._batches(X, blocks, device):
-                module(batch)
+            for block in blocks:
+                self._call(module, X[block], device)
         return module.cpu().eval()
 
     def _candidates(self, X: Matrix) -> list[nn.Module]:
         """With the source's statistics, the target's, and half way; the likeliest comes first."""
         if not _norms(self.module):
             return [self.module]
-        moved, half = self._with_statistics_of(X), copy.deepcopy(self.module)
+        moved, half = self._with_statistics_of(X), _copy(self.module)
         for ours, theirs in zip(_norms(half), _norms(moved), strict=True):
             ours.running_mean.lerp_(theirs.running_mean, 0.5)
             ours.running_var.lerp_(theirs.running_var, 0.5)
@@ -127,7 +195,7 @@ class OwnModule(Saved):
 
     def adapt(self, X: Matrix) -> Self:
         """For these checked rows, starting again from the user's module."""
-        fresh = type(self)(self.module, self.device)
+        fresh = replace(self, renormalized=None, factor=1.0, head=None)
         if X.shape[0] < MIN_ROWS_TO_ALIGN:
             return fresh
         X = X[np.sort(np.random.default_rng(0).permutation(X.shape[0])[:_MAX_ROWS])]
@@ -140,10 +208,10 @@ class OwnModule(Saved):
         if best is None:
             return fresh
         # Clusters are sure of every row, right or not.
-        refined = features @ best.slopes + best.intercepts + PULL * logits[best.candidate]
+        refined = features @ best.slopes + best.intercepts + PRIOR_WEIGHT * logits[best.candidate]
         factor = match_confidence(refined, softmax(logits[0], axis=1).max(axis=1).mean())
         head = factor * best.slopes, factor * best.intercepts
-        return replace(fresh, factor=factor * PULL, head=head)
+        return replace(fresh, factor=factor * PRIOR_WEIGHT, head=head)
 
     @property
     def notes(self) -> list[str]:

@@ -8,8 +8,8 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from torch import nn
 
 from .._core.numeric.blocks import column_moments
-from .._core.robust_regression import robustly_weighted
 from .._core.typing import Array, Data
+from .._stats.robust_regression import robustly_weighted
 from ..base import Domain, Domains
 from ._base import BaseDeep
 from ._export import Rescale

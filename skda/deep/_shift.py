@@ -10,11 +10,11 @@ import torch
 from scipy.special import softmax
 from torch import nn
 
-from .._core.label_shift import check_shares, weights_for_shares
 from .._core.saving import Saved
-from .._core.shift_model import Shift, SourceClasses
 from .._core.typing import Array, Matrix
 from .._core.validation import warn
+from .._stats.label_shift import check_shares, weights_for_shares
+from .._stats.shift_model import Shift, SourceClasses
 from ..base import FallbackWarning
 from ..reweighting import ClassPriorEstimator
 

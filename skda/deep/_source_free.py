@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .._core.calibration import logarithm
+from .._core.numeric.classes import logarithm
 from .._core.typing import Array
 from ._objective import Batch, Outputs, split_evenly
 from ._pseudo_labels import PseudoLabeling

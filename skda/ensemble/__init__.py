@@ -1,16 +1,20 @@
-"""Many methods at once, for users who want one call. Start reading at ``_base.py``."""
+"""Votes of many methods, and the two estimators that put one together for you."""
 
-from ._classifier import AutoAdaptClassifier
-from ._encoders import make_encoder
-from ._own_model import adapt
-from ._regressor import AutoAdaptRegressor
-from ._report import AdaptationReport, RegressionReport
+from ..service import AdaptationReport, RegressionReport, adapt
+from ._auto import AutoAdaptClassifier, AutoAdaptRegressor
+from ._kinds import make_encoder
+from ._regressors import PLSRegressorCV, RobustRidgeRegressor
+from ._voting import AdaptiveVotingClassifier, AdaptiveVotingRegressor
 
 __all__ = [
     "AdaptationReport",
+    "AdaptiveVotingClassifier",
+    "AdaptiveVotingRegressor",
     "AutoAdaptClassifier",
     "AutoAdaptRegressor",
+    "PLSRegressorCV",
     "RegressionReport",
+    "RobustRidgeRegressor",
     "adapt",
     "make_encoder",
 ]

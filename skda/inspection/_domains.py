@@ -7,7 +7,7 @@ import sklearn.pipeline
 from scipy import sparse
 from sklearn.manifold import TSNE
 
-from .._core.estimators import numeric_rows, steps_of
+from .._core.estimators import steps_of
 from .._core.extras import as_text, make_axes, require
 from .._core.numeric.blocks import sample_rows, stack_rows
 from .._core.numeric.maps import FeatureMap, Scaling
@@ -16,6 +16,7 @@ from .._core.params import draw_seed, integer, make_rng, one_of
 from .._core.task import check_labels, check_values, predicts_numbers
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import from_tensor, indexable, n_rows, take
+from .._tables.reader import numeric_rows
 from ..base import as_source
 
 _MAX_LEGEND_CLASSES = 12

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.model_selection import GridSearchCV
 
-from .._core.cross_validation import best_of, fold_scores
 from .._core.extras import as_text, make_axes
 from .._core.routing import fit_any
 from .._core.typing import Array, Data
+from .._stats.cross_validation import best_of, fold_scores
 from ..model_selection import make_target_scorer
 
 

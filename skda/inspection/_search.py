@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.cross_validation import MARGIN, best_of, clear_lead, fold_scores
 from .._core.extras import as_text, make_axes, require
 from .._core.params import NON_NEGATIVE
 from .._core.typing import Array
+from .._stats.cross_validation import MARGIN, best_of, clear_lead, fold_scores
 
 
 def _distinct(values: list[Any]) -> list[Any]:

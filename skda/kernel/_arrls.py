@@ -7,17 +7,16 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 
-from .._core.calibration import logarithm
 from .._core.estimators import changed
-from .._core.label_shift import SHARES
-from .._core.microaggregation import class_means, on_means, without_rows
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, result_dtype, stored_width
-from .._core.numeric.classes import mmd_factor
+from .._core.numeric.classes import logarithm, mmd_factor
 from .._core.numeric.features import Features
 from .._core.params import AUTO, NON_NEGATIVE, integer
-from .._core.shift_model import INVERSE_TEMPERATURE, with_shares
 from .._core.typing import Array, Data, Matrix
+from .._stats.label_shift import SHARES
+from .._stats.microaggregation import class_means, on_means, without_rows
+from .._stats.shift_model import INVERSE_TEMPERATURE, with_shares
 from ..base import Domains
 from ..reweighting import fit_class_prior
 from ._base import BaseLeastSquares

@@ -16,10 +16,11 @@ from .._core.numeric.features import (
     kernel_solver,
     linear_features,
 )
-from .._core.numeric.maps import FeatureMap, Scaling, wants_unit_rows
+from .._core.numeric.maps import FeatureMap, Scaling
 from .._core.params import AUTO, FLAG, POSITIVE, SEED, integer
-from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data, Matrix
+from .._stats.scaling import wants_unit_rows
+from .._stats.standardizing import StandardizeMixin
 from ..base import BaseAdapter
 from ._graph import CELL_ROWS
 

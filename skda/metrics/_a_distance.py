@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from .._core.density_ratio import balanced_domains, default_domain_classifier
 from .._core.params import draw_seed, make_rng
 from .._core.typing import Data, Matrix
+from .._stats.density_ratio import balanced_domains, default_domain_classifier
 from ._samples import sample_labeled_pair, sample_pair
 
 

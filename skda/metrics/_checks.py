@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._core.column_summary import ColumnSummary
-from .._core.column_types import Numbers
-from .._core.diagnostics import ColumnProfile, as_frame, findings_of_table
-from .._core.tabular import TableEncoder, check_table
 from .._core.typing import Data
 from .._core.validation import check_like_source, check_same_width, check_signals
+from .._tables.column_summary import ColumnSummary
+from .._tables.column_types import Numbers
+from .._tables.diagnostics import ColumnProfile, as_frame, findings_of_table
+from .._tables.reader import TableReader, check_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +66,7 @@ def check_domains(X: Data, X_target: Data) -> "pd.DataFrame":
     if is_signals:
         profile = ColumnProfile.fit(X)
         return as_frame(profile.check(X_target, None) if profile else [])
-    encoder = TableEncoder(strict=False).fit(X)
+    encoder = TableReader(strict=False).fit(X)
     source, target = encoder.encode(X), encoder.encode(X_target, "X_target")
     profile = ColumnProfile.fit(source, encoder.comes_from(Numbers))
     found = profile.check(target, encoder.output_names) if profile else []

@@ -9,9 +9,9 @@ from .._core.numeric.classes import one_hot
 from .._core.numeric.features import KERNEL
 from .._core.numeric.maps import Scaling, kernel_matrix, squared_norms
 from .._core.params import NONE, POSITIVE, integer, make_rng
-from .._core.robust import clip_wild_columns
-from .._core.scaling import Standardize
 from .._core.typing import Array, Data, Matrix
+from .._stats.robust import clip_wild_columns
+from .._stats.scaling import Standardize
 from ._samples import sample_labeled_pair, sample_pair
 
 

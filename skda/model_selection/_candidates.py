@@ -10,25 +10,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import RidgeCV
 
-from .._core.cross_validation import folds
 from .._core.domains import Domain, sample_domain
 from .._core.estimators import (
     as_numbers,
     class_probabilities,
     clone_unchecked,
-    logistic,
-    numeric_rows,
     soft_predictions,
     steps_of,
     stock_prefix,
 )
 from .._core.metric import OF_PROBABILITIES, measure
 from .._core.routing import fit_any, fit_transform
-from .._core.scaling import Standardize
-from .._core.shift_model import INVERSE_TEMPERATURE
-from .._core.tabular import TableEncoder
 from .._core.task import Classification, Regression, predicts_numbers, task_type
 from .._core.typing import Array, Data, Matrix
+from .._stats.cross_validation import folds
+from .._stats.scaling import Standardize, logistic
+from .._stats.shift_model import INVERSE_TEMPERATURE
+from .._tables.reader import TableReader, numeric_rows
 from ..ensemble import AutoAdaptClassifier, AutoAdaptRegressor, make_encoder
 from ..kernel import RLSClassifier
 from ..pipeline import make_pipeline
@@ -43,7 +41,7 @@ class _Numbers(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # 
 
     def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
         plain = as_numbers(X) is not None and as_numbers(X_target) is not None
-        self.table_ = None if plain else TableEncoder(strict=False).fit(X)
+        self.table_ = None if plain else TableReader(strict=False).fit(X)
         return self
 
     def transform(self, X: Data) -> Matrix:
@@ -177,8 +175,8 @@ class Predicted(NamedTuple):
         P = class_probabilities(fitted, X, classes) if metric in OF_PROBABILITIES else None
         return cls(fitted.predict(X), classes, P)
 
-    def score(self, task: Any, metric: str, y: Array) -> float:
+    def score(self, task: Any, metric: str, y: Array, pos_label: Any) -> float:
         """The metric, or a regressor's RMSE."""
         if self.classes is None:
             return float(task.measure(y, self.values))
-        return measure(metric, self.classes, y, self.values, self.P)
+        return measure(metric, self.classes, y, self.values, self.P, pos_label=pos_label)

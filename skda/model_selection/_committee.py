@@ -19,8 +19,8 @@ from .._core.domains import Domain, Domains, sample_domain
 from .._core.estimators import clone_unchecked, steps_of
 from .._core.routing import fit_any
 from .._core.saving import Saved
-from .._core.shift_model import estimate_shift
 from .._core.typing import Array, Data, Matrix
+from .._stats.shift_model import estimate_shift
 from ..ensemble import AutoAdaptClassifier, AutoAdaptRegressor, adapt
 
 _MAX_ROWS = 5000

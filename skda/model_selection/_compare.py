@@ -34,7 +34,7 @@ def _on_fold(
     fitted = fit_any(clone(estimator), take(X, train), y[train], X_target)
     held_out = take(X, test)
     predicted = Predicted.by(as_source(fitted), held_out, scorer.metric)
-    on_source = predicted.score(task, scorer.metric, y[test])
+    on_source = predicted.score(task, scorer.metric, y[test], scorer.pos_label)
     return {"score": scorer(fitted, held_out, y[test]), "source": on_source}
 
 
@@ -50,13 +50,15 @@ def _on_everything(estimator: Any, X: Data, y: Array, X_target: Data, metric: An
 
 
 def _summary(
-    results: list[dict[str, Any]], y_target: Array | None, task: Any, metric: str
+    results: list[dict[str, Any]], y_target: Array | None, task: Any, scorer: Any
 ) -> dict[str, Any]:
     if failures := [result for result in results if "error" in result]:
         return failures[0]
     *folds, whole = results
     row = {key: np.mean([fold[key] for fold in folds]) for key in folds[0]}
-    on_target = None if y_target is None else whole["predicted"].score(task, metric, y_target)
+    on_target = None
+    if y_target is not None:
+        on_target = whole["predicted"].score(task, scorer.metric, y_target, scorer.pos_label)
     return row | {
         "fit_time": whole["fit_time"],
         "target": on_target,
@@ -72,6 +74,7 @@ def compare(
     X_target: Data,
     *,
     metric: str = "accuracy",
+    pos_label: Any = None,
     y_target: Data = None,
     X_target_labeled: Data = None,
     y_target_labeled: Data = None,
@@ -94,6 +97,8 @@ def compare(
         The unlabelled target.
     metric : str, default="accuracy"
         As in ``AutoAdaptClassifier``. It is that of every score, and names the columns.
+    pos_label : label, default=None
+        The class that a metric such as "f1" is about, as in ``AutoAdaptClassifier``.
     y_target : array-like, default=None
         If given, it scores the finished predictions. No estimator or worker receives it, and it
         does not affect the order of the rows.
@@ -133,7 +138,9 @@ def compare(
     import pandas as pd
 
     task, labeled = task_of_all(estimators), (X_target_labeled, y_target_labeled)
-    scorer = target_scorer(X_target, method, labeled, metric, pool=estimators.values())
+    scorer = target_scorer(
+        X_target, method, labeled, metric, pool=estimators.values(), pos_label=pos_label
+    )
     check_like_source(X, X_target, "X_target")
     X, X_target = indexable(X), indexable(X_target)
     y = task.check(y, "y", n_rows(X), "X")
@@ -145,6 +152,7 @@ def compare(
     candidates = with_baseline(estimators, X, X_target)
     if objection := scorer.objection(candidates[BASELINE], y):
         raise ValueError(objection)
+    scorer.pos_label = None if classes is None else scorer.positive_among(y)
 
     # Not cross_validate: it would slice a target that happens to be as long as the source.
     jobs: list[tuple[Any, ...]] = [
@@ -158,7 +166,7 @@ def compare(
         for job, *arguments in jobs
     )
     rows = [
-        _summary(results[start : start + len(jobs)], y_target, task, metric)
+        _summary(results[start : start + len(jobs)], y_target, task, scorer)
         for start in range(0, len(results), len(jobs))
     ]
     scored = [] if y_target is None else ["target"]

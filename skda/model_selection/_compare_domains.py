@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from .._core.domains import Domain
 from .._core.estimators import steps_of
-from .._core.metric import check_metric
+from .._core.metric import check_metric, positive_label
 from .._core.params import FLAG, integer, one_of
 from .._core.routing import fit_any, fit_arguments
 from .._core.task import Regression
@@ -146,6 +146,7 @@ def compare_domains(
     *,
     tasks: str | Sequence[tuple[Any, Any]] = "pairs",
     metric: str = "accuracy",
+    pos_label: Any = None,
     seeds: int | Sequence[int] = 1,
     n_jobs: int | None = None,
     cache: str | os.PathLike[str] | None = None,
@@ -171,6 +172,8 @@ def compare_domains(
     metric : str, default="accuracy"
         As in ``AutoAdaptClassifier``. Predictions are judged as they are, so give the same
         ``metric`` to an estimator that takes one.
+    pos_label : label, default=None
+        The class that a metric such as "f1" is about, as in ``AutoAdaptClassifier``.
     seeds : int or list of int, default=1
         How many seeds from 0, or which. Each replaces every ``random_state`` in an estimator. One
         that has none is fitted once, and its result stands for each seed.
@@ -223,6 +226,10 @@ def compare_domains(
     pairs = list(_tasks(checked, tasks, task))
     for _, _, source in pairs:
         check_metric(metric, None if task is Regression else len(np.unique(source.y)))
+    if task is not Regression:
+        # One class is the positive one in all tasks, so that their scores can be averaged.
+        labels = np.concatenate([source.y for _, _, source in pairs])
+        pos_label = positive_label(metric, *np.unique(labels, return_counts=True), pos_label)
     candidates = with_baseline(estimators, *(domain.X for domain in checked.values()))
     models, twins = _with_twins(candidates, has_twins=BASELINE not in estimators)
     run = (
@@ -259,7 +266,9 @@ def compare_domains(
     ):
         if "error" not in result:
             predicted = Predicted(*result.pop("predicted"))
-            result["score"] = sign * predicted.score(task, metric, checked[pairs[p][1]].y)
+            result["score"] = sign * predicted.score(
+                task, metric, checked[pairs[p][1]].y, pos_label
+            )
         fits[m, p, seed] = {"error": ""} | result
 
     rows = []

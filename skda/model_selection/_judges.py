@@ -8,7 +8,6 @@ import numpy as np
 from scipy.stats import entropy
 from sklearn.base import clone
 
-from .._core.density_ratio import density_ratio
 from .._core.domains import Domain
 from .._core.estimators import class_probabilities, soft_predictions
 from .._core.metric import (
@@ -22,6 +21,7 @@ from .._core.params import make_rng
 from .._core.routing import fit_any
 from .._core.task import Classification, Regression
 from .._core.typing import Array, Data
+from .._stats.density_ratio import density_ratio
 from ..base import as_source
 from ._candidates import as_vectors
 from ._committee import Committee
@@ -43,6 +43,7 @@ class Case:
     seed: int
     committee: Committee
     metric: str
+    pos_label: Any = None
 
     def outputs(self, model: Any, X: Data) -> tuple[Array, Array | None]:
         """Its predictions, and if the metric needs them its probabilities of the held classes."""
@@ -54,7 +55,9 @@ class Case:
         predicted, P = self.outputs(model, rows.X)
         if self.is_regressor:
             return self.merit(rows.y, predicted, rows.weight)
-        return measure(self.metric, np.unique(self.held.y), rows.y, predicted, P, rows.weight)
+        return measure(
+            self.metric, np.unique(self.held.y), rows.y, predicted, P, rows.weight, self.pos_label
+        )
 
     def merit(self, y: Array, predicted: Array, weight: Array | None = None) -> float:
         """A regressor's: 1 less the RMSE, in deviations of the source's ``y``."""
@@ -65,7 +68,7 @@ class Case:
         return float(np.sqrt(self.held.y.var(axis=0).mean())) or 1.0
 
     @property
-    def say_of_labels(self) -> float:
+    def weight_of_labels(self) -> float:
         n_labels = 0 if self.labeled is None else len(self.labeled.y)
         return n_labels / (n_labels + _LABELS_OF_A_JUDGE)
 
@@ -119,8 +122,12 @@ def _committee_of_classifiers(case: Case) -> float:
     P, P_labeled = _opinion(replace(case, labeled=labeled), codes, y_labeled)
 
     def expected(Q: Array, predicted: Array, reported: Array | None) -> float:
-        codes = codes_among(classes, predicted)
-        return float(expected_score(case.metric, Q / len(Q), codes, reported))
+        order = slice(None, None, -1 if case.pos_label == classes[0] else 1)
+        codes, reported = (
+            codes_among(classes[order], predicted),
+            None if reported is None else reported[:, order],
+        )
+        return float(expected_score(case.metric, Q[:, order] / len(Q), codes, reported))
 
     of_risks = case.metric in OF_PROBABILITIES
     on_target = case.outputs(case.estimator, case.X_target) if of_risks else (case.predicted, None)
@@ -130,8 +137,8 @@ def _committee_of_classifiers(case: Case) -> float:
         not weighs_rare_classes(case.metric) or len(np.unique(labeled.y)) > 1
     ):
         outputs = case.outputs(case.estimator, labeled.X)
-        seen = measure(case.metric, classes, labeled.y, *outputs)
-        score += case.say_of_labels * (seen - expected(P_labeled, *outputs))
+        seen = measure(case.metric, classes, labeled.y, *outputs, pos_label=case.pos_label)
+        score += case.weight_of_labels * (seen - expected(P_labeled, *outputs))
     return min(score, 0.0) if case.metric == "neg_log_loss" else float(np.clip(score, 0, 1))
 
 
@@ -150,7 +157,7 @@ def _with_labels(case: Case, score: float) -> float:
     if case.labeled is None:
         return score
     on_labels = case.merit_on(case.estimator, case.labeled)
-    return score + case.say_of_labels * (on_labels - score)
+    return score + case.weight_of_labels * (on_labels - score)
 
 
 def _committee(case: Case) -> float:

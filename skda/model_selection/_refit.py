@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core.cross_validation import MARGIN, best_of, clear_lead, fold_scores
 from .._core.params import NON_NEGATIVE, resolved_params
 from .._core.saving import Saved
 from .._core.validation import warn
+from .._stats.cross_validation import MARGIN, best_of, clear_lead, fold_scores
 
 
 def is_same(a: Any, b: Any) -> bool:

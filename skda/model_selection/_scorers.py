@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._core.domains import Domain, check_weights
-from .._core.metric import METRIC, check_metric
+from .._core.metric import METRIC, check_metric, positive_label
 from .._core.numeric.blocks import sample_rows
 from .._core.params import draw_seed, integer, make_rng, one_of
 from .._core.saving import Saved
 from .._core.task import Classification, Regression, check_length, predicts_numbers
-from .._core.typing import Data
+from .._core.typing import Array, Data
 from .._core.validation import check_like_source, from_tensor, indexable, n_rows, naming, take
 from ._committee import Committee
 from ._judges import JUDGES, Case
@@ -38,7 +38,7 @@ class Refusal:
 class TargetScorer(Saved):
     """A callable ``scorer(fitted, X, y)`` for source rows ``X, y``."""
 
-    metric = "accuracy"
+    metric, pos_label = "accuracy", None
 
     def __init__(
         self,
@@ -48,9 +48,10 @@ class TargetScorer(Saved):
         labeled: Domain | None,
         metric: str,
         committee: Committee,
+        pos_label: Any = None,
     ) -> None:
         self.X_target, self.method, self.seed, self.labeled = X_target, method, seed, labeled
-        self.metric, self.committee = metric, committee
+        self.metric, self.committee, self.pos_label = metric, committee, pos_label
 
     def __repr__(self) -> str:
         rest = "" if self.metric == "accuracy" else f", metric={self.metric!r}"
@@ -74,6 +75,8 @@ class TargetScorer(Saved):
         ours = np.asarray(from_tensor(y))
         try:
             check_metric(self.metric, None if regresses else max(2, len(np.unique(ours))))
+            if not regresses and len(np.unique(ours)) > 1:
+                self.positive_among(ours)
             if self.labeled is None:
                 return None
             labels = self._labeled_for(regresses).y
@@ -84,6 +87,10 @@ class TargetScorer(Saved):
         if not regresses and not set(labels.tolist()) & set(classes := np.unique(ours).tolist()):
             return f"y_target_labeled has none of the labels of y, {classes[:5]}."
         return None
+
+    def positive_among(self, y: Array) -> Any:
+        """Return the class that the metric is about, for a source with these labels."""
+        return positive_label(self.metric, *np.unique(y, return_counts=True), self.pos_label)
 
     def _labeled_for(self, regresses: bool) -> Any:
         """Only the estimator says whether the labels are classes or values."""
@@ -113,6 +120,7 @@ class TargetScorer(Saved):
             self.seed,
             self.committee,
             self.metric,
+            None if regresses else self.positive_among(held.y),
         )
         return float(JUDGES[self.method](case))
 
@@ -150,6 +158,7 @@ def target_scorer(
     max_rows: int = 2000,
     random_state: Any = 0,
     pool: Iterable[Any] = (),
+    pos_label: Any = None,
 ) -> TargetScorer:
     """``pool`` is the candidates, if they are known."""
     one_of(*JUDGES).check("method", method)
@@ -164,7 +173,9 @@ def target_scorer(
             raise ValueError(f"a score needs at least two rows; got {n_rows(X_target)}.")
         sample = take(X_target, sample_rows(n_rows(X_target), max_rows, rng))
     known = _check_labeled(sample, *labeled, method)
-    return TargetScorer(sample, method, draw_seed(rng), known, metric, Committee.judging(pool))
+    return TargetScorer(
+        sample, method, draw_seed(rng), known, metric, Committee.judging(pool), pos_label
+    )
 
 
 def make_target_scorer(
@@ -172,6 +183,7 @@ def make_target_scorer(
     method: str = "committee",
     *,
     metric: str = "accuracy",
+    pos_label: Any = None,
     X_target_labeled: Data = None,
     y_target_labeled: Data = None,
     max_rows: int = 2000,
@@ -201,6 +213,8 @@ def make_target_scorer(
         - "source": the score on held-out source rows.
     metric : str, default="accuracy"
         As in ``AutoAdaptClassifier``. "neg_log_loss" alone gives scores under 0.
+    pos_label : label, default=None
+        The class that a metric such as "f1" is about, as in ``AutoAdaptClassifier``.
     X_target_labeled, y_target_labeled : array-like, default=None
         Random target rows with their labels, **which the candidates do not learn from**. They
         teach the committee, and score each candidate directly as well, the more so the more there
@@ -236,5 +250,11 @@ def make_target_scorer(
     {'lam': 10}
     """
     return target_scorer(
-        X_target, method, (X_target_labeled, y_target_labeled), metric, max_rows, random_state
+        X_target,
+        method,
+        (X_target_labeled, y_target_labeled),
+        metric,
+        max_rows,
+        random_state,
+        pos_label=pos_label,
     )

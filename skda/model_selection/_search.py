@@ -22,7 +22,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from .._core.cross_validation import MARGIN
 from .._core.domains import check_weights
 from .._core.metric import METRIC, scorer_for
 from .._core.mixins import atomic_fit
@@ -32,6 +31,7 @@ from .._core.saving import Saved
 from .._core.task import predicts_numbers, task_type
 from .._core.typing import Array, Data
 from .._core.validation import check_like_source, indexable, n_rows, stack, warn
+from .._stats.cross_validation import MARGIN
 from ._candidates import seed_names
 from ._refit import is_default
 from ._scorers import TargetScorer, target_scorer
@@ -95,6 +95,7 @@ def margins(predicted: list[Array | None], default: int, n_labels: int, classifi
 class BaseTargetSearch(Saved):
     estimator: Any
     metric: str
+    pos_label: Any
     include_default: bool
     n_jobs: int | None
     refit: bool
@@ -179,10 +180,18 @@ class BaseTargetSearch(Saved):
         y = task_type(self.estimator).check(y, "y", n_rows(X), "X")
         settings, models, default = self._candidates()
         scorer = target_scorer(
-            X_target, "committee", labeled, self.metric, random_state=self.random_state, pool=models
+            X_target,
+            "committee",
+            labeled,
+            self.metric,
+            random_state=self.random_state,
+            pool=models,
+            pos_label=self.pos_label,
         )
         if objection := scorer.objection(self.estimator, y):
             raise ValueError(objection)
+        classifies = not predicts_numbers(self.estimator)
+        self._pos_label_ = scorer.pos_label = scorer.positive_among(y) if classifies else None
         given = {
             "sample_weight": check_weights(sample_weight, len(y)),
             "source_domain": source_domain,
@@ -200,7 +209,6 @@ class BaseTargetSearch(Saved):
         results = [result for run in runs for result in run]
         predicted = [result.get("predicted") for result in results]
         n_labels = 0 if scorer.labeled is None else len(scorer.labeled.y)
-        classifies = not predicts_numbers(self.estimator)
         self._record(settings, results, margins(predicted, default, n_labels, classifies))
         first = np.flatnonzero(self.cv_results_["rank_test_score"] == 1)
         self.best_index_ = best = default if default in first else int(first[0])
@@ -261,7 +269,7 @@ class BaseTargetSearch(Saved):
         check_is_fitted(self)
         if predicts_numbers(self.estimator):
             return check_scoring(self.estimator)
-        return scorer_for(self.metric, self._labels_)
+        return scorer_for(self.metric, self._labels_, self._pos_label_)
 
 
 class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
@@ -278,6 +286,8 @@ class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
         As in ``GridSearchCV``.
     metric : str, default="accuracy"
         As in ``AutoAdaptClassifier``. Regressors are ranked by their RMSE.
+    pos_label : label, default=None
+        The class that a metric such as "f1" is about, as in ``AutoAdaptClassifier``.
     include_default : bool, default=True
         Whether the estimator's own setting is a candidate too, and is kept unless another is
         clearly better. A score without labels is noisy, so the best of a grid is often worse than
@@ -323,6 +333,7 @@ class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
         param_grid: Any,
         *,
         metric: str = "accuracy",
+        pos_label: Any = None,
         include_default: bool = True,
         n_jobs: int | None = None,
         refit: bool = True,
@@ -333,6 +344,7 @@ class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
         self.estimator = estimator
         self.param_grid = param_grid
         self.metric = metric
+        self.pos_label = pos_label
         self.include_default = include_default
         self.n_jobs = n_jobs
         self.refit = refit
@@ -349,7 +361,7 @@ class TargetRandomizedSearchCV(BaseTargetSearch, RandomizedSearchCV):
 
     Parameters
     ----------
-    estimator, metric, include_default, n_jobs, refit, verbose, error_score, random_state
+    estimator, metric, pos_label, include_default, n_jobs, refit, verbose, error_score, random_state
         As in ``TargetGridSearchCV``. ``random_state`` also draws the settings.
     param_distributions : dict or list of dict
         As in ``RandomizedSearchCV``.
@@ -379,6 +391,7 @@ class TargetRandomizedSearchCV(BaseTargetSearch, RandomizedSearchCV):
         *,
         n_iter: int = 10,
         metric: str = "accuracy",
+        pos_label: Any = None,
         include_default: bool = True,
         n_jobs: int | None = None,
         refit: bool = True,
@@ -390,6 +403,7 @@ class TargetRandomizedSearchCV(BaseTargetSearch, RandomizedSearchCV):
         self.param_distributions = param_distributions
         self.n_iter = n_iter
         self.metric = metric
+        self.pos_label = pos_label
         self.include_default = include_default
         self.n_jobs = n_jobs
         self.refit = refit

@@ -7,15 +7,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._core.saving import Saved
-from .._core.tabular import column_values
 from .._core.typing import Data
-from .._core.units import Magnitudes
 from .._core.validation import (
     check_order,
     column_names,
     naming,
     unnamed_by_sklearn,
 )
+from .._stats.units import Magnitudes
+from .._tables.reader import column_values
 
 
 def _numeric_columns(X: Data) -> list[Any] | None:

@@ -10,8 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, proc
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._core.estimators import changed, maps_each_domain, with_source_parts
-from .._core.mixins import MISTAKEN_ROWS, TwoSidedMixin
+from .._core.estimators import changed, with_source_parts
 from .._core.routing import (
     OWN_ARGUMENTS,
     SOURCE_ARGUMENTS,
@@ -23,6 +22,8 @@ from .._core.routing import (
 from .._core.saving import Saved
 from .._core.typing import Data
 from .._core.validation import check_like_source, naming, warn
+from .._stats.two_maps import MISTAKEN_ROWS, TwoSidedMixin
+from .._stats.units import maps_each_domain
 from ..base import BaseAdapter
 from ._columns import InputColumns
 from ._progress import Progress, with_callbacks
@@ -287,7 +288,8 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         for name, step in self.steps:
             if is_active(step):
                 check_step(name, step, is_last=name == names[-1])
-        taken, routed = {"X_target"} | self._taken(), get_config()["enable_metadata_routing"]
+        taken = {"X_target"} | (self._taken() if set(params) - {"X_target"} else set())
+        routed = get_config()["enable_metadata_routing"]
         for key, value in params.items():
             step_name, _, argument = key.partition("__")
             if key in _TARGET_ROWS:
@@ -303,7 +305,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
                 )
         # With routing on, a step that asks for the weights shows where the user wants them.
         last, weight = self.steps[-1][1], {"sample_weight"} & set(params)
-        ignored = weight - own_arguments(last, True) - declined(last, weight)
+        ignored = weight and weight - own_arguments(last, True) - declined(last, weight)
         stock = (step for _, step in self.steps if not isinstance(step, BaseAdapter))
         asked = routed and any(requested(step, weight) for step in stock)
         if hasattr(last, "predict") and ignored and not asked:

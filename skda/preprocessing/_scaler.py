@@ -7,14 +7,16 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.domains import GROUP_SIZE
 from .._core.estimators import changed
-from .._core.mixins import TwoSidedMixin, atomic_fit
+from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import column_moments, result_dtype, spaced_rows
 from .._core.params import AUTO, FLAG
-from .._core.robust import GROUP_SIZE, bounds_of_wild_columns, clip
-from .._core.scaling import Standardize, channel_rows, deviations
 from .._core.typing import Data, Matrix
 from .._core.validation import check_rows, naming
+from .._stats.robust import bounds_of_wild_columns, clip
+from .._stats.scaling import Standardize, channel_rows, deviations
+from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter, Domain
 
 #: Signals and images are measured on a sample of this size.

@@ -1,17 +1,15 @@
 """What the estimators that wrap another one share."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
-import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
 from .._core.numeric.blocks import map_rows, stored_width
 from .._core.params import NONE, SEED, Rule
 from .._core.typing import Array, Data, Matrix
-from .._core.validation import check_rows, holds_vectors, indexable, naming
+from .._core.validation import check_any_rows, check_rows, holds_vectors
 from ..base import BaseAdapter
 
 PREDICTOR = Rule(
@@ -37,15 +35,7 @@ class BaseWrapper(MetaEstimatorMixin, BaseAdapter):
     def _check_rows(self, X: Data, name: str) -> Matrix:
         if self.estimator is None:
             return check_rows(X, name)
-        with naming(name):
-            X = indexable(X)
-        if not hasattr(X, "shape"):
-            # numpy would turn the numbers of a list into strings if any cell is one.
-            rows = np.asarray(X, dtype=object)
-            X = rows if any(not isinstance(cell, Real) for cell in rows.flat) else np.asarray(X)
-        if not X.shape[0]:
-            raise ValueError(f"Invalid {name}: it has 0 samples.")
-        return X
+        return check_any_rows(X, name)
 
     def _map_rows(self, function: Callable[[Data], Array], X: Data) -> Array:
         """Apply ``function`` to checked rows, a block at a time if they are numbers."""

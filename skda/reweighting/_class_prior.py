@@ -6,12 +6,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.label_shift import SHARES, check_shares, shares_of
+from .._core.domains import GROUP_SIZE
+from .._core.estimators import changed
 from .._core.mixins import atomic_fit
 from .._core.params import FRACTION
-from .._core.shift_model import Shift, SourceClasses, estimate_shift
-from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data
+from .._core.validation import naming
+from .._stats.label_shift import SHARES, check_shares, shares_of
+from .._stats.shift_model import Shift, SourceClasses, estimate_shift
+from .._stats.standardizing import StandardizeMixin
 from ..base import BaseAdapter, Domains
 
 
@@ -44,6 +47,9 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     probability_unchanged_ : float
         The probability that the proportions are the source's, to within about a fifth of each. It
         is NaN if nothing was estimated: with "source", under 5 target rows or over 150 classes.
+    separation_ : float
+        The part of the variance of the source's held-out class scores that its classes explain.
+        Near 1 they form clusters, and near 0 they overlap.
     scaler_ : transformer or None
         What ``standardize`` fitted, with each column's ``bounds_`` and ``factor_``.
 
@@ -76,6 +82,23 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
             return self._keep(estimate_shift(data, self.target_shares, self.classes_))
         source = SourceClasses.fit(data.source)
         return self._keep(Shift.taken_as_given(source, self.target_shares, self.classes_))
+
+    def adapt(self, X_target: Data, *, target_shares: Any = None) -> Self:
+        """Return a copy for a new target. It needs no source rows.
+
+        ``target_shares`` takes the place of the parameter, whose value was about another target.
+        """
+        SHARES.check("target_shares", target_shares)
+        with naming("X_target"):
+            X_target = self._scaled_rows(X_target)
+        source, priors = self._shift_.source, changed(self, target_shares=target_shares)
+        if X_target.shape[0] < GROUP_SIZE:
+            return priors._keep(Shift.taken_as_given(source, target_shares, self.classes_))
+        return priors._keep(Shift.fit(source, X_target, target_shares, self.classes_))
+
+    @property
+    def separation_(self) -> float:
+        return self._shift_.source.separation
 
     @classmethod
     def _holding(cls, shift: Shift, target_shares: Any, classes: Array) -> Self:

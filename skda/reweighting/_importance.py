@@ -10,16 +10,17 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from .._core.density_ratio import density_ratio
-from .._core.estimators import fitted_encoders, logistic, numeric_rows
+from .._core.estimators import fitted_encoders
 from .._core.mixins import atomic_fit
 from .._core.params import NONE, Rule
-from .._core.robust_regression import extrapolation_bounds, robustly_weighted
 from .._core.routing import fit_any, target_arguments
-from .._core.scaling import Standardize
 from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import from_tensor
+from .._stats.density_ratio import density_ratio
+from .._stats.robust_regression import extrapolation_bounds, robustly_weighted
+from .._stats.scaling import Standardize, logistic
+from .._tables.reader import numeric_rows
 from ..base import Domain
 from ._base import PREDICTOR, BaseWrapper
 

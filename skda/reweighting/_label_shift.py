@@ -6,10 +6,17 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
-from .._core.calibration import calibrate, logarithm
-from .._core.cross_validation import held_out_probabilities
-from .._core.estimators import as_numbers, class_probabilities, clone_unchecked, logistic, steps_of
-from .._core.label_shift import (
+from .._core.estimators import as_numbers, class_probabilities, clone_unchecked, steps_of
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import sample_rows
+from .._core.numeric.classes import logarithm
+from .._core.params import integer
+from .._core.routing import fit_any, target_arguments
+from .._core.typing import Array, Data
+from .._core.validation import take
+from .._stats.calibration import calibrate
+from .._stats.cross_validation import held_out_probabilities
+from .._stats.label_shift import (
     SHARES,
     check_shares,
     likeliest_shares,
@@ -17,12 +24,7 @@ from .._core.label_shift import (
     resample,
     shares_of,
 )
-from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import sample_rows
-from .._core.params import integer
-from .._core.routing import fit_any, target_arguments
-from .._core.typing import Array, Data
-from .._core.validation import take
+from .._stats.scaling import logistic
 from ..base import Domains
 from ._base import BaseWrapper
 from ._class_prior import ClassPriorEstimator

@@ -3,14 +3,14 @@
 from typing import Self
 
 import numpy as np
-from scipy.signal import periodogram
+from scipy import fft
+from scipy.signal import get_window
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.feature_selection import f_classif
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from .._core.clusters import relevance_for_classes
 from .._core.domains import Domain
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, sample_rows
@@ -19,8 +19,9 @@ from .._core.params import AUTO, ParamsMixin, integer
 from .._core.saving import Saved
 from .._core.typing import Array, Data
 from .._core.validation import check_signals
+from .._stats.clusters import relevance_for_classes
 
-_FRAME, _MAX_ROWS = 256, 1000
+_FRAME, _MAX_ROWS = 256, 500
 #: More channels have too many pairs.
 _MAX_PAIRED_CHANNELS = 32
 _STAGES = 5
@@ -126,7 +127,9 @@ class SignalFeatures(
 
     _rules = {"n_bands": integer(1), "n_stages": integer(1) | AUTO, "n_samples": integer(0) | AUTO}
 
-    def __init__(self, *, n_bands: int = 24, n_stages: int | str = "auto", n_samples: int | str = "auto") -> None:
+    def __init__(
+        self, *, n_bands: int = 24, n_stages: int | str = "auto", n_samples: int | str = "auto"
+    ) -> None:
         self.n_bands = n_bands
         self.n_stages = n_stages
         self.n_samples = n_samples
@@ -166,7 +169,13 @@ class SignalFeatures(
 
     def _powers(self, X: Array, frames: Array, n_bands: int) -> Array:
         """Return band powers of shape (n_rows, n_channels, n_bands, n_frames)."""
-        power = periodogram(X[:, :, frames], window="hann")[1][..., 1:].swapaxes(2, 3)
+        size, window = frames.shape[1], get_window("hann", frames.shape[1])
+        parts = X[:, :, frames]
+        parts -= parts.mean(axis=3, keepdims=True)
+        spectra = fft.rfft(np.multiply(parts, window, out=parts))[..., 1:].swapaxes(2, 3)
+        # Each frequency but the highest stands for its negative too.
+        sides = np.where(2 * np.arange(1, size // 2 + 1) < size, 2, 1) / (window @ window)
+        power = (spectra.real**2 + spectra.imag**2) * sides[:, None]
         return band_matrix(power.shape[2], n_bands) @ power
 
     def _blocks(self, X: Array) -> tuple[Array, Array]:
@@ -181,7 +190,9 @@ class SignalFeatures(
         if self.n_stages_ == 1:
             return np.hstack(whole), np.empty((n, 0))
         stages = _stages(
-            self._powers(X, self._stage_frames_, -(-self.n_bands // 2)), self.n_stages_, self._floor_
+            self._powers(X, self._stage_frames_, -(-self.n_bands // 2)),
+            self.n_stages_,
+            self._floor_,
         )
         return np.hstack(whole), stages
 

@@ -2,13 +2,14 @@
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
-from .._core.microaggregation import without_rows
 from .._core.mixins import AdapterTransformerMixin
 from .._core.numeric.features import SOLVER
-from .._core.numeric.maps import FeatureMap, wants_unit_rows
+from .._core.numeric.maps import FeatureMap
 from .._core.params import AUTO, FLAG
-from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data
+from .._stats.microaggregation import without_rows
+from .._stats.scaling import wants_unit_rows
+from .._stats.standardizing import StandardizeMixin
 from ..base import BaseAdapter
 
 

@@ -5,16 +5,17 @@ from typing import Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from .._core.mixins import TwoSidedMixin, atomic_fit
+from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import dense, map_rows, result_dtype
 from .._core.numeric.features import MAX_EXACT_WIDTH, SOLVER, is_exact, linear_solver
 from .._core.numeric.linalg import spectral_update
 from .._core.numeric.maps import Scaling
 from .._core.numeric.subspaces import principal_axes
 from .._core.params import POSITIVE
-from .._core.robust import bounds_of_wild_columns
-from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data, Matrix
+from .._stats.robust import bounds_of_wild_columns
+from .._stats.standardizing import StandardizeMixin
+from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter, Domain
 
 _SCALABLE_RANK = 128

@@ -6,15 +6,16 @@ from typing import Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from .._core.mixins import MISTAKEN_ROWS, TwoMapsMixin, atomic_fit
+from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import dense, map_rows
 from .._core.numeric.subspaces import pls_path
 from .._core.params import AUTO, NON_NEGATIVE, NONE, NUMBER, integer
-from .._core.robust import robust_bounds
-from .._core.robust_regression import robustly_weighted
-from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data
 from .._core.validation import warn
+from .._stats.robust import robust_bounds
+from .._stats.robust_regression import robustly_weighted
+from .._stats.standardizing import StandardizeMixin
+from .._stats.two_maps import MISTAKEN_ROWS, TwoMapsMixin
 from ..base import BaseAdapter
 from ._base import resolve_components
 

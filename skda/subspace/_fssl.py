@@ -10,9 +10,10 @@ from .._core.mixins import atomic_fit
 from .._core.numeric.classes import one_hot
 from .._core.numeric.features import Features, linear_features, linear_solver
 from .._core.numeric.linalg import ridge_solver
-from .._core.numeric.maps import Scaling, normalize_used, wants_unit_rows
+from .._core.numeric.maps import Scaling
 from .._core.params import POSITIVE, integer
 from .._core.typing import Array, Data
+from .._stats.scaling import normalize_used, wants_unit_rows
 from ._base import BaseProjection
 
 

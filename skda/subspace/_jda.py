@@ -5,16 +5,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import Tags
 
-from .._core.label_shift import SHARES
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import unit_rows
 from .._core.numeric.classes import mmd_factor, one_hot
 from .._core.numeric.features import Features
 from .._core.numeric.linalg import ridge_solver
-from .._core.numeric.maps import wants_unit_rows
 from .._core.params import integer
-from .._core.shift_model import with_shares
 from .._core.typing import Array, Data
+from .._stats.label_shift import SHARES
+from .._stats.scaling import wants_unit_rows
+from .._stats.shift_model import with_shares
 from ..reweighting import fit_class_prior
 from ._tca import BaseTransferComponents, gram_root, mean_gap, transfer_components
 

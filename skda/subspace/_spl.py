@@ -10,17 +10,18 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
 from .._core.estimators import changed
-from .._core.label_shift import SHARES
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, row_blocks, stored_width, unit_rows
 from .._core.numeric.classes import admit_confident, class_totals, one_hot
 from .._core.numeric.features import SOLVER, linear_solver
-from .._core.numeric.maps import FeatureMap, Scaling, normalize_used, to_array, wants_unit_rows
+from .._core.numeric.maps import FeatureMap, Scaling, to_array
 from .._core.numeric.subspaces import principal_axes
 from .._core.params import AUTO, FLAG, integer
 from .._core.saving import Saved
-from .._core.standardizing import StandardizeMixin
 from .._core.typing import Array, Data, Matrix
+from .._stats.label_shift import SHARES
+from .._stats.scaling import normalize_used, wants_unit_rows
+from .._stats.standardizing import StandardizeMixin
 from ..base import BaseAdapter
 from ..reweighting import fit_class_prior
 from ._base import resolve_components

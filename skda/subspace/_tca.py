@@ -24,9 +24,10 @@ from .._core.numeric.linalg import (
     symmetric_operator,
     top_eigenpairs,
 )
-from .._core.numeric.maps import Scaling, normalize_used, wants_unit_rows
+from .._core.numeric.maps import Scaling
 from .._core.params import AUTO, POSITIVE, SEED, integer
 from .._core.typing import Array, Data
+from .._stats.scaling import normalize_used, wants_unit_rows
 from ..base import Domains
 from ._base import BaseProjection, resolve_components
 

@@ -9,11 +9,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._core.mixins import atomic_fit
-from .._core.params import DEVICE_NAME, FLAG, MODEL, NONE, ParamsMixin, integer
+from .._core.params import DEVICE_NAME, FLAG, MODEL, NONE, ParamsMixin, Rule, integer
 from .._core.saving import Saved
 from .._core.typing import Data
 from .._core.validation import check_texts
-from .._core.words import HashedWords
+from .._tables.words import HashedWords
 
 
 class TextFeatures(
@@ -26,11 +26,18 @@ class TextFeatures(
     Parameters
     ----------
     model : str, path or None, default="sentence-transformers/all-MiniLM-L6-v2"
-        A Hugging Face model's name, or a folder that holds one. The embedding is the mean of its
-        last hidden states. The default is for English. None downloads nothing, and needs no extra.
+        A Hugging Face model's name, or a folder that holds one. The embedding is its last hidden
+        states, pooled as its sentence-transformers configuration says, or else by their mean. The
+        default is for English. None downloads nothing, and needs no extra.
+    prompt : str, default=None
+        What goes before each text: the name of one of the model's prompts, or the text itself.
+        None takes the model's default prompt, if it has one.
     words : bool, default=True
         Add the 100,000 commonest terms of ``fit``, which makes the output sparse. They are kept as
         hashes.
+    characters : bool, default=False
+        Add the 100,000 commonest runs of three and four characters within words, in the same way.
+        They make up for the words that are too rare in a few short texts.
     min_df : int, default=5
         A term is used only if this many texts of ``fit`` have it. A hash can be found again by
         trying, so a lower value lets a saved model give away a name or a number.
@@ -62,7 +69,9 @@ class TextFeatures(
 
     _rules = {
         "model": MODEL | NONE,
+        "prompt": Rule("a string", lambda v: isinstance(v, str)) | NONE,
         "words": FLAG,
+        "characters": FLAG,
         "min_df": integer(1),
         "max_tokens": integer(3),
         "batch_size": integer(1),
@@ -74,7 +83,9 @@ class TextFeatures(
         self,
         model: str | os.PathLike[str] | None = "sentence-transformers/all-MiniLM-L6-v2",
         *,
+        prompt: str | None = None,
         words: bool = True,
+        characters: bool = False,
         min_df: int = 5,
         max_tokens: int = 128,
         batch_size: int = 32,
@@ -82,7 +93,9 @@ class TextFeatures(
         verbose: bool = False,
     ) -> None:
         self.model = model
+        self.prompt = prompt
         self.words = words
+        self.characters = characters
         self.min_df = min_df
         self.max_tokens = max_tokens
         self.batch_size = batch_size
@@ -99,9 +112,10 @@ class TextFeatures(
     def fit(self, X: Data, y: Data = None) -> Self:
         """Load the model, and count the words of the texts ``X``."""
         texts = check_texts(X, "X")
-        if self.model is None and not self.words:
-            raise ValueError("With model=None, words must be True.")
-        self._words_ = HashedWords.fit(texts, self.min_df) if self.words else None
+        if self.model is None and not (self.words or self.characters):
+            raise ValueError("With model=None, words or characters must be True.")
+        kinds = [False] * bool(self.words) + [True] * bool(self.characters)
+        self._terms_ = [HashedWords.fit(texts, self.min_df, characters) for characters in kinds]
         self._encoder_: Any = None
         self.n_embedding_features_ = 0
         if self.model is not None:
@@ -109,21 +123,22 @@ class TextFeatures(
             from ._sentences import SentenceEncoder
 
             resolve_device(self.device)
-            self._encoder_ = SentenceEncoder.load(self.model, self.max_tokens)
+            self._encoder_ = SentenceEncoder.load(self.model, self.max_tokens, self.prompt)
             self.n_embedding_features_ = self._encoder_(texts[:1], 1, "cpu", False).shape[1]
         return self
 
     @property
     def _n_features_out(self) -> int:
-        return self.n_embedding_features_ + (len(self._words_.terms) if self._words_ else 0)
+        return self.n_embedding_features_ + sum(len(block.terms) for block in self._terms_)
 
     def transform(self, X: Data) -> Data:
         """The features of the texts ``X``."""
         check_is_fitted(self)
         texts = check_texts(X, "X")
-        if self._encoder_ is None:
-            return self._words_(texts)  # type: ignore[misc]
-        embedded = self._encoder_(texts, self.batch_size, self.device, self.verbose)
-        if self._words_ is None:
-            return embedded
-        return sparse.hstack([sparse.csr_matrix(embedded), self._words_(texts)], "csr")
+        blocks = [block(texts) for block in self._terms_]
+        if self._encoder_ is not None:
+            embedded = self._encoder_(texts, self.batch_size, self.device, self.verbose)
+            if not blocks:
+                return embedded
+            blocks.insert(0, sparse.csr_matrix(embedded))
+        return sparse.hstack(blocks, "csr")

@@ -4,11 +4,12 @@ from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin
 
-from .._core.mixins import TwoSidedMixin, atomic_fit
+from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import dense, lazily, map_rows, result_dtype
 from .._core.params import FLAG, POSITIVE, SEED, integer, one_of
-from .._core.robust import bounds_of_wild_columns
 from .._core.typing import Data
+from .._stats.robust import bounds_of_wild_columns
+from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter
 from ._maps import EntropicMap, LinearMap
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics
 
-from skda._core.cross_validation import folds, near_duplicates
 from skda._core.metric import METRICS, Decision, best_decision, expected_score, measure
+from skda._stats.cross_validation import folds, near_duplicates
 
 SEEDS = st.integers(0, 10**6)
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import skda
-from skda._core import shift_model
+from skda._stats import shift_model
 from skda.base import Domain, Domains
 from skda.datasets import load_shifted_digits, make_shift
 from tests.support import as_classifier, label

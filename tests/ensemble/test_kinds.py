@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 import skda
@@ -107,3 +109,17 @@ def test_a_labelled_picture_is_known_by_its_content_and_not_its_name(tmp_path):
     assert sorted(model.suggest_labels(list(map(Path, moved)), 8)) == list(range(10, 18))
     source.rename(target)
     assert model.update(X_target[:3], y_target[:3]).report_.n_labels == 13
+
+
+def test_an_evoked_response_is_found():
+    def trials(seed):
+        rng, y = np.random.default_rng(seed), np.arange(500) % 2
+        bump = np.exp(-(((np.arange(200) - 90) / 12) ** 2))
+        return rng.standard_normal((500, 4, 200)) + 0.25 * y[:, None, None] * bump, y
+
+    (X, y), (X_target, truth) = trials(0), trials(1)
+    thinned = [A.reshape(500, 4, 20, 10).mean(axis=3).reshape(500, -1) for A in (X, X_target)]
+    lda = LinearDiscriminantAnalysis("lsqr", "auto").fit(thinned[0], y)
+    model = AutoAdaptClassifier(random_state=0).fit(X, y, X_target=X_target)
+    best = roc_auc_score(truth, lda.decision_function(thinned[1]))
+    assert roc_auc_score(truth, model.predict_proba(X_target)[:, 1]) > best - 0.04

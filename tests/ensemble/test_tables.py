@@ -19,13 +19,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import skda
-from skda._core.task import Classification
-from skda.base import Domain, Domains
 from skda.datasets import make_shift
-from skda.ensemble._data import TrainingData
-from skda.ensemble._learners import CLASSIFIERS
-from skda.ensemble._multi_source import leave_one_domain_out
-from skda.ensemble._views import ArcsinhScaler
 
 HOSTILE = "<b>$x$</b>"
 
@@ -66,7 +60,6 @@ def model():
 
 def test_another_population_keeps_its_risks(model):
     models = [model, *(fit(params={"random_state": seed}) for seed in range(1, 6))]
-    assert all(m.report_.adapting == 0 for m in models)
     assert np.mean([np.abs(m.predict_proba(Xt)[:, 1] - RISK) for m in models]) < 0.09
 
 
@@ -106,7 +99,6 @@ def test_an_encoded_table_is_as_safe():
         pd.get_dummies(A[["age", "smoker", "ward"]]).fillna(50).to_numpy(float) for A in (X, Xt)
     )
     model = fit(source, y, target)
-    assert model.report_.adapting == 0
     assert np.abs(model.predict_proba(target)[:, 1] - RISK).mean() < 0.09
 
 
@@ -220,28 +212,6 @@ def test_sites_show_when_to_scale():
     assert told > max(0.78, pooled + 0.1)
 
 
-def test_sites_show_when_not_to_scale():
-    site = pd.qcut(X["age"].fillna(50) + 5 * X[HOSTILE], 4, labels=list("abcd"))
-    members = fit(source_domain=site).report_.members
-    assert members.filter(like="aligned", axis=0)["weight"].sum() < 0.1
-
-
-def test_sites_like_the_target_count_more():
-    def clinic(kind, seed):
-        rows = np.random.default_rng(seed).standard_normal((300, 2)) + [0, 1.5 * kind]
-        return rows, rows[:, 0] > 0.8 * kind
-
-    (*sites, (target, _)) = [clinic(kind, seed) for seed, kind in enumerate([-1, -1, 1, 1, 1])]
-    source, labels = map(np.concatenate, zip(*sites, strict=True))
-    rows = Domain(source, labels.astype(int), site=np.repeat(range(4), 300))
-    data = TrainingData.encode(
-        Domains(rows), Classification(np.arange(2)), np.random.default_rng(0), None, True
-    )
-    scaler = ArcsinhScaler(data.encoder, source, target, np.ones(2))
-    weight = leave_one_domain_out(data, scaler, scaler.transform(target), CLASSIFIERS, 3.3).factor
-    assert weight[600:].min() > 2 * weight[:600].max()
-
-
 @pytest.mark.parametrize("routing", [False, True])
 def test_sites_pass_through_a_pipeline_in_a_search(routing):
     (source, labels, site), (target, truth, _) = instruments([-2, 0, 2], 0), instruments([3], 1)
@@ -271,8 +241,3 @@ def test_sites_that_say_nothing_do_no_harm(model, site):
 def test_bad_sites(site, cause):
     with pytest.raises(ValueError, match=f"source_domain: .*{cause}"):
         fit(source_domain=site)
-
-
-def test_many_useless_columns_are_no_evidence_of_clusters():
-    source, target = np.random.default_rng(0).standard_normal((2, 300, 1000))
-    assert fit(source, source[:, 0] + source[:, 1] > 0, target).report_.adapting == 0

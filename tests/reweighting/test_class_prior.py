@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import skda
-from skda._core.shift_posterior import DirichletMixture, _log_evidence
+from skda._stats.shift_posterior import DirichletMixture, _log_evidence
 from skda.datasets import make_shift
 from tests.support import TINY
 

@@ -16,13 +16,9 @@ from sklearn.svm import LinearSVC
 
 import skda
 from skda import LabelShiftClassifier
-from skda._core.calibration import calibrate
-from skda._core.cross_validation import folds
-from skda._core.label_shift import (
-    likeliest_shares,
-    offsets_for_shares,
-    resample,
-)
+from skda._stats.calibration import calibrate
+from skda._stats.cross_validation import folds
+from skda._stats.label_shift import likeliest_shares, offsets_for_shares, resample
 from skda.datasets import make_shift
 
 

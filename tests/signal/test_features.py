@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg
 from scipy.signal import welch
+from sklearn.metrics import roc_auc_score
 
 import skda
 from skda import SignalFeatures
@@ -57,3 +58,17 @@ def test_the_network_finds_an_event_anywhere_in_a_long_window():
     (X, y), (X_target, y_target) = sweeps(), sweeps(seed=1)
     model = skda.SourceOnlyClassifier(**TINY | {"max_steps": 80}).fit(X, y)
     assert model.score(X_target, y_target) > 0.9
+
+
+@pytest.mark.parametrize("length", [300, 383, 384, 500])
+def test_a_tone_in_the_last_third_of_a_window_is_seen(length):
+    rng, y, time = np.random.default_rng(0), np.arange(100) % 2, np.arange(length)
+    tone = np.sin(np.outer(1 + y, time)) * (time > 0.7 * length)
+    features = SignalFeatures().fit_transform((tone + rng.normal(0, 0.3, (100, length)))[:, None])
+    assert max(roc_auc_score(y, column) for column in features.T) > 0.99
+
+
+def test_the_waveform_is_left_out_where_it_says_nothing():
+    noise, y = np.random.default_rng(0).standard_normal((200, 2, 64)), np.arange(200) % 2
+    assert SignalFeatures().fit(noise, y).n_samples_ == 0
+    assert SignalFeatures().fit(noise + y[:, None, None] * np.eye(64)[9], y).n_samples_ == 32

@@ -1,5 +1,6 @@
 """What users wrote and saved with an earlier release keeps working."""
 
+import copy
 import io
 import json
 import os
@@ -21,6 +22,7 @@ from skorch.history import History
 import skda
 from skda._core import saving
 from skda._core.routing import fit_any
+from skda._core.validation import take
 from skda.model_selection import make_target_scorer
 from tests.pictures import save_tiny_model
 from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, behaviour, inputs, public_signatures
@@ -31,6 +33,13 @@ MODELS = sorted(FOLDER.rglob("*.pkl"))
 
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+UNCHANGED = "score", "refit", "source", "columns"
+
+
+def is_current(request):
+    return request.node.callspec.params["record"].parent.name == f"format{saving.FORMAT}"
 
 
 def require_libraries_of(record):
@@ -54,7 +63,7 @@ def test_a_stored_model_predicts_as_it_did_also_when_saved_again(record, tmp_pat
         assert_allclose(output(loaded, X_target), record["expected"], atol=1e-4)
 
 
-def test_a_stored_model_learns_reports_and_scores_as_it_did(record, tmp_path):
+def test_a_stored_model_learns_reports_and_scores_as_it_did(record, tmp_path, request):
     model = pickle.loads(pickle.dumps(pickle.loads(record["model"])))
     if expected := record.get("behaviour"):
         X, y, X_target = inputs(record["input"], tmp_path)
@@ -64,6 +73,10 @@ def test_a_stored_model_learns_reports_and_scores_as_it_did(record, tmp_path):
             labels = {"X_target_labeled": X_target[:6], "y_target_labeled": y[:6]}
             scorer = make_target_scorer(X_target, **labels)
             expected["score"] = scorer(model.best_estimator_, X, y)
+        if not is_current(request):
+            # An older model must predict the same, and learns and reports by today's rules.
+            assert all(np.isfinite(found[name]).all() for name in expected.keys() - {"columns"})
+            expected = {k: v for k, v in expected.items() if k in UNCHANGED}
         for name in expected:
             assert_allclose(found[name], expected[name], atol=2e-3, err_msg=name)
 
@@ -87,8 +100,11 @@ def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, 
     assert len(output(skda.as_source(model), X)) == len(y)
     if hasattr(model, "report_"):
         assert ("Class proportions" if is_classifier(model) else "RMSE") in str(model.report_)
-    if hasattr(model, "_column_summary_"):
         assert model.adapt(X_target).report_.n_target == len(X_target)
+        for taught in copy.copy(model), model.adapt(X_target):
+            rows = taught.suggest_labels(X_target, 6)
+            assert taught.update(take(X_target, rows), y[rows]).report_.n_labels >= 6
+            assert "label(s)" in str(taught.report_) or not taught.report_.labels_look_random
     if hasattr(model, "to_torch") and hasattr(model, "adapt"):
         assert model.to_torch().head.out_features == len(model.classes_)
         assert np.isfinite(model.adapt(X_target).predict_proba(X_target)).all()

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.validation import has_fit_parameter
 from torch import nn
 
 import skda
@@ -31,8 +32,10 @@ from tests.stored.surface import (
     inputs,
     public_signatures,
 )
-from tests.support import ALL, REGRESSORS, label, output
+from tests.support import ALL, PARTS, REGRESSORS, label, output
 from tests.texts import save_tiny_text_model
+
+SOURCE_ONLY = [type(part) for part in PARTS if not has_fit_parameter(part, "X_target")]
 
 
 def models(scratch):
@@ -47,7 +50,7 @@ def models(scratch):
     own = {"linear": LogisticRegression(), "kernel": skda.ARRLSClassifier()}
     known = {"target_shares": [1, 2, 1], "class_weight": {0: 2, 1: 1, 2: 1}}
     return {
-        **{label(estimator): (clone(estimator), "dense") for estimator in ALL + REGRESSORS},
+        **{label(estimator): (clone(estimator), "dense") for estimator in ALL + REGRESSORS + PARTS},
         "Pipeline": (skda.make_pipeline(*steps), "dense"),
         "ARRLSClassifier-sparse": (skda.ARRLSClassifier(), "sparse"),
         "AutoAdaptClassifier-best": (skda.AutoAdaptClassifier(random_state=0), "wide"),
@@ -115,7 +118,8 @@ def write_models(scratch):
         path = FOLDER / f"format{FORMAT}" / f"{name}.pkl"
         if not path.exists():
             X, y, X_target = inputs(kind, scratch)
-            target = {} if name.endswith("Features") else {"X_target": X_target}
+            is_source_only = name.endswith("Features") or type(model) in SOURCE_ONLY
+            target = {} if is_source_only else {"X_target": X_target}
             model.fit(X, y, **target, **fit_arguments(kind))
             if hasattr(model, "update"):
                 # One of them learns a new class.

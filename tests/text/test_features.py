@@ -1,10 +1,12 @@
 import pickle
 import shutil
+import sys
 
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from safetensors.torch import load_file, save_file
 from sklearn.feature_extraction.text import TfidfVectorizer
 from transformers import AutoModel, AutoTokenizer
 
@@ -50,3 +52,25 @@ def test_errors_name_their_cause_and_do_not_print_the_texts(tmp_path):
         with pytest.raises(ValueError, match="TextFeatures") as caught:
             model.fit(["secret " * 500, "other " * 500], [0, 1])
         assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("pooling", ["cls", "max", "lasttoken", "weightedmean"])
+def test_the_embedding_is_that_of_sentence_transformers(pooling, tmp_path):
+    st, texts = pytest.importorskip("sentence_transformers"), ["good book", "a bad dull book is it"]
+    folder = save_tiny_text_model(tmp_path / "plain")
+    layers = list(st.SentenceTransformer(str(folder), device="cpu"))
+    parts = sys.modules[type(layers[1]).__module__.rpartition(".")[0]]
+    layers[1:] = parts.Pooling(16, pooling, include_prompt=pooling == "cls"), parts.Dense(16, 4)
+    prompts = {"prompts": {"query": "the story "}, "default_prompt_name": "query"}
+    model = st.SentenceTransformer(modules=layers, device="cpu", **prompts)
+    model.save(str(tmp_path / "saved"), create_model_card=False)
+    found = TextFeatures(tmp_path / "saved", words=False).fit_transform(texts)
+    assert_allclose(found, model.encode(texts, normalize_embeddings=True), atol=1e-5)
+
+
+def test_weights_under_other_names_are_refused(tmp_path):
+    path = save_tiny_text_model(tmp_path) / "model.safetensors"
+    save_file({f"other.{name}": value for name, value in load_file(path).items()}, tmp_path / "new")
+    (tmp_path / "new").replace(path)
+    with pytest.raises(ValueError, match="would stay random"):
+        TextFeatures(tmp_path).fit(["good"])

@@ -59,3 +59,8 @@ def admit_confident(labels: Array, confidence: Array, share: float) -> Array:
     rank = np.empty(len(labels), dtype=np.int64)
     rank[order] = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
     return np.where(rank < share * counts[labels] - 1e-9, labels, -1)
+
+
+def logarithm(P: Array) -> Array:
+    """Finite log-probabilities, also of a model that says 0."""
+    return np.log(np.maximum(P, 1e-30))

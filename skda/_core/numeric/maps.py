@@ -13,14 +13,6 @@ from ..saving import Saved
 from ..typing import Array, Matrix
 from .blocks import column_moments, dense, map_rows, result_dtype, stored_width, unit_rows
 
-#: From this many columns on, ``normalize="auto"`` scales rows to unit length. Below it the
-#: length is too large a part of what a row says.
-_MIN_WIDTH_FOR_UNIT_ROWS = 16
-
-
-def wants_unit_rows(normalize: bool | str, width: int) -> bool:
-    return width >= _MIN_WIDTH_FOR_UNIT_ROWS if normalize == "auto" else bool(normalize)
-
 
 @dataclass
 class CenteredSparse(Saved):
@@ -161,9 +153,3 @@ class FeatureMap(Saved):
             return unit_rows(mapped) if unit else mapped
 
         return map_rows(one_block, X, self.working_width(X), result_dtype(X))
-
-
-def normalize_used(normalize: bool | str, *widths: int) -> bool | str:
-    """Return the one value that ``normalize`` has at all these widths, or else "auto"."""
-    each = {wants_unit_rows(normalize, width) for width in widths}
-    return each.pop() if len(each) == 1 else normalize

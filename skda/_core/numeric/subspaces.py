@@ -9,7 +9,7 @@ from ..typing import Array, Matrix
 from .blocks import column_moments, dense, require_memory, row_blocks
 from .features import linear_features
 from .linalg import is_significant, top_eigenpairs
-from .maps import Scaling
+from .maps import Block, Scaling, weighted_sums
 
 
 def principal_axes(
@@ -23,6 +23,20 @@ def principal_axes(
     keep = is_significant(values)
     keep[0] = True
     return values[keep] / (features.n_rows if weights is None else weights.sum()), axes[:, keep]
+
+
+def leading_axes(X: Block, k: int, seed: int = 0) -> Array:
+    """Return about the ``k`` leading principal axes of centred rows, as columns.
+
+    It takes two steps of randomised subspace iteration (Halko, Martinsson and Tropp 2011), which is
+    close enough where the axes only compress the rows.
+    """
+    k = min(k, *X.shape)
+    axes = np.random.default_rng(seed).standard_normal((X.shape[1], min(k + 10, *X.shape)))
+    for _ in range(2):
+        axes = linalg.qr(weighted_sums(X, X @ axes), mode="economic")[0]
+    scores = X @ axes
+    return axes @ linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :k]
 
 
 def geodesic_flow_root(source: Array, target: Array) -> Array:

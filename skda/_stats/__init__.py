@@ -1,0 +1,1 @@
+"""Small statistical models that several subpackages share, each with its constants."""

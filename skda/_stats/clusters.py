@@ -1,0 +1,88 @@
+"""Evidence for the cluster assumption, on which self-training rests.
+
+Pseudo-labels gain much where the classes form clusters that a shift moves whole. Where classes
+overlap, as in most tables, they turn another population into wrong labels. Many informative
+features show clusters, and so does a source that is classified almost without error.
+"""
+
+import numpy as np
+
+from .._core.domains import Domain
+from .._core.numeric.blocks import column_moments, dense, draw_by_weight
+from .._core.numeric.classes import one_hot
+from .._core.typing import Array
+
+#: From no evidence of clusters to full evidence. Tables have a few informative features;
+#: pixels, words and embeddings have dozens or hundreds.
+_INFORMATIVE = (15, 30)
+_MAX_ROWS = 1000
+_MAX_COLUMNS = 4000
+
+
+def ramp(value: float, ends: tuple[float, float]) -> float:
+    """0 at the first end, 1 at the second, and level beyond them."""
+    return float(np.clip((value - ends[0]) / (ends[1] - ends[0]), 0, 1))
+
+
+def _explained(source: Domain) -> Array:
+    """The part of each column's variance that the classes explain, less what chance does."""
+    n_classes, weight = source.y.max() + 1, source.weight
+    mean, variance = column_moments([source.X], weight)
+    totals = np.bincount(source.y, weight)
+    means = dense(one_hot(source.y, n_classes, weight).T @ source.X) / totals[:, None]
+    between = totals @ (means - mean) ** 2 / totals.sum() / np.where(variance > 0, variance, np.inf)
+    return between - (variance > 0) * (n_classes - 1) / len(source)
+
+
+def relevance_for_classes(source: Domain) -> Array:
+    """How well each column tells the classes apart, from 0 to 1."""
+    return _explained(source).clip(0, 1)
+
+
+def _count_informative_features(source: Domain, rng: np.random.Generator) -> float:
+    """How many separate, equally informative features these are worth.
+
+    It is ``(sum s)^2 / (s' R^2 s)`` for the relevances ``s`` and the correlations ``R`` within
+    the classes. So a weak column counts little, and copies of a column count once.
+    """
+    explained = _explained(source)
+    strength = explained.clip(0, 1)
+    # Among many useless columns some look strong by luck, and as many look worse than useless.
+    real = max(0.0, explained.sum()) / (strength.sum() or 1.0)
+    weight = np.ones(len(source)) if source.weight is None else source.weight
+    rows = np.unique(draw_by_weight(min(len(source), _MAX_ROWS), weight, rng))
+    columns = np.argsort(-strength)[:_MAX_COLUMNS]
+    X, y = dense(source.X[rows][:, columns]), np.unique(source.y[rows], return_inverse=True)[1]
+    X = X - (one_hot(y, y.max() + 1).T @ X / np.bincount(y)[:, None])[y]
+    variance = X.var(axis=0)
+    strength = strength[columns] * (variance > 0)
+    X *= np.sqrt(strength / np.where(variance > 0, variance, np.inf))
+    # Products of distinct rows estimate the form without the bias of a sample's correlations.
+    products = (X @ X.T)[np.triu_indices(len(X), 1)]
+    form = max(np.mean(products**2) if len(products) else 0.0, strength @ strength)
+    return float((real * strength.sum()) ** 2 / form) if form else 0.0
+
+
+def evidence_from_features(source: Domain, rng: np.random.Generator) -> float:
+    return ramp(_count_informative_features(source, rng), _INFORMATIVE)
+
+
+def evidence_from_errors(
+    relative_error: float, ends: tuple[float, float], relevance: Array, is_quantity: Array
+) -> float:
+    """From the held-out error, as a part of that of always predicting the commonest class.
+
+    Categories do not drift as instruments do, so clusters that they make are no evidence.
+    """
+    return ramp(relative_error, ends) * bool(relevance @ is_quantity >= relevance.sum() / 2)
+
+
+def relevance_of_columns(source: Domain, is_classes: bool) -> Array:
+    """Return the part of the variance of ``y`` that each column explains by itself."""
+    if is_classes:
+        return relevance_for_classes(source)
+    weight = np.ones(len(source)) if source.weight is None else source.weight
+    y = source.y - np.average(source.y, weights=weight)
+    variances = column_moments([source.X], weight)[1] * np.average(y**2, weights=weight)
+    covariance = source.X.T @ (weight * y) / weight.sum()
+    return np.clip(covariance**2 / np.where(variances > 0, variances, np.inf), 0, 1)

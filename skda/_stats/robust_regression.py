@@ -1,0 +1,105 @@
+"""Weights that keep a few wild rows from capturing a least squares fit.
+
+They make it an M-estimator whose influence falls back to zero far from the data. Rows within
+``robust_bounds`` keep a weight of exactly 1, so on ordinary data it is least squares.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from sklearn.ensemble import RandomForestRegressor
+
+from .._core.domains import GROUP_SIZE, Domain
+from .._core.numeric.blocks import dense, map_rows, sample_rows, stored_width
+from .._core.typing import Array, Data, Matrix
+from .._core.validation import holds_vectors
+from .robust import CLIP, clip, quantiles, robust_bounds, sample, widened
+
+_MAX_ROWS, _N_TREES = 2000, 40
+_LEAST_WEIGHT = 1e-100
+
+
+def _excess(y: Array) -> Array:
+    """Return the signed logarithm of how far each value lies beyond the tail of the others.
+
+    A long tail is real, so it reaches past the robust bounds for as long as no value is over twice
+    as far from the middle as the one before.
+    """
+    low, high = robust_bounds([y[:, None]], CLIP)[:, 0]
+    if np.isinf(high):
+        return np.zeros(len(y))
+    z = (y - (low + high) / 2) / ((high - low) / 2)
+    sizes = np.r_[1.0, np.sort(np.abs(z[np.abs(z) > 1])), np.inf]
+    end = sizes[np.argmax(sizes[1:] > 2 * sizes[:-1])]
+    return np.sign(z) * np.log(np.maximum(np.abs(z) / end, 1))
+
+
+def _explained(X: Matrix, excess: Array) -> Array:
+    """Return the excess that a forest predicts for each wild row, without seeing that row."""
+    wild, rng = np.flatnonzero(excess), np.random.default_rng(0)
+    rows = np.union1d(wild, sample_rows(len(excess), _MAX_ROWS, rng))
+    forest = RandomForestRegressor(
+        _N_TREES, min_samples_leaf=3, max_features=0.5, oob_score=True, random_state=0
+    )
+    explained, limit = np.zeros(len(excess)), np.finfo(np.float32).max
+    forest.fit(clip(X[rows], np.outer([-limit, limit], np.ones(X.shape[1]))), excess[rows])
+    explained[wild] = forest.oob_prediction_[np.searchsorted(rows, wild)]
+    return explained
+
+
+def weights_of_values(X: Data, y: Array) -> Array:
+    """Return a weight for each row, which is small if its ``y`` is wild and ``X`` does not say so.
+
+    The weight is ``r ** -4`` for a value ``r`` times as far out as the tail of the others, or as
+    rows like it are. So a rare large value that the features explain, as in fraud, counts in full.
+    """
+    weights = np.ones(len(y))
+    for column in y.reshape(len(y), -1).T:
+        if (excess := _excess(column)).any():
+            explained = _explained(X, excess) if holds_vectors(X) else 0.0
+            weights *= np.exp(-4 * (np.abs(excess) - np.sign(excess) * explained).clip(0))
+    return weights
+
+
+@np.errstate(over="ignore")
+def weights_of_rows(X: Matrix) -> Array:
+    """Return Mallows weights: ``r ** -4`` for a row with a value ``r`` times as far as its bound.
+
+    They depend on ``X`` alone, so they do not bias a linear model that holds for all rows.
+    """
+    bounds = robust_bounds([X], CLIP)
+    factor = sparse.diags(2 / (bounds[1] - bounds[0]))
+
+    def beyond(rows: Matrix) -> Array:
+        return dense((abs(rows - clip(rows, bounds)) @ factor).max(axis=1)).ravel()
+
+    return (1 + map_rows(beyond, X, stored_width(X))) ** -4.0
+
+
+def weighted(rows: Domain, factor: Array) -> Domain:
+    """Return the rows with their weights multiplied by ``factor``."""
+    if np.all(factor == 1):
+        return rows
+    factor = np.maximum(factor, _LEAST_WEIGHT)
+    return replace(rows, weight=factor if rows.weight is None else factor * rows.weight)
+
+
+def robustly_weighted(source: Domain, linear: bool) -> Domain:
+    """Weigh down rows with a wild ``y``, and for a ``linear`` model those with a wild ``X`` too."""
+    source = weighted(source, weights_of_values(source.X, source.y))
+    return weighted(source, weights_of_rows(source.X)) if linear else source
+
+
+def extrapolation_bounds(X: Matrix, X_target: Matrix | None) -> Array:
+    """Return how far a linear model may follow each column, of shape (2, n_columns).
+
+    That is through the bulk of both domains, and as far as five source rows go.
+    """
+    bounds, rows = robust_bounds([X]), sample(X)
+    if not sparse.issparse(rows):
+        least, most = quantiles(rows, [0, 1])
+        bounds = np.array([np.fmin(bounds[0], least), np.fmax(bounds[1], most)])
+    if X_target is None or X_target.shape[0] < GROUP_SIZE:
+        return bounds
+    return widened(bounds, X_target)

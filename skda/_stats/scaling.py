@@ -1,0 +1,195 @@
+"""Scaling columns and rows."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import Normalizer, normalize
+
+from .._core.numeric.blocks import column_ranges, dense, map_rows, spaced_rows
+from .._core.saving import Saved
+from .._core.typing import Array, Data, Matrix
+from .robust import clip, clipped_moments, robust_bounds
+
+#: Fewer values give no usable mean and deviation.
+MIN_ROWS_TO_ALIGN = 20
+MAX_MEASURED_ROWS, _MAX_MEASURED_ENTRIES = 10_000, 10**7
+#: Wider non-negative rows are taken for counts, whose length says nothing about the class.
+_MIN_WIDTH_OF_COUNTS = 200
+_MIN_COLUMNS_OF_ONE_RANGE = 16
+#: Alignment stretches a column by at most this factor.
+_MAX_STRETCH = 3.0
+#: From this many columns on, ``normalize="auto"`` scales rows to unit length. Below it the
+#: length is too large a part of what a row says.
+_MIN_WIDTH_FOR_UNIT_ROWS = 16
+
+
+def deviations(variance: Array, other: Array) -> Array:
+    """One domain's divisors. A column that is constant there takes the ``other`` domain's."""
+    return np.sqrt(np.select([variance > 0, other > 0], [variance, other], 1.0))
+
+
+def holds_counts(X: Matrix) -> bool:
+    return bool(X.shape[1] > _MIN_WIDTH_OF_COUNTS and X.min() >= 0)
+
+
+def root_rows(X: Matrix) -> Matrix:
+    """``sign(x) sqrt(|x| / |x|_1)``, which keeps large counts from drowning the rest."""
+    X = normalize(X.astype(np.float64), "l1", copy=False)
+    values = X.data if sparse.issparse(X) else X
+    np.copysign(np.sqrt(np.abs(values)), values, out=values)
+    return X
+
+
+def measured_rows(X: Matrix) -> Array:
+    """Return enough evenly spaced rows to measure each column, as a dense array."""
+    limit = min(MAX_MEASURED_ROWS, max(500, _MAX_MEASURED_ENTRIES // X.shape[1]))
+    return dense(X[spaced_rows(X.shape[0], limit)])
+
+
+def has_few_values(X: Array) -> Array:
+    """Return which columns have three values at most, as an indicator with a filled gap has."""
+    return np.sum(np.diff(np.sort(X, axis=0), axis=0) > 0, axis=0) < 3
+
+
+def stretch(variance: Array, wanted: Array) -> Array:
+    """Return the factor that gives each column the wanted variance, within threefold."""
+    ratio = np.divide(wanted, variance, out=np.ones_like(wanted), where=variance > 0)
+    return np.sqrt(ratio).clip(1 / _MAX_STRETCH, _MAX_STRETCH)
+
+
+def channel_rows(X: Array) -> Array:
+    """Signals or images of shape (rows, channels, ...), with one column for each channel."""
+    return np.moveaxis(X, 1, -1).reshape(-1, X.shape[1])
+
+
+class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Clips each column to robust bounds and standardises it: ``(clip(X) - mean_) * factor_``.
+
+    Rows may be sparse in one call and dense in another.
+
+    Attributes
+    ----------
+    bounds_ : ndarray of shape (2, n_features), or None
+        The lower and the upper bound of each column.
+    mean_ : ndarray of shape (n_features,), or None
+        With None, the columns are not centred, and sparse rows stay sparse.
+    factor_ : ndarray of shape (n_features,)
+        It is 0 for a column that never varied.
+    """
+
+    bounds_: Array | None
+    mean_: Array | None
+    factor_: Array
+
+    @classmethod
+    def by(cls, mean: Array | None, scale: Array, bounds: Array | None = None) -> Self:
+        scaler = cls()
+        scaler.mean_, scaler.factor_, scaler.bounds_ = mean, 1 / scale, bounds
+        return scaler
+
+    @classmethod
+    def pooling(
+        cls, parts: Sequence[Matrix], weights: Array | None = None, bounds: Array | None = None
+    ) -> Self:
+        """Fit to the moments of all ``parts``, clipped to any ``bounds``."""
+        mean, variance = clipped_moments(parts, bounds, weights)
+        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
+
+    @classmethod
+    def for_unseen_rows(cls, parts: Sequence[Matrix], weights: Array | None = None) -> Self:
+        """As ``pooling``, but columns that share a range, as pixels do, share a scale.
+
+        Another target may move in a column that barely varies here, and must not be blown up.
+        """
+        bounds, (low, high) = robust_bounds(parts), column_ranges(parts)
+        mean, variance = clipped_moments(parts, bounds, weights)
+        ends, counts = np.unique(np.c_[low, high][variance > 0], axis=0, return_counts=True)
+        if counts.max(initial=0) >= max(_MIN_COLUMNS_OF_ONE_RANGE, len(mean) / 4):
+            least, most = ends[counts.argmax()]
+            typical = np.median(variance[(low == least) & (high == most)])
+            # A faint one shrinks further, as nothing in training would tame its first weights.
+            within = (low == least) & (high <= most) & (variance > 0)
+            variance[within] = np.maximum(typical, typical**1.5 / variance[within] ** 0.5)
+        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
+
+    def by_channel(self, ndim: int) -> Self:
+        """The same scaler, for arrays of ``ndim`` axes whose second holds its columns."""
+        shape, scaler = (-1,) + (1,) * (ndim - 2), type(self)()
+        scaler.mean_ = None if self.mean_ is None else self.mean_.reshape(shape)
+        scaler.factor_, scaler.bounds_ = self.factor_.reshape(shape), self.bounds_
+        return scaler
+
+    def fit(self, X: Matrix, y: Data = None, sample_weight: Array | None = None) -> Self:
+        pooled = self.for_unseen_rows([X], sample_weight)
+        self.mean_, self.factor_ = None if sparse.issparse(X) else pooled.mean_, pooled.factor_
+        self.bounds_ = pooled.bounds_
+        return self
+
+    def transform(self, X: Matrix) -> Matrix:
+        """Return the clipped and standardised rows."""
+        return self.apply(X if sparse.issparse(X) else np.asarray(X), np.float64)
+
+    def apply(self, X: Matrix, dtype: DTypeLike) -> Matrix:
+        """Centring comes before the cast: float32 would lose features that are far from zero."""
+        if not sparse.issparse(X):
+            return map_rows(self._dense_block, X, int(np.prod(X.shape[1:])), dtype)
+        X = clip(X, self.bounds_)
+        if self.mean_ is None:
+            return (X @ sparse.diags(self.factor_)).astype(dtype)
+        entries = X.tocoo(copy=True)
+        entries.sum_duplicates()
+        i, j = entries.row, entries.col
+        result = np.tile((-self.mean_ * self.factor_).astype(dtype), (X.shape[0], 1))
+        result[i, j] = (entries.data - self.mean_[j]) * self.factor_[j]
+        return result
+
+    def _dense_block(self, X: Array) -> Array:
+        X = clip(X, self.bounds_)
+        centered = np.subtract(X, 0.0 if self.mean_ is None else self.mean_, dtype=np.float64)
+        return np.multiply(centered, self.factor_, out=centered)
+
+
+def nan_moments(Z: Array) -> tuple[Array, Array, Array]:
+    """Each column's count, mean and deviation, without its missing values."""
+    count = np.sum(~np.isnan(Z), axis=0)
+    mean = np.nansum(Z, axis=0) / np.maximum(count, 1)
+    return count, mean, np.sqrt(np.nansum((Z - mean) ** 2, axis=0) / np.maximum(count, 1))
+
+
+def alignment(rows: Array, goal: Array, chosen: Array | bool = True) -> Standardize:
+    """Gives the chosen columns of ``rows`` the means and deviations of ``goal``."""
+    rows = clip(rows, robust_bounds([rows]))
+    (count, mean, deviation), (_, goal_mean, goal_deviation) = nan_moments(rows), nan_moments(goal)
+    chosen = chosen & (count >= MIN_ROWS_TO_ALIGN)
+    factor = np.where(chosen, stretch(deviation**2, goal_deviation**2), 1)
+    return Standardize.by(np.where(chosen, mean - goal_mean / factor, 0), 1 / factor)
+
+
+def align_domains(Z: Array, domain: Array, chosen: Array | bool = True) -> Array:
+    """Each source domain's rows, aligned with all the rows together."""
+    aligned, goal = Z.copy(), Z[spaced_rows(len(Z), MAX_MEASURED_ROWS)]
+    for d in np.flatnonzero(np.bincount(domain) >= MIN_ROWS_TO_ALIGN):
+        aligned[domain == d] = alignment(Z[domain == d], goal, chosen).transform(Z[domain == d])
+    return aligned
+
+
+def wants_unit_rows(normalize: bool | str, width: int) -> bool:
+    return width >= _MIN_WIDTH_FOR_UNIT_ROWS if normalize == "auto" else bool(normalize)
+
+
+def normalize_used(normalize: bool | str, *widths: int) -> bool | str:
+    """Return the one value that ``normalize`` has at all these widths, or else "auto"."""
+    each = {wants_unit_rows(normalize, width) for width in widths}
+    return each.pop() if len(each) == 1 else normalize
+
+
+def logistic(C: float = 1.0, *, standardize: bool = True, unit: bool = False) -> Pipeline:
+    """On standardised columns, unless they are so already; with ``unit``, on rows of length 1."""
+    steps = [Standardize()] * standardize + [Normalizer()] * unit
+    return make_pipeline(*steps, LogisticRegression(C=C, max_iter=1000))

@@ -1,0 +1,144 @@
+"""Estimators with one map for each domain, and telling when they are given the wrong one's rows."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._core.domains import Domain, Domains
+from .._core.estimators import changed
+from .._core.mixins import AdapterTransformerMixin
+from .._core.numeric.blocks import column_moments, dense, lazily, spaced_rows
+from .._core.saving import Saved
+from .._core.typing import Array, Data, Matrix
+from .._core.validation import check_rows, warn
+from .robust import clip, clip_wild_columns
+from .scaling import Standardize
+
+MISTAKEN_ROWS = (
+    "These rows look like source rows, but the model maps them as target rows, so this score "
+    "misleads. In a search, pass scoring=skda.model_selection.make_target_scorer(X_target); "
+    "otherwise score skda.as_source(model)."
+)
+_MAX_ROWS, _MAX_COLUMNS = 100, 1000
+_MIN_ROWS, _SURE = 10, 0.95
+
+
+@dataclass(frozen=True)
+class DomainClassifier(Saved):
+    """A ridge classifier of the domains. In spectra it sees a gap that no one column shows."""
+
+    scaler: Standardize
+    coef: Array
+
+    @staticmethod
+    def _sample(X: Matrix) -> Array:
+        return dense(
+            X[spaced_rows(X.shape[0], _MAX_ROWS)][:, spaced_rows(X.shape[1], _MAX_COLUMNS)]
+        )
+
+    @classmethod
+    def fit(cls, X: Matrix, X_target: Matrix) -> Self | None:
+        """None unless it is right about nearly every row that it is fitted without."""
+        parts = [cls._sample(rows) for rows in (X, X_target)]
+        n = min(map(len, parts))
+        if n < _MIN_ROWS:
+            return None
+        rows, side = np.vstack([part[:n] for part in parts]), np.repeat([1.0, -1.0], n)
+        scaler = Standardize.pooling([rows])
+        Z = scaler.transform(rows)
+        # The constant term keeps a row's own side out of its prediction, which centring let in.
+        inverse = np.linalg.inv(1 + Z @ Z.T / Z.shape[1] + 0.01 * np.eye(2 * n))
+        dual = inverse @ side
+        is_right = side * (side - dual / inverse.diagonal()) > 0
+        return cls(scaler, Z.T @ dual) if is_right.mean() >= _SURE else None
+
+    def says_source(self, X: Matrix) -> bool:
+        votes = self.scaler.transform(self._sample(X)) @ self.coef > 0
+        return bool(votes.sum() > 1 and votes.mean() > 0.7)
+
+
+class TwoMapsMixin:
+    """An estimator with one map for each domain. ``as_source`` selects the source's."""
+
+    source_bounds_: Array | None
+    target_bounds_: Array | None
+    source_mean_: Array
+    target_mean_: Array
+    _source_variance_: Array
+    _target_variance_: Array
+
+    #: Columns on other scales are what these estimators are for.
+    _has_two_maps = True
+
+    def as_source(self) -> Self:
+        """A view that takes source rows."""
+        return changed(self, _maps_source_=True)
+
+    @property
+    def _maps_source(self) -> bool:
+        return vars(self).get("_maps_source_", False)
+
+    def _measurable_target(self, data: Domains) -> Domain:
+        """The mean of a few rows would give them away, and move them to the source's middle."""
+        return data.target if data.target and data.has_measurable_target else data.source
+
+    def _fit_bounds(self, data: Domains, find: Callable[[Matrix], Array] | None) -> Domains:
+        """Return the domains, each clipped to the bounds that ``find`` gives for it."""
+        self.source_bounds_ = self.target_bounds_ = None
+        if find is None:
+            return data
+        self.source_bounds_, self.target_bounds_ = (
+            find(data.X),
+            find(self._measurable_target(data).X),
+        )
+        source, target = (
+            rows and replace(rows, X=lazily(functools.partial(clip, bounds=bounds), rows.X))
+            for rows, bounds in [
+                (data.source, self.source_bounds_),
+                (data.target, self.target_bounds_),
+            ]
+        )
+        return replace(data, source=source or data.source, target=target)
+
+    def _clip(self, X: Matrix) -> Matrix:
+        return clip(X, self.source_bounds_ if self._maps_source else self.target_bounds_)
+
+    def _measured(self, rows: Domain) -> Domain:
+        """Return the rows with one column for each statistic."""
+        return rows
+
+    def _fit_moments(self, data: Domains) -> None:
+        source, adapts = self._measured(data.source), data.has_measurable_target
+        target = self._measured(self._measurable_target(data))
+        if data.target is not None and not adapts:
+            warn(f"X_target has {len(data.target)} row(s), too few to measure and adapt to.")
+        self.source_mean_, self._source_variance_ = column_moments([source.X], source.weight)
+        self.target_mean_, self._target_variance_ = column_moments([target.X], target.weight)
+        self._domain_classifier_ = DomainClassifier.fit(source.X, target.X) if adapts else None
+
+    def _mistakes_source_rows(self, X: Data) -> bool:
+        """Whether ``X`` would be mapped as target rows when it is clearly source rows."""
+        X = clip_wild_columns(check_rows(X, "X"))
+        mean, variance = column_moments([X])
+        pooled = self._source_variance_ + self._target_variance_
+        weight = 1 / np.where(pooled > 0, pooled, np.inf)
+        to_source, to_target = (
+            np.mean(weight * ((mean - m) ** 2 + (np.sqrt(variance) - np.sqrt(v)) ** 2))
+            for m, v in [
+                (self.source_mean_, self._source_variance_),
+                (self.target_mean_, self._target_variance_),
+            ]
+        )
+        # Sampling alone moves both distances by about 1 / rows.
+        nearer = bool(to_target > 2 * to_source + 4 / X.shape[0])
+        classifier = self._domain_classifier_
+        return not self._maps_source and (
+            nearer or (classifier is not None and classifier.says_source(X))
+        )
+
+
+class TwoSidedMixin(TwoMapsMixin, AdapterTransformerMixin):
+    """A transformer with one map for each domain."""

@@ -1,0 +1,1 @@
+"""Reading the columns of a table, and describing how two tables differ."""

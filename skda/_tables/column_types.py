@@ -1,0 +1,303 @@
+"""How one column of a table is read: as numbers, dates, categories or words."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.preprocessing import OneHotEncoder
+
+from .._core.domains import GROUP_SIZE
+from .._core.saving import Saved
+from .._core.typing import Array
+from .words import TOKEN
+
+_MAX_CATEGORIES = 100
+_MAX_WORDS = 300
+#: Text with more distinct numbers or dates than this is taken for those, and not for codes.
+_MAX_CODES = 20
+#: What pandas 2 can hold. Later dates, such as 9999-12-31, stand for "never".
+_YEARS = 1678, 2261
+#: A number with separators, a currency or a unit; and a date. They only tell what a
+#: column is, since reading it would take a guess at the locale.
+_NUMBER = re.compile(
+    r"([A-Z]{3} |[A-Z]{1,2}\$|[^\w#]{0,3})(\d{1,3}([.,'\s]\d{2,3})*[.,'\s]\d{3}|\d+)([.,]\d+)?"
+    r"(\s?[^\w\s]{1,2}[CF]?|\s?[a-z]{2,4}|\s[^\d\s]{1,6})?"
+)
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(\w+, )?((\d\d?|\d{4})[-/]\d\d?[-/](\d\d|\d{4})"
+    r"|\d\d?\.\d\d?\.\d{4}|(\d\d|\d{4})\.[01]\d\.\d\d"
+    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ T,].*)?"
+)
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def is_missing(values: Array) -> Array:
+    import pandas as pd
+
+    return np.asarray(pd.isna(values))
+
+
+def as_keys(values: Array) -> list[str | None]:
+    """Categories as text, such that 1, 1.0 and "1" are one: a gap turns integers to floats."""
+    return [
+        None
+        if missing
+        else str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() or None
+        for v, missing in zip(values.astype(object), is_missing(values), strict=True)
+    ]
+
+
+def spelling(key: str) -> str:
+    """What is left of a category however it was saved: "True", "1.0" and "01" are all "1"."""
+    key = " ".join(key.casefold().split())
+    whole = re.fullmatch(r"0*(\d+)(\.0*)?", key)
+    return whole[1] if whole else _TRUTH.get(key, key)
+
+
+def _as_floats(values: Array) -> Array:
+    """NaN for what is no number. Durations are in days."""
+    import pandas as pd
+
+    if values.dtype.kind in "biuf":
+        return values.astype(np.float64)
+    if values.dtype.kind == "M":
+        return np.full(len(values), np.nan)
+    if _content(values).startswith("timedelta"):
+        return np.asarray(pd.to_timedelta(values) / pd.Timedelta(days=1), dtype=np.float64)
+    cells = np.where(is_missing(values), np.nan, values.astype(object))
+    cells[:] = [_TRUTH.get(v.strip().casefold(), v) if isinstance(v, str) else v for v in cells]
+    return np.asarray(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
+
+
+def _as_times(values: Array) -> Any:
+    """NaT for what is no date."""
+    import pandas as pd
+
+    times = pd.to_datetime(values, errors="coerce", utc=True, format="ISO8601")
+    return times.where((times.year >= _YEARS[0]) & (times.year <= _YEARS[1]))
+
+
+def _content(values: Array) -> str:
+    import pandas as pd
+
+    return pd.api.types.infer_dtype(values[~is_missing(values)])
+
+
+def _has_digit(key: str) -> bool:
+    return any(map(str.isdigit, key))
+
+
+@dataclass(frozen=True)
+class Numbers(Saved):
+    """A cell that is no number is a missing value."""
+
+    width = 1
+
+    def __call__(self, values: Array) -> Array:
+        return _as_floats(values)[:, None]
+
+
+@dataclass(frozen=True)
+class Dates(Saved):
+    """The time in days, the month, the weekday and the hour, in UTC; NaN for what is no date."""
+
+    width = 4
+
+    def __call__(self, values: Array) -> Array:
+        times = _as_times(values)
+        days = (times.tz_localize(None).to_numpy() - np.datetime64("2000")) / np.timedelta64(1, "D")
+        return np.column_stack([days, times.month, times.day_of_week, times.hour])
+
+
+def _is_never(key: str) -> bool:
+    year = re.match(r"(\d{4})-\d\d-\d\d", key)
+    return year is not None and not _YEARS[0] <= int(year[1]) <= _YEARS[1]
+
+
+@dataclass(frozen=True)
+class Categories(Saved):
+    """One indicator for each common category. A missing value is NaN in all."""
+
+    one_hot: OneHotEncoder
+    #: What any other category is in all of them.
+    unknown: float
+
+    @classmethod
+    def of(cls, common: list[str], unknown: float = np.nan) -> Self:
+        one_hot = OneHotEncoder(categories=[common], handle_unknown="ignore", sparse_output=False)
+        return cls(one_hot.set_output(transform="default").fit([common[:1]]), unknown)
+
+    @property
+    def names(self) -> list[str]:
+        return self.one_hot.categories_[0].tolist()
+
+    @property
+    def width(self) -> int:
+        return len(self.one_hot.categories_[0])
+
+    def matched(self, values: Array) -> list[str]:
+        """Each value as fit spelled it; "" if it is missing."""
+        keys, names = [key or "" for key in as_keys(values)], self.names
+        if not (others := set(keys) - set(names) - {""}):
+            return keys
+        spellings = {spelling(name): name for name in names}
+        found = {key: spellings.get(spelling(key), key) for key in others}
+        return [found.get(key, key) for key in keys]
+
+    def __call__(self, values: Array) -> Array:
+        keys = np.array(self.matched(values), dtype=object)[:, None]
+        indicators = self.one_hot.transform(keys)
+        indicators[~indicators.any(axis=1)] = self.unknown
+        return np.where(keys != "", indicators, np.nan)
+
+
+@dataclass(frozen=True)
+class Words(Saved):
+    """One indicator for each common word, and then any scores of a linear model of all words."""
+
+    vectorizer: CountVectorizer
+    features: Any = None
+    coef: Any = None
+
+    @property
+    def width(self) -> int:
+        return len(self.vectorizer.vocabulary_) + (0 if self.coef is None else self.coef.shape[1])
+
+    def scored(self, values: Array, Y: Array, features: Any) -> tuple[Self, Array]:
+        """With a model of ``Y``, and each row's scores by a fit that did not see it."""
+        texts, ridge = _as_texts(values), Ridge(fit_intercept=False)
+        F, Y = features.fit_transform(texts), Y - Y.mean(axis=0)
+        scores = cross_val_predict(
+            ridge, F, Y, cv=KFold(min(10, len(Y)), shuffle=True, random_state=0)
+        )
+        coef = ridge.fit(F, Y).coef_.reshape(Y.shape[1], -1).T
+        return replace(self, features=features, coef=coef), scores.reshape(Y.shape)
+
+    def __call__(self, values: Array) -> Array:
+        texts = _as_texts(values)
+        common = self.vectorizer.transform(texts).toarray()
+        return (
+            common
+            if self.coef is None
+            else np.c_[common, self.features.transform(texts) @ self.coef]
+        )
+
+
+def _as_texts(values: Array) -> list[str]:
+    return [key or "" for key in as_keys(values)]
+
+
+@dataclass(frozen=True)
+class Ignored(Saved):
+    reason: str
+    width = 0
+
+    def __call__(self, values: Array) -> Array:
+        return np.empty((len(values), 0))
+
+
+Column = Numbers | Dates | Categories | Words | Ignored
+RARE = Ignored(f"none of its values occurs {GROUP_SIZE} times")
+EMPTY = Ignored(f"it has fewer than {GROUP_SIZE} values in X")
+
+
+def _distinct(values: Array) -> tuple[Array, Array]:
+    """Return the sorted distinct cells as text, and how often each occurs."""
+    pairs = sorted(Counter(key for key in as_keys(values) if key is not None).items())
+    return np.array([k for k, _ in pairs], dtype=object), np.array([n for _, n in pairs], dtype=int)
+
+
+def _is_date(cells: Array) -> Array:
+    return ~_as_times(cells).isna() | np.array(list(map(_is_never, cells)), dtype=bool)
+
+
+def refuse_local_formats(values: Array, kind: Column) -> None:
+    """Raise if a whole column is numbers or dates in a form such as ``1,5`` or ``31/12/2024``.
+
+    ``kind`` is how it would be read. Text with few distinct values may be codes, and passes.
+    """
+    if values.dtype.kind != "O" or _content(values) not in ("string", "mixed", "mixed-integer"):
+        return
+    names, counts = _distinct(values)
+    cells = names[np.array(list(map(_has_digit, names)), dtype=bool)]
+    least = 0 if isinstance(kind, Numbers | Dates) else min(_MAX_CODES, counts.sum() / 2)
+    if len(cells) <= max(least, len(names) * 2 // 3):
+        return
+    for read, pattern, what, advice in (
+        (_is_date(cells), _DATE, "dates", "pandas.to_datetime and its format"),
+        (~np.isnan(_as_floats(cells)), _NUMBER, "numbers", "read_csv's decimal and thousands"),
+    ):
+        unread = cells[~read]
+        # A unit stands in most cells. Letters in a few, as in one postcode, make them codes.
+        has_letters = any(map(str.isalpha, "".join(unread)))
+        if len(unread) > has_letters * len(cells) / 2 and all(map(pattern.fullmatch, unread)):
+            raise ValueError(
+                f"it holds {what} as text, such as {unread[0][:40]!r}, in a form that skda does "
+                f"not guess at. Convert them, as with {advice}. If they are codes, give the "
+                "column a categorical dtype."
+            )
+
+
+def refuse_other_content(values: Array, kind: Numbers | Dates) -> None:
+    """Raise if a column that should hold numbers or dates holds something else in every cell."""
+    if values.dtype.kind in "biuf" or not np.isnan(kind(values)).all():
+        return
+    if cells := [key for key in as_keys(values) if key and any(map(str.isalnum, key))]:
+        raise ValueError(
+            f"it holds strings, dates or other objects, such as {cells[0][:40]!r}, where "
+            f"{type(kind).__name__.lower()} are expected. Convert them, or make them NaN."
+        )
+
+
+def _written_as_text(names: Array, counts: Array) -> Column | None:
+    """Return ``Numbers`` or ``Dates``, if that is what these distinct strings are."""
+    has_digit = np.array(list(map(_has_digit, names)))
+    cells, n_rows, counts = names[has_digit], counts.sum(), counts[has_digit]
+    # A few words may stand for missing values. Many make the column one of text.
+    if len(cells) <= min(_MAX_CODES, n_rows / 2) or np.sum(~has_digit) > len(cells) / 2:
+        return None
+    # One cell that is no number makes them codes, unless they repeat too seldom to be learned.
+    least = 1.0 if np.average(counts >= GROUP_SIZE, weights=counts) > 0.5 else 0.9
+    if np.mean(~np.isnan(_as_floats(cells))) >= least:
+        return Numbers()
+    return Dates() if np.mean(_is_date(cells)) >= least else None
+
+
+def _is_phrase(key: str) -> bool:
+    """Several words; Thai, Japanese and Chinese put no spaces between them."""
+    return " " in key or bool(re.search(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}", key))
+
+
+def kind_of_objects(values: Array, declared_categorical: bool) -> Column:
+    """How to read a column whose dtype is not a number's."""
+    content = "string" if declared_categorical else _content(values)
+    if content in ("datetime64", "datetime", "date"):
+        return Dates()
+    if content in ("floating", "integer", "mixed-integer-float", "decimal", "boolean"):
+        return Numbers()
+    if content.startswith("timedelta"):
+        return Numbers()
+    names, counts = _distinct(values)
+    if not len(names):
+        return EMPTY
+    if not declared_categorical:
+        if kind := _written_as_text(names, counts):
+            return kind
+        is_prose = np.average(list(map(_is_phrase, names)), weights=counts) > 0.5
+        if is_prose and len(names) > counts.sum() / 2 > _MAX_CODES / 2:
+            words = CountVectorizer(
+                token_pattern=TOKEN, binary=True, min_df=GROUP_SIZE, max_features=_MAX_WORDS
+            )
+            with suppress(ValueError):  # No word is common enough.
+                return Words(words.fit(_as_texts(values)))
+    # A rarer category may name a person.
+    common = np.sort(np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES])
+    common = common[counts[common] >= GROUP_SIZE]
+    return Categories.of(names[common].tolist()) if len(common) else RARE

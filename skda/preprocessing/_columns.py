@@ -1,0 +1,162 @@
+"""Transformers that are fitted on the source alone, and whose fitted state gives away no value."""
+
+from typing import Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from .._core.domains import GROUP_SIZE
+from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import dense, map_rows
+from .._core.params import NON_NEGATIVE, NONE, integer
+from .._core.typing import Array, Data, Matrix
+from .._stats.robust import quantiles
+from .._stats.scaling import has_few_values, measured_rows, root_rows
+from ..base import BaseAdapter
+
+
+class BaseSourceTransformer(OneToOneFeatureMixin, TransformerMixin, BaseAdapter):
+    """A map that is fitted on the source alone, and gives dense rows."""
+
+    _adapts = False
+    __metadata_request__fit: dict[str, bool] = {}
+
+    def _map(self, X: Array) -> Array:
+        raise NotImplementedError
+
+    def transform(self, X: Data) -> Data:
+        """Map the rows of either domain."""
+        X = self.validate_rows(X)
+        return map_rows(lambda rows: self._map(dense(rows)), X, X.shape[1])
+
+
+class ArcsinhScaler(BaseSourceTransformer):
+    """Scale each column robustly and draw in its long tails: ``arcsinh((x - median) / spread)``.
+
+    The spread is half the distance between the 10th and the 90th percentile. A column with three
+    values at most, such as an indicator, is only centred and divided by its range.
+
+    Parameters
+    ----------
+    margin : float or None, default=1.0
+        How far beyond the source's range a result may lie. It keeps a linear model from following
+        a clock for ever. None sets no limit.
+
+    Attributes
+    ----------
+    center_, scale_ : ndarray of shape (n_features,)
+        The median and the spread. The scale of a constant column is infinite.
+    is_quantity_ : boolean ndarray of shape (n_features,)
+        The columns that get the arcsinh.
+    bounds_ : ndarray of shape (2, n_features)
+        The least and the greatest result.
+
+    See Also
+    --------
+    skda.DomainScaler : Standardises each domain by itself.
+
+    Examples
+    --------
+    >>> incomes = np.geomspace(1e3, 1e6, 100)[:, None]
+    >>> ArcsinhScaler().fit(incomes).transform([[1e3], [1e6]]).round(1).ravel().tolist()
+    [-0.1, 2.0]
+    """
+
+    _rules = {"margin": NON_NEGATIVE | NONE}
+
+    def __init__(self, *, margin: float | None = 1.0) -> None:
+        self.margin = margin
+
+    @atomic_fit
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Measure each column of ``X``."""
+        X = measured_rows(self.validate_domains(X).X)
+        found = quantiles(X, [0, 0.1, 0.5, 0.9, 1])
+        least, low, self.center_, high, most = np.where(np.isnan(found), X.mean(axis=0), found)
+        self.is_quantity_ = ~has_few_values(X)
+        spread = np.where(high > low, (high - low) / 2, X.std(axis=0))
+        spread = np.where(self.is_quantity_, spread, np.ptp(X, axis=0))
+        self.scale_ = np.where(spread > 0, spread, np.inf)
+        margin = np.inf if self.margin is None else self.margin
+        self.bounds_ = np.array([self._scaled(least) - margin, self._scaled(most) + margin])
+        return self
+
+    def _scaled(self, X: Matrix) -> Array:
+        Z = (X - self.center_) / self.scale_
+        return np.arcsinh(Z, out=Z, where=self.is_quantity_)
+
+    def _map(self, X: Array) -> Array:
+        return self._scaled(X).clip(*self.bounds_)
+
+
+class QuantileBinner(BaseSourceTransformer):
+    """Replace each value by the number of its bin, where a bin holds five source rows or more.
+
+    Boosted trees split between the values that they are shown, so a saved model would give those
+    values away. Behind this transformer it holds only edges that are means of five rows.
+
+    Parameters
+    ----------
+    max_bins : int, default=128
+        The most bins of a column.
+
+    Attributes
+    ----------
+    edges_ : ndarray of shape (n_edges, n_features)
+
+    See Also
+    --------
+    skda.ArcsinhScaler : Draws in long tails, for linear models.
+
+    Examples
+    --------
+    >>> QuantileBinner(max_bins=4).fit(np.arange(100)[:, None]).transform([[3], [60]]).tolist()
+    [[0.0], [2.0]]
+    """
+
+    _rules = {"max_bins": integer(2)}
+
+    def __init__(self, *, max_bins: int = 128) -> None:
+        self.max_bins = max_bins
+
+    @atomic_fit
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Find the edges of each column of ``X``."""
+        X = measured_rows(self.validate_domains(X).X)
+        n_bins = int(np.clip(len(X) // GROUP_SIZE, 2, self.max_bins))
+        self.edges_ = np.nan_to_num(quantiles(X, np.arange(1, n_bins) / n_bins))
+        return self
+
+    def _map(self, X: Array) -> Array:
+        # A value that equals an edge is common, and gets a bin of its own.
+        bins = [
+            np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+            for edges, values in zip(self.edges_.T, X.T, strict=True)
+        ]
+        return np.column_stack(bins) / 2
+
+
+class RootNormalizer(BaseSourceTransformer):
+    """Divide each row by its sum, and take square roots, which keeps large counts from dominating.
+
+    The distance between two results is the Hellinger distance between the histograms. A negative
+    value keeps its sign.
+
+    See Also
+    --------
+    skda.ArcsinhScaler : Draws in the long tails of each column.
+
+    Examples
+    --------
+    >>> RootNormalizer().fit_transform([[9, 16], [0, 4]]).tolist()
+    [[0.6, 0.8], [0.0, 1.0]]
+    """
+
+    @atomic_fit
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Check ``X``. Nothing is learned from it."""
+        self.validate_domains(X)
+        return self
+
+    def _map(self, X: Array) -> Array:
+        return root_rows(X)
