@@ -18,8 +18,10 @@ from .kernel import ARRLSClassifier, MEDAClassifier, RLSClassifier, SelfTraining
 from .pipeline import Pipeline, make_pipeline
 from .preprocessing import (
     ArcsinhScaler,
+    ComBat,
     DomainScaler,
     MomentAligner,
+    PiecewiseDirectStandardization,
     QuantileBinner,
     RootNormalizer,
     TableEncoder,
@@ -29,12 +31,24 @@ from .reweighting import (
     ImportanceWeightedClassifier,
     ImportanceWeightedRegressor,
     LabelShiftClassifier,
+    TrAdaBoostClassifier,
+    TrAdaBoostRegressor,
 )
 from .service import adapt
 from .signal import SignalFeatures
-from .subspace import CORAL, FSSL, GFK, JDA, TCA, TJM, DIPLSRegressor, SPLClassifier
+from .subspace import (
+    CORAL,
+    FSSL,
+    GFK,
+    JDA,
+    TCA,
+    TJM,
+    DIPLSRegressor,
+    SPLClassifier,
+    SubspaceAlignment,
+)
 from .text import TextFeatures
-from .transport import OptimalTransport
+from .transport import JDOTClassifier, JDOTRegressor, OptimalTransport
 
 if TYPE_CHECKING:
     from .deep import (
@@ -46,8 +60,10 @@ if TYPE_CHECKING:
         DeepAdaptRegressor,
         DeepCORALClassifier,
         DeepCORALRegressor,
+        DeepJDOTClassifier,
         DSANClassifier,
         DTNClassifier,
+        JANClassifier,
         MCCClassifier,
         MDDClassifier,
         SourceOnlyClassifier,
@@ -74,6 +90,7 @@ __all__ = [
     "AutoAdaptRegressor",
     "CDANClassifier",
     "ClassPriorEstimator",
+    "ComBat",
     "DANClassifier",
     "DANNClassifier",
     "DANNRegressor",
@@ -84,11 +101,15 @@ __all__ = [
     "DeepAdaptRegressor",
     "DeepCORALClassifier",
     "DeepCORALRegressor",
+    "DeepJDOTClassifier",
     "DomainScaler",
     "FallbackWarning",
     "ImageFeatures",
     "ImportanceWeightedClassifier",
     "ImportanceWeightedRegressor",
+    "JANClassifier",
+    "JDOTClassifier",
+    "JDOTRegressor",
     "LabelShiftClassifier",
     "MCCClassifier",
     "MDDClassifier",
@@ -97,6 +118,7 @@ __all__ = [
     "NoTargetWarning",
     "OptimalTransport",
     "PLSRegressorCV",
+    "PiecewiseDirectStandardization",
     "Pipeline",
     "PretrainedBackbone",
     "QuantileBinner",
@@ -108,8 +130,11 @@ __all__ = [
     "SignalFeatures",
     "SourceOnlyClassifier",
     "SourceOnlyRegressor",
+    "SubspaceAlignment",
     "TableEncoder",
     "TextFeatures",
+    "TrAdaBoostClassifier",
+    "TrAdaBoostRegressor",
     "adapt",
     "as_source",
     "datasets",

@@ -30,6 +30,8 @@ DEEP = [
     skda.DeepCORALClassifier(**TINY),
     skda.MCCClassifier(**TINY),
     skda.MDDClassifier(**TINY),
+    skda.JANClassifier(**TINY),
+    skda.DeepJDOTClassifier(**TINY),
     skda.DeepAdaptClassifier(Matching(), **TINY),
 ]
 SHALLOW = [
@@ -41,6 +43,9 @@ SHALLOW = [
     skda.GFK(),
     skda.FSSL(),
     skda.CORAL(),
+    skda.SubspaceAlignment(),
+    skda.ComBat(),
+    skda.JDOTClassifier(),
     skda.OptimalTransport(),
     skda.OptimalTransport("entropic", max_rows=500),
     skda.SPLClassifier(),
@@ -50,6 +55,7 @@ SHALLOW = [
     skda.ARRLSClassifier(solver="scalable", n_landmarks=60),
     skda.MEDAClassifier(),
     skda.ImportanceWeightedClassifier(),
+    skda.ImportanceWeightedClassifier(method="ulsif"),
     skda.LabelShiftClassifier(),
     skda.ClassPriorEstimator(),
     skda.SelfTrainingRidgeClassifier(random_state=0),
@@ -76,6 +82,10 @@ PARTS = [
     skda.TableEncoder(),
     skda.RobustRidgeRegressor(),
     skda.PLSRegressorCV(),
+    skda.PiecewiseDirectStandardization(),
+    skda.TrAdaBoostClassifier(),
+    skda.TrAdaBoostRegressor(),
+    skda.JDOTRegressor(),
     skda.AdaptiveVotingClassifier([("a", skda.RLSClassifier()), ("b", skda.SPLClassifier())]),
     skda.AdaptiveVotingRegressor(
         [("a", skda.RobustRidgeRegressor()), ("b", skda.DIPLSRegressor())]
@@ -86,7 +96,9 @@ BASELINES = (skda.SourceOnlyClassifier, skda.RLSClassifier)
 
 def label(estimator):
     options = [getattr(estimator, name, None) for name in ("kernel", "solver", "method")]
-    return "-".join([type(estimator).__name__, *(o for o in options if o not in (None, "auto"))])
+    return "-".join(
+        [type(estimator).__name__, *(o for o in options if o not in (None, "auto", "classifier"))]
+    )
 
 
 def fresh(estimator, **params):

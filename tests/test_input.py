@@ -40,7 +40,9 @@ pytestmark = pytest.mark.usefixtures("few_trees")
 _estimator = each(ALL)
 Xs, ys, Xt, yt = blobs()
 NAMES = list("abcdef")
-TWO_SIDED = skda.DomainScaler | skda.CORAL | skda.OptimalTransport
+TWO_SIDED = (
+    skda.DomainScaler | skda.CORAL | skda.OptimalTransport | skda.SubspaceAlignment | skda.ComBat
+)
 
 
 def accuracy(estimator, Xs, ys, Xt, yt):
@@ -173,7 +175,9 @@ def test_awkward_data(estimator, case, monkeypatch):
         estimator.set_params(n_landmarks=60)
     if "12,000" in case and hasattr(estimator, "n_neighbors"):
         monkeypatch.setattr("skda.kernel._graph.CELL_ROWS", 500)
-    if isinstance(estimator, skda.CORAL | skda.OptimalTransport):
+    if isinstance(
+        estimator, skda.CORAL | skda.OptimalTransport | skda.SubspaceAlignment | skda.ComBat
+    ):
         # Its output stays far from zero, where a brute-force neighbour search loses all digits.
         estimator = skda.make_pipeline(estimator, KNeighborsClassifier(1, algorithm="kd_tree"))
     assert accuracy(estimator, *AWKWARD[case]()) > 0.85

@@ -94,6 +94,11 @@ def steps_of(model: Any) -> list[Any]:
     return [inner for _, step in model.steps for inner in steps_of(step)]
 
 
+def has_two_widths(model: Any) -> bool:
+    """Return whether a step of the model takes a target with other columns than the source's."""
+    return any(getattr(step, "_has_two_widths", False) for step in steps_of(model))
+
+
 def stock_prefix(model: Any) -> list[Any]:
     """The leading transformers of a pipeline that do not look at the target."""
     steps = [step for step in steps_of(model)[:-1] if hasattr(step, "transform")]

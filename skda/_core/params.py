@@ -53,6 +53,10 @@ SEED = NONE | integer(0) | Rule("a RandomState", lambda v: isinstance(v, np.rand
 N_JOBS = Rule("an integer other than 0", lambda v: _number(v, Integral) and v != 0) | NONE
 MODEL = Rule("a name or a path", lambda v: isinstance(v, str | os.PathLike))
 TRANSFORMER = Rule("a transformer", lambda v: hasattr(v, "transform") and not isinstance(v, type))
+PREDICTOR = Rule(
+    "an instance of a classifier or regressor",
+    lambda v: hasattr(v, "fit") and hasattr(v, "predict") and not isinstance(v, type),
+)
 #: For code that does not import torch.
 DEVICE_NAME = Rule(
     '"auto", "cpu" or "cuda[:n]"', lambda v: bool(re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(v)))

@@ -18,7 +18,9 @@ from .validation import take
 TARGET_ARGUMENTS = ("X_target", "X_target_labeled", "y_target_labeled")
 #: These have one entry for each source row.
 SOURCE_ARGUMENTS = ("sample_weight", "source_domain")
-OWN_ARGUMENTS = TARGET_ARGUMENTS + SOURCE_ARGUMENTS
+#: These are the same samples, as the source's and the target's instrument measured them.
+STANDARDS = ("X_standards", "X_target_standards")
+OWN_ARGUMENTS = TARGET_ARGUMENTS + SOURCE_ARGUMENTS + STANDARDS
 _WEIGHT = SOURCE_ARGUMENTS[:1]
 
 

@@ -120,7 +120,7 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
         value._frames_, value._stage_frames_ = (
             np.arange(0, length - n + 1, n - n // 2)[:, None] + np.arange(n) for n in sizes
         )
-        value.n_samples_ = 0
+        value.n_bands_, value.n_samples_ = value.n_bands, 0
     if "TextFeatures" in kinds and is_fitted(value):
         words = state.pop("_words_")
         value._terms_ = [] if words is None else [words]

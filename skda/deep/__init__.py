@@ -5,6 +5,7 @@ from ._adversarial import CDANClassifier, DANNClassifier, DANNRegressor
 from ._custom import DeepAdaptClassifier, DeepAdaptRegressor
 from ._dsan import DSANClassifier
 from ._dtn import DTNClassifier
+from ._joint import DeepJDOTClassifier, JANClassifier
 from ._mcc import MCCClassifier
 from ._mdd import MDDClassifier
 from ._moments import DANClassifier, DeepCORALClassifier, DeepCORALRegressor
@@ -24,6 +25,8 @@ __all__ = [
     "DeepAdaptRegressor",
     "DeepCORALClassifier",
     "DeepCORALRegressor",
+    "DeepJDOTClassifier",
+    "JANClassifier",
     "MCCClassifier",
     "MDDClassifier",
     "Objective",

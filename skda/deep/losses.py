@@ -3,15 +3,20 @@
 Each takes batches with one row a sample, and computes in float32 or better even under autocast.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from .._core.extras import require
+
 __all__ = [
     "coral_loss",
     "dtn_loss",
+    "jdot_loss",
+    "jmmd_loss",
     "lmmd_loss",
     "mean_discrepancy",
     "mmd_loss",
@@ -162,6 +167,71 @@ def mmd_loss(source: Tensor, target: Tensor) -> Tensor:
         for sign, X in ((1, source), (-1, target))
     ]
     return _gaussian_form(_rows(torch.cat([source, target])), torch.cat(weights))
+
+
+def _squared_distances(A: Tensor, B: Tensor) -> Tensor:
+    center = A.detach().mean(0)
+    A, B = A - center, B - center
+    return (A.square().sum(1)[:, None] + B.square().sum(1) - 2 * A @ B.T).clamp_min(0)
+
+
+def jmmd_loss(source: Sequence[Tensor], target: Sequence[Tensor]) -> Tensor:
+    """Return the squared joint MMD of JAN (Long et al. 2017, equation 9).
+
+    The kernel of two rows is the product of a kernel on each layer. Each of those is the mean of
+    the five Gaussians of ``lmmd_loss``. The result is the mean of that kernel within the source,
+    plus that within the target, less twice that between them.
+
+    Parameters
+    ----------
+    source, target : sequence of Tensor
+        For each layer, its outputs for the source's and for the target's rows.
+    """
+    n, m = len(source[0]), len(target[0])
+    with torch.autocast(source[0].device.type, enabled=False):
+        kernels = []
+        for pair in zip(source, target, strict=True):
+            squares = _squared_distances(Z := _rows(torch.cat(pair)), Z)
+            gaussian = (
+                squares / (-4 * squares.sum() / (n + m) / (n + m - 1)).clamp(max=-1e-12)
+            ).exp()
+            powers = [gaussian]
+            for _ in range(4):
+                powers.append(powers[-1].square())
+            kernels.append(torch.stack(powers).mean(0))
+        K = kernels[0]
+        for kernel in kernels[1:]:
+            K = K * kernel
+        return K[:n, :n].mean() + K[n:, n:].mean() - 2 * K[:n, n:].mean()
+
+
+def jdot_loss(
+    source: Tensor, target: Tensor, labels: Tensor, logits: Tensor, alpha: float = 3.0
+) -> Tensor:
+    """Return the optimal transport cost of DeepJDOT (Damodaran et al. 2018, equation 5).
+
+    The cost of matching source row ``i`` with target row ``j`` is ``alpha d_ij / mean(d)``, for the
+    features' squared distances ``d``, plus the cross-entropy of ``j`` for the label of ``i``. POT
+    finds the plan on the CPU, and no gradient flows through that. The paper leaves ``d`` unscaled.
+
+    Parameters
+    ----------
+    source : Tensor of shape (n_source, ...)
+    target : Tensor of shape (n_target, ...)
+    labels : long Tensor of shape (n_source,)
+    logits : Tensor of shape (n_target, n_classes)
+    alpha : float, default=3.0
+    """
+    with torch.autocast(source.device.type, enabled=False):
+        squares = _squared_distances(_rows(source), _rows(target))
+        cost = (
+            alpha * squares / squares.mean().clamp_min(1e-12)
+            - _rows(logits).log_softmax(1).T[labels]
+        )
+        plan = require("ot", "transport").emd(
+            [], [], cost.detach().cpu().double().nan_to_num().numpy()
+        )
+        return (torch.from_numpy(plan).to(cost.dtype).to(cost.device) * cost).sum()
 
 
 def _covariance_terms(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

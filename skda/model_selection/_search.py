@@ -153,6 +153,8 @@ class BaseTargetSearch(Saved):
         y_target_labeled: Data = None,
         sample_weight: Data = None,
         source_domain: Data = None,
+        X_standards: Data = None,
+        X_target_standards: Data = None,
     ) -> Self:
         """Fit each candidate once, on the whole source and the whole target, and choose one.
 
@@ -168,6 +170,8 @@ class BaseTargetSearch(Saved):
             source rows if it takes no target at all.
         sample_weight, source_domain : array-like of shape (n_source,), default=None
             They go to each fit.
+        X_standards, X_target_standards : array-like, default=None
+            They go to each fit too. The judge needs both domains to have the same columns.
         """
         if X_target is None:
             raise ValueError("X_target is missing, and the candidates are scored on it.")
@@ -195,6 +199,8 @@ class BaseTargetSearch(Saved):
         given = {
             "sample_weight": check_weights(sample_weight, len(y)),
             "source_domain": source_domain,
+            "X_standards": X_standards,
+            "X_target_standards": X_target_standards,
         }
         job = _Job(X, y, X_target, {k: v for k, v in given.items() if v is not None}, scorer)
 

@@ -10,10 +10,11 @@ from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, proc
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from .._core.estimators import changed, with_source_parts
+from .._core.estimators import changed, has_two_widths, with_source_parts
 from .._core.routing import (
     OWN_ARGUMENTS,
     SOURCE_ARGUMENTS,
+    STANDARDS,
     TARGET_ARGUMENTS,
     declined,
     fit_transform,
@@ -118,8 +119,8 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         """Fit every step.
 
         ``sample_weight`` goes to each step that takes it, and so do ``source_domain``,
-        ``X_target_labeled`` and ``y_target_labeled`` in ``params``. Other entries go to the steps
-        as in sklearn's ``Pipeline``.
+        ``X_target_labeled``, ``y_target_labeled``, ``X_standards`` and ``X_target_standards`` in
+        ``params``. Other entries go to the steps as in sklearn's ``Pipeline``.
         """
         self._run("fit", X, y, {**params, "X_target": X_target, "sample_weight": sample_weight})
         return self
@@ -247,7 +248,9 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         params = {k: v for k, v in params.items() if v is not None or k not in OWN_ARGUMENTS}
         self._check_arguments(X, params)
         self._columns = InputColumns.of(X, self._checks_units and not maps_each_domain(self))
-        if "X_target" in params:
+        if has_two_widths(self):
+            self._columns = InputColumns()
+        elif "X_target" in params:
             self._columns.check_target(params["X_target"])
         X = with_callbacks(self, Pipeline._fit_steps)(self, method, X, y, params)
         self._unfinished = False
@@ -259,7 +262,12 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
             Progress(self),
             {"X": X, "y": y},
         )
-        carried = {*_TARGET_ROWS, *SOURCE_ARGUMENTS, *(self.transform_input or ())} & set(params)
+        carried = {
+            *_TARGET_ROWS,
+            *SOURCE_ARGUMENTS,
+            *STANDARDS,
+            *(self.transform_input or ()),
+        } & set(params)
         with progress.whole(rows):
             for i, (name, step) in enumerate(self.steps):
                 final = i == len(self) - 1 and not is_sampler(step)
@@ -292,7 +300,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         routed = get_config()["enable_metadata_routing"]
         for key, value in params.items():
             step_name, _, argument = key.partition("__")
-            if key in _TARGET_ROWS:
+            if key in _TARGET_ROWS and not has_two_widths(self):
                 check_like_source(X, value, key)
             if argument in TARGET_ARGUMENTS:
                 raise ValueError(f"Pass {argument}, not {key}, so that the steps transform it.")

@@ -6,6 +6,7 @@ import sklearn.pipeline
 from sklearn import get_config
 from sklearn.compose import ColumnTransformer
 
+from .._core.estimators import source_view
 from .._core.routing import (
     OWN_ARGUMENTS,
     SOURCE_ARGUMENTS,
@@ -68,7 +69,9 @@ def advance(
     X, changed = fit_transform(step, X, y, params), {}
     for name in sorted(set(carried) - set(SOURCE_ARGUMENTS)):
         with naming(name):
-            changed[name] = step.transform(carried[name])
+            changed[name] = (source_view(step) if name == "X_standards" else step).transform(
+                carried[name]
+            )
     return step, X, y, changed
 
 

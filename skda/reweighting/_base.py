@@ -7,15 +7,10 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
 from .._core.numeric.blocks import map_rows, stored_width
-from .._core.params import NONE, SEED, Rule
+from .._core.params import NONE, PREDICTOR, SEED
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import check_any_rows, check_rows, holds_vectors
 from ..base import BaseAdapter
-
-PREDICTOR = Rule(
-    "an instance of a classifier or regressor",
-    lambda v: hasattr(v, "fit") and hasattr(v, "predict") and not isinstance(v, type),
-)
 
 
 class BaseWrapper(MetaEstimatorMixin, BaseAdapter):

@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._core.estimators import fitted_encoders
 from .._core.mixins import atomic_fit
-from .._core.params import NONE, Rule
+from .._core.params import NONE, PREDICTOR, Rule, one_of
 from .._core.routing import fit_any, target_arguments
 from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
@@ -22,7 +22,8 @@ from .._stats.robust_regression import extrapolation_bounds, robustly_weighted
 from .._stats.scaling import Standardize, logistic
 from .._tables.reader import numeric_rows
 from ..base import Domain
-from ._base import PREDICTOR, BaseWrapper
+from ._base import BaseWrapper
+from ._kernel_ratios import kernel_density_ratio
 
 _UNIT = Rule("a number in [0, 1]", lambda v: isinstance(v, int | float) and 0 <= v <= 1)
 
@@ -32,9 +33,14 @@ def _estimator_has(method: str) -> Any:
 
 
 class BaseImportanceWeighted(BaseWrapper):
-    _rules = {"domain_classifier": PREDICTOR | NONE, "power": _UNIT}
+    _rules = {
+        "domain_classifier": PREDICTOR | NONE,
+        "power": _UNIT,
+        "method": one_of("classifier", "kmm", "kliep", "ulsif"),
+    }
 
     domain_classifier: Any
+    method: str
     power: float
     random_state: Any
 
@@ -52,14 +58,19 @@ class BaseImportanceWeighted(BaseWrapper):
                 "estimator must not take X_target. Put adapting steps ahead of "
                 f"{type(self).__name__} in an skda.Pipeline."
             )
+        if self.method != "classifier" and self.domain_classifier is not None:
+            raise ValueError(f'domain_classifier is for method="classifier"; got {self.method!r}.')
         labels, given = task_of(self).decode(data.y), data.source.weight
         ratio = np.ones(len(labels))
         if data.X_target is not None:
             source, target = numeric_rows(
                 fitted_encoders(model, data.X, labels, data.X_target), data.X, data.X_target
             )
-            rng = self._rng()
-            ratio = density_ratio(source, target, rng, self.domain_classifier, given) ** self.power
+            if self.method == "classifier":
+                ratio = density_ratio(source, target, self._rng(), self.domain_classifier, given)
+            else:
+                ratio = kernel_density_ratio(self.method, source, target, self._rng(), given)
+            ratio **= self.power
         weights = ratio / np.average(ratio, weights=given)
         if (own := data.weights(with_costs=True)) is not None:
             weights *= own[: len(labels)]
@@ -93,6 +104,11 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
     estimator : classifier, default=None
         Any classifier whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
         default, logistic regression on clipped and standardised features.
+    method : {"classifier", "kmm", "kliep", "ulsif"}, default="classifier"
+        How the density ratio is estimated. "classifier" takes the odds of ``domain_classifier``.
+        "kmm" matches the domains' kernel means, on 300 Nyström landmarks. "kliep" and "ulsif" fit
+        a sum of 100 Gaussians by likelihood or by least squares, and cross-validate their width.
+        All are linear in the rows. The last three work on standardised columns.
     domain_classifier : classifier with predict_proba, default=None
         Its cross-fitted odds of "target" are the density ratio, flattened as far as they prove
         overconfident. By default, logistic regression, with squared terms up to 100 features.
@@ -109,8 +125,8 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
     estimator_ : classifier
         The fitted copy.
     sample_weight_ : ndarray of shape (n_source,)
-        The ratio, cut at ``sqrt(n_source)`` times its mean and scaled to mean one, times any
-        ``sample_weight`` and ``class_weight``.
+        The ratio, scaled to mean one, times any ``sample_weight`` and ``class_weight``. With
+        "classifier" it is first cut at ``sqrt(n_source)`` times its mean.
     effective_rows_ : float
         How many unweighted rows the weighted source is worth. If few, lower ``power``.
 
@@ -122,6 +138,14 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
     ----------
     Shimodaira. Improving predictive inference under covariate shift by weighting the
     log-likelihood function. 2000.
+
+    Huang, Smola, Gretton, Borgwardt, Schölkopf. Correcting sample selection bias by unlabeled
+    data. 2007.
+
+    Sugiyama, Nakajima, Kashima, von Bünau, Kawanabe. Direct importance estimation with model
+    selection and its application to covariate shift adaptation. 2008.
+
+    Kanamori, Hido, Sugiyama. A least-squares approach to direct importance estimation. 2009.
 
     Examples
     --------
@@ -138,12 +162,14 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
         self,
         estimator: Any = None,
         *,
+        method: str = "classifier",
         domain_classifier: Any = None,
         power: float = 1.0,
         class_weight: Any = None,
         random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
+        self.method = method
         self.domain_classifier = domain_classifier
         self.power = power
         self.class_weight = class_weight
@@ -171,7 +197,7 @@ class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
     estimator : regressor, default=None
         Any regressor whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
         default, ridge regression on standardised features, in which wild rows count little.
-    domain_classifier, power, random_state
+    method, domain_classifier, power, random_state
         As in ``ImportanceWeightedClassifier``.
 
     Attributes
@@ -196,11 +222,13 @@ class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
         self,
         estimator: Any = None,
         *,
+        method: str = "classifier",
         domain_classifier: Any = None,
         power: float = 1.0,
         random_state: Any = 0,
     ) -> None:
         self.estimator = estimator
+        self.method = method
         self.domain_classifier = domain_classifier
         self.power = power
         self.random_state = random_state

@@ -24,7 +24,7 @@ from .._stats.clusters import relevance_for_classes
 _FRAME, _MAX_ROWS = 256, 500
 #: More channels have too many pairs.
 _MAX_PAIRED_CHANNELS = 32
-_STAGES = 5
+_BANDS, _STAGES = 24, 5
 #: Stages are kept if the labels explain this much of them, as a part of what they do of the bands.
 _USEFUL = 0.25
 #: The waveform is thinned to at most so many samples, and kept if it is this surely informative.
@@ -63,6 +63,10 @@ def _waveform(X: Array, n_samples: int) -> Array:
     return (means - X.mean(axis=2, keepdims=True)).reshape(len(X), -1)
 
 
+def _medians(features: Array) -> Array:
+    return np.nan_to_num(np.ma.median(np.ma.masked_invalid(features), axis=0).filled(0))
+
+
 def _is_informative(features: Array, codes: Array) -> bool:
     """Test whether any column's mean differs between the classes, with Bonferroni's correction."""
     varies = np.ptp(features, axis=0) > 0
@@ -99,8 +103,9 @@ class SignalFeatures(
 
     Parameters
     ----------
-    n_bands : int, default=24
-        The most bands, from 0 to half the sampling rate. The low ones are narrower.
+    n_bands : int or "auto", default="auto"
+        The most bands, from 0 to half the sampling rate. The low ones are narrower. "auto" is 24,
+        or 1 if the waveform says something about ``y`` and the bands do not.
     n_stages : int or "auto", default="auto"
         How many stages of an event, such as a spoken word, get their own spectrum. "auto" is 5 if
         the stages say something about ``y``, and otherwise 1.
@@ -111,8 +116,8 @@ class SignalFeatures(
 
     Attributes
     ----------
-    n_stages_, n_samples_ : int
-        The numbers of stages and of samples.
+    n_bands_, n_stages_, n_samples_ : int
+        What the three parameters came to.
 
     See Also
     --------
@@ -125,10 +130,18 @@ class SignalFeatures(
     (10, 21)
     """
 
-    _rules = {"n_bands": integer(1), "n_stages": integer(1) | AUTO, "n_samples": integer(0) | AUTO}
+    _rules = {
+        "n_bands": integer(1) | AUTO,
+        "n_stages": integer(1) | AUTO,
+        "n_samples": integer(0) | AUTO,
+    }
 
     def __init__(
-        self, *, n_bands: int = 24, n_stages: int | str = "auto", n_samples: int | str = "auto"
+        self,
+        *,
+        n_bands: int | str = "auto",
+        n_stages: int | str = "auto",
+        n_samples: int | str = "auto",
     ) -> None:
         self.n_bands = n_bands
         self.n_stages = n_stages
@@ -153,17 +166,26 @@ class SignalFeatures(
             self.n_samples_ *= codes is not None and _is_informative(waveform, codes)
         tries = self.n_stages == "auto" and y is not None and X.shape[2] >= 2 * _STAGES
         self.n_stages_ = _STAGES if tries else 1 if self.n_stages == "auto" else int(self.n_stages)
+        self.n_bands_ = _BANDS if self.n_bands == "auto" else int(self.n_bands)
         self._frames_ = _frames(length, min(_FRAME, length))
         self._stage_frames_ = _frames(length, int(np.clip(length // self.n_stages_, 2, _FRAME)))
         whole, stages = self._blocks(X[rows])
-        self._fill_ = np.nan_to_num(np.ma.median(np.ma.masked_invalid(whole), axis=0).filled(0))
+        whole = np.where(np.isnan(whole), _medians(whole), whole)
         if tries:
             ours, theirs = (
                 np.quantile(relevance_for_classes(Domain(block, codes)), 0.9)
-                for block in (stages, np.where(np.isnan(whole), self._fill_, whole))
+                for block in (stages, whole)
             )
-            self.n_stages_ = _STAGES if ours > _USEFUL * theirs else 1
-        self._use(n_stages=self.n_stages_, n_samples=self.n_samples_)
+            is_useful = ours > _USEFUL * theirs and _is_informative(stages, codes)
+            self.n_stages_ = _STAGES if is_useful else 1
+        if self.n_bands == "auto" and self.n_samples_ and codes is not None and self.n_stages_ == 1:
+            bands = np.log(
+                self._powers(_fill_gaps(X[rows]), self._frames_, _BANDS).mean(axis=3) + 1e-300
+            )
+            if not _is_informative(bands.reshape(len(rows), -1), codes):
+                self.n_bands_, whole = 1, None
+        self._fill_ = _medians(self._blocks(X[rows])[0] if whole is None else whole)
+        self._use(n_bands=self.n_bands_, n_stages=self.n_stages_, n_samples=self.n_samples_)
         self._n_features_out = self.transform(X[:1]).shape[1]
         return self
 
@@ -181,7 +203,7 @@ class SignalFeatures(
     def _blocks(self, X: Array) -> tuple[Array, Array]:
         """The features of whole windows, which are NaN for a dead channel, and those of stages."""
         X, (n, n_channels, _) = _fill_gaps(X), X.shape
-        power = self._powers(X, self._frames_, self.n_bands).mean(axis=3)
+        power = self._powers(X, self._frames_, self.n_bands_).mean(axis=3)
         deviation = np.where(np.ptp(X, axis=2) > 0, X.std(axis=2), np.nan)[..., None]
         logs = np.log(power + self._floor_ * deviation**2)
         whole = [np.dstack([logs, np.log(deviation), X.mean(axis=2)]).reshape(n, -1)]
@@ -190,7 +212,7 @@ class SignalFeatures(
         if self.n_stages_ == 1:
             return np.hstack(whole), np.empty((n, 0))
         stages = _stages(
-            self._powers(X, self._stage_frames_, -(-self.n_bands // 2)),
+            self._powers(X, self._stage_frames_, -(-self.n_bands_ // 2)),
             self.n_stages_,
             self._floor_,
         )

@@ -1,5 +1,6 @@
-"""Moving the target onto the source by optimal transport. Needs the ``transport`` extra."""
+"""Matching the domains by optimal transport. Needs the ``transport`` extra."""
 
+from ._jdot import JDOTClassifier, JDOTRegressor
 from ._transformer import OptimalTransport
 
-__all__ = ["OptimalTransport"]
+__all__ = ["JDOTClassifier", "JDOTRegressor", "OptimalTransport"]

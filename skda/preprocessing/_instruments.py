@@ -1,0 +1,211 @@
+"""Calibration transfer between instruments that measured the same few standards."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._core.estimators import changed
+from .._core.mixins import AdapterTransformerMixin, atomic_fit
+from .._core.numeric.blocks import dense, map_rows, result_dtype
+from .._core.params import AUTO, POSITIVE, integer
+from .._core.typing import Array, Data, Matrix
+from .._core.validation import (
+    check_like_source,
+    check_rows,
+    check_same_width,
+    column_names,
+    naming,
+    warn,
+)
+from ..base import BaseAdapter, NoTargetWarning
+
+#: The penalties that are tried, as parts of a window's total sum of squares.
+_PENALTIES = np.geomspace(1e-4, 100, 13)
+#: A larger penalty is preferred while its leave-one-out squared error is within this factor.
+_TOLERANCE = 1.2
+
+
+def piecewise_direct_standardization(
+    source: Array, target: Array, half_window: int, penalties: Array
+) -> tuple[Matrix, Array, float]:
+    """Return the banded ``F`` and the ``b`` in ``source ~ target @ F + b``, and the penalty.
+
+    ``source`` and ``target`` hold the same standards, of shapes (n_standards, n_source_columns) and
+    (n_standards, n_target_columns). Each source column is regressed on the target's columns around
+    the same place (Wang, Veltkamp and Kowalski 1991). Where the paper truncates principal
+    components, a ridge penalty here draws the coefficients towards plain interpolation.
+    """
+    (n, width), target_width = source.shape, target.shape[1]
+    size, places = min(2 * half_window + 1, target_width), np.linspace(0, target_width - 1, width)
+    starts = np.clip(places.round().astype(int) - half_window, 0, target_width - size)
+    windows = starts[:, None] + np.arange(size)
+    interpolation = (1 - np.abs(windows - places[:, None])).clip(0)
+
+    # One small regression for each source column: A has shape (width, n_standards, size).
+    A = (target - target.mean(axis=0))[:, windows].swapaxes(0, 1)
+    rest = (source - source.mean(axis=0)).T - np.einsum("jik,jk->ji", A, interpolation)
+    U, s, Vt = np.linalg.svd(A, full_matrices=False)
+    along, total = np.einsum("jik,ji->jk", U, rest), np.sum(s**2, axis=1, keepdims=True) + 1e-300
+
+    def left_out_error(penalty: float) -> float:
+        kept = s**2 / (s**2 + penalty * total)
+        leverage = 1 / n + np.einsum("jik,jk->ji", U**2, kept)
+        return np.sum(
+            ((rest - np.einsum("jik,jk->ji", U, kept * along)) / (1 - leverage).clip(1e-9)) ** 2
+        )
+
+    errors = np.array([left_out_error(penalty) for penalty in penalties])
+    penalty = float(penalties[errors <= _TOLERANCE * errors.min()].max())
+    coef = interpolation + np.einsum("jkl,jk->jl", Vt, s / (s**2 + penalty * total) * along)
+    entries = coef.ravel(), (windows.ravel(), np.arange(width).repeat(size))
+    F = sparse.csr_matrix(entries, (target_width, width))
+    return F, source.mean(axis=0) - target.mean(axis=0) @ F, penalty
+
+
+class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
+    """Make a second instrument's spectra look like the first's, from standards measured on both.
+
+    Each wavelength of the source is predicted from a window of the target's around it. That mends
+    offsets, gains, small shifts of the wavelengths and changes of resolution. Source rows pass
+    unchanged. The target may have another number of wavelengths, if both cover the same range
+    evenly. It makes no assumption about the samples that either instrument sees.
+
+    Parameters
+    ----------
+    half_window : int, default=2
+        How many of the target's wavelengths on either side are used.
+    alpha : float or "auto", default="auto"
+        The ridge penalty, as a part of a window's sum of squares. A very large one leaves only the
+        difference of the mean spectra. "auto" is the largest whose leave-one-out squared error on
+        the standards is within a fifth of the best.
+
+    Attributes
+    ----------
+    coef_ : sparse matrix of shape (n_target_features, n_source_features)
+    intercept_ : ndarray of shape (n_source_features,)
+        A target row ``x`` becomes ``x @ coef_ + intercept_``.
+    alpha_ : float
+        The penalty that was used.
+    n_features_in_ : int
+        The target's number of wavelengths, which ``transform`` takes.
+
+    See Also
+    --------
+    skda.DIPLSRegressor : Calibration transfer without standards.
+
+    References
+    ----------
+    Wang, Veltkamp, Kowalski. Multivariate instrument standardization. 1991.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(50, 30)).cumsum(axis=1)
+    >>> X_target = 1.2 * X + 3
+    >>> step = PiecewiseDirectStandardization()
+    >>> step = step.fit(X, X_standards=X[:10], X_target_standards=X_target[:10])
+    >>> bool(np.abs(step.transform(X_target) - X).max() < 0.1)
+    True
+    """
+
+    __metadata_request__fit = {"X_standards": True, "X_target_standards": True}
+
+    _adapts = False
+    #: The two instruments may have other units, and other numbers of columns.
+    _has_two_maps = _has_two_widths = True
+    _rules = {"half_window": integer(0), "alpha": POSITIVE | AUTO}
+
+    def __init__(self, half_window: int = 2, *, alpha: float | str = "auto") -> None:
+        self.half_window = half_window
+        self.alpha = alpha
+
+    @atomic_fit
+    def fit(
+        self,
+        X: Data,
+        y: Data = None,
+        X_target: Data = None,
+        *,
+        X_standards: Data = None,
+        X_target_standards: Data = None,
+    ) -> Self:
+        """Fit the map on the standards. ``X`` and ``X_target`` are only checked against them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_source, n_source_features)
+        y : ignored
+        X_target : array-like of shape (n_target, n_target_features), default=None
+        X_standards, X_target_standards : array-like, default=None
+            Two or more samples, row for row as the source's and the target's instrument measured
+            them. Without them nothing is adapted, and the fit warns.
+        """
+        if (X_standards is None) != (X_target_standards is None):
+            raise ValueError("X_standards and X_target_standards must be given together.")
+        rows = self.validate_domains(X, None, X_target if X_standards is None else None).X
+        self._source_input_ = {
+            k: vars(self).get(k) for k in ("n_features_in_", "feature_names_in_", "_column_names_")
+        }
+        if X_standards is None:
+            warn(
+                "PiecewiseDirectStandardization got no X_standards and X_target_standards, so it "
+                "does not adapt.",
+                NoTargetWarning,
+            )
+            self.coef_, self.intercept_ = (
+                sparse.identity(rows.shape[1], format="csr"),
+                np.zeros(rows.shape[1]),
+            )
+            self.alpha_ = np.nan
+            return self
+        check_like_source(X, X_standards, "X_standards")
+        ours, theirs = (
+            check_rows(X_standards, "X_standards"),
+            check_rows(X_target_standards, "X_target_standards"),
+        )
+        check_same_width(rows, ours, "X_standards")
+        if not ours.shape[0] == theirs.shape[0] > 1:
+            raise ValueError(
+                "X_standards and X_target_standards must be the same two or more samples, row for "
+                f"row; they have {ours.shape[0]} and {theirs.shape[0]} rows."
+            )
+        # From here on the input is the target's.
+        has_names, self._column_names_ = column_names(X_target_standards) is not None, None
+        validate_data(self, X_target_standards if has_names else theirs, skip_check_array=True)
+        if X_target is not None:
+            with naming("X_target"):
+                self.validate_rows(X_target)
+        penalties = _PENALTIES if isinstance(self.alpha, str) else np.array([self.alpha])
+        self.coef_, self.intercept_, self.alpha_ = piecewise_direct_standardization(
+            dense(ours), dense(theirs), self.half_window, penalties
+        )
+        self._use(alpha=self.alpha_)
+        return self
+
+    def as_source(self) -> Self:
+        """Return a view that takes source rows, and leaves them as they are."""
+        width, known = len(self.intercept_), self._source_input_
+        view = changed(
+            self, coef_=sparse.identity(width, format="csr"), intercept_=np.zeros(width), **known
+        )
+        if known["feature_names_in_"] is None:
+            del view.feature_names_in_
+        return view
+
+    def transform(self, X: Data) -> Data:
+        """Return target rows as the source's instrument would have measured them."""
+        X = self.validate_rows(X)
+        width = max(self.coef_.shape)
+        return map_rows(
+            lambda rows: dense(rows) @ self.coef_ + self.intercept_, X, width, result_dtype(X)
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the source's columns."""
+        check_is_fitted(self)
+        if (names := self._source_input_["feature_names_in_"]) is not None:
+            return names
+        if input_features is not None and len(input_features) == len(self.intercept_):
+            return np.asarray(input_features, dtype=object)
+        return np.array([f"x{j}" for j in range(len(self.intercept_))], dtype=object)
