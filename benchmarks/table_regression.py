@@ -11,7 +11,6 @@ import pandas as pd
 from common import show
 from joblib import Parallel, delayed
 from scipy.stats import gmean
-from skda.ensemble._regressor import weights_if
 from sklearn.base import clone
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
@@ -20,6 +19,7 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import StandardScaler
 from table_tasks import TableTask, encoded
+from wide_tasks import rows_of
 
 import skda
 from skda.model_selection import make_target_scorer
@@ -59,16 +59,17 @@ def run_auto(task: TableTask, seed: int) -> Figures:
         )
         for mean in (None, truth.mean())
     )
-    ensemble, state = model._ensemble_, model._target_
-    outputs = ensemble.member_outputs(ensemble.encoder.encode(task.X_target))
-    as_is = outputs[:, 0] @ weights_if(ensemble.members, aligned=False)
-    record("its learners, not aligned", state.level + state.unit * as_is)
+    vote, rows = model.estimator_[-1], model.estimator_[:-1].transform(task.X_target)
+    as_is = np.average(
+        vote.predict_members(rows)[:, 0], 1, (vote.weights_ + 1e-300) * ~vote.aligns_
+    )
+    record("its members that do not align", as_is)
     record("no labels", model.predict(task.X_target), model=model)
     record("mean given", told.predict(task.X_target), model=told)
     record("boosting, mean given", base + truth.mean() - base.mean())
     for count in np.repeat([n for n in LABELS if n <= len(truth) / 2], DRAWS):
         known, rest = np.split(rng.permutation(len(truth)), [count])
-        taught = copy.copy(model).update(task.X_target.iloc[known], truth[known])
+        taught = copy.copy(model).update(rows_of(task.X_target, known), truth[known])
         record(f"{count} labels", taught.predict(task.X_target), rest, taught)
         record(f"boosting, offset by {count}", base + np.mean((truth - base)[known]), rest)
     return found

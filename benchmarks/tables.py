@@ -52,11 +52,10 @@ def scores(task: TableTask, P: np.ndarray) -> dict[str, float]:
     }
 
 
-def base_learners(model: skda.AutoAdaptClassifier, task: TableTask, aligned: bool) -> np.ndarray:
-    """The weighted sum of their probabilities, for the target as it is or aligned."""
-    ensemble = model._ensemble_
-    weights = [m.weight * (m.role == "base" and m.aligned == aligned) for m in ensemble.members]
-    return ensemble.member_outputs(ensemble.encoder.encode(task.X_target)) @ weights
+def plain_members(model: skda.AutoAdaptClassifier, task: TableTask) -> np.ndarray:
+    """Return the vote of those members that do not learn from the target."""
+    vote, rows = model.estimator_[-1], model.estimator_[:-1].transform(task.X_target)
+    return np.average(vote.predict_members(rows), 2, vote.weights_ * ~vote.adapts_)
 
 
 def run(task: TableTask, seed: int) -> list[dict[str, Any]]:
@@ -66,10 +65,9 @@ def run(task: TableTask, seed: int) -> list[dict[str, Any]]:
     each = {
         name: member.predict_proba(rows) for name, member in baseline[1].named_estimators_.items()
     }
-    unadapted = base_learners(model, task, aligned=False)
     each |= {
         "plain": baseline.predict_proba(task.X_target),
-        "auto's learners, not adapted": unadapted / unadapted.sum(axis=1, keepdims=True),
+        "auto's plain members": plain_members(model, task),
         "auto": model.predict_proba(task.X_target),
         "auto, no sites": auto(task._replace(sites=None), seed).predict_proba(task.X_target)
         if task.sites is not None

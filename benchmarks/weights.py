@@ -12,7 +12,7 @@ from wide_tasks import UNSHIFTED
 #: A row counts as half right at a margin of 0, and nearly right at a few times this.
 SOFTNESS = 0.1
 #: A loss beyond so many points counts twice. The second is the penalty on the squared coefficients.
-TOLERATED, PENALTY = 3.0, 0.1
+TOLERATED, PENALTY = 3.0, 0.35
 
 
 class Case(NamedTuple):
@@ -37,8 +37,8 @@ class Problem:
         tables = [case.features.reindex(self.members)[features] for case in cases]
         self.absent = np.array([~np.isin(self.members, case.features.index) for case in cases])
         own = np.nan_to_num(np.array(tables, dtype=float))
-        # The penalty treats the features alike if each has a deviation of a half.
-        spread = np.array([2 * np.std(f[f != 0]) if f.any() else 1.0 for f in own.T])
+        # The penalty treats the features alike if each has a deviation of one.
+        spread = own[~self.absent].std(axis=0)
         self.scale = np.r_[np.ones(len(self.members)), spread + (spread < 1e-9)]
         identity = np.broadcast_to(np.eye(len(self.members)), (*own.shape[:2], own.shape[1]))
         self.design = np.dstack([identity, own]) / self.scale

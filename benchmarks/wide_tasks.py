@@ -28,7 +28,7 @@ from table_tasks import Table, TableTask
 from skda.datasets import make_shift
 
 SOURCE_ROWS, TARGET_ROWS, FEWEST_TARGET_ROWS = 1200, 800, 40
-UNSHIFTED, SYNTHETIC, N_CASES, N_SYNTHETIC = "unshifted", "synthetic", 226, 24
+UNSHIFTED, SYNTHETIC, N_CASES, N_SYNTHETIC = "unshifted", "synthetic", 226, 18
 
 
 def _people(first: int, last: int) -> list[str]:
@@ -174,10 +174,10 @@ def cases(folder: Path) -> Iterator[tuple[str, TableTask]]:
 
 
 def synthetic() -> Iterator[tuple[str, TableTask]]:
-    """Yield 24 drifts of Gaussian classes. They help to fit the gate, and are never scored.
+    """Yield 18 drifts of Gaussian classes. They help to fit the gate, and are never scored.
 
     Few real tasks have a drift so plain that alignment is surely right. Of these, a third have a
-    long tail of classes, and the last six have overlapping classes and sites that drift too.
+    long tail of classes.
     """
     for k, (strength, n_classes, width) in enumerate(product([0.7, 1, 1.5], [2, 3, 5], [8, 20])):
         X, y, X_target, truth = make_shift(
@@ -186,12 +186,6 @@ def synthetic() -> Iterator[tuple[str, TableTask]]:
         rows = np.arange(len(truth))
         rows = _mixes(rows, truth, np.unique(y))["long tail"] if (k + k // 6) % 3 == 0 else rows
         yield "as it is", TableTask(SYNTHETIC, str(k), X, y, None, X_target[rows], truth[rows])
-    for k, width in enumerate([2, 3, 4, 6, 8, 12]):
-        rng, site = np.random.default_rng(k), np.arange(1000) % 5
-        X = rng.standard_normal((1000, width))
-        y = X.sum(axis=1) / width**0.5 + 0.6 * rng.standard_normal(1000) > 0
-        X, s = X + 1.5 * rng.standard_normal((5, width))[site], site < 4
-        yield "as it is", TableTask(SYNTHETIC, f"sites {k}", X[s], y[s], site[s], X[~s], y[~s])
 
 
 def unshifted(task: TableTask, rows: np.ndarray) -> TableTask:

@@ -103,7 +103,7 @@ def label(estimator):
 
 def fresh(estimator, **params):
     """A copy with those of ``params`` that it has."""
-    known = estimator.get_params()
+    known = estimator.get_params(deep=False)
     return type(estimator)(**known | {k: v for k, v in params.items() if k in known})
 
 

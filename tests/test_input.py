@@ -41,7 +41,12 @@ _estimator = each(ALL)
 Xs, ys, Xt, yt = blobs()
 NAMES = list("abcdef")
 TWO_SIDED = (
-    skda.DomainScaler | skda.CORAL | skda.OptimalTransport | skda.SubspaceAlignment | skda.ComBat
+    skda.DomainScaler
+    | skda.CORAL
+    | skda.OptimalTransport
+    | skda.SubspaceAlignment
+    | skda.ComBat
+    | skda.MomentAligner
 )
 
 
@@ -176,7 +181,12 @@ def test_awkward_data(estimator, case, monkeypatch):
     if "12,000" in case and hasattr(estimator, "n_neighbors"):
         monkeypatch.setattr("skda.kernel._graph.CELL_ROWS", 500)
     if isinstance(
-        estimator, skda.CORAL | skda.OptimalTransport | skda.SubspaceAlignment | skda.ComBat
+        estimator,
+        skda.CORAL
+        | skda.OptimalTransport
+        | skda.SubspaceAlignment
+        | skda.ComBat
+        | skda.MomentAligner,
     ):
         # Its output stays far from zero, where a brute-force neighbour search loses all digits.
         estimator = skda.make_pipeline(estimator, KNeighborsClassifier(1, algorithm="kd_tree"))
@@ -194,7 +204,7 @@ def test_lopsided_targets_give_a_working_model(estimator, keep):
     assert skda.as_source(model).score(Xs, ys) > 0.6
     # Moving each domain to its own mean assumes like shares, as their docs say.
     assumes_shares = isinstance(estimator, TWO_SIDED) and keep.sum() == 19
-    if isinstance(estimator, skda.OptimalTransport) and keep.sum() > 1:
+    if isinstance(estimator, skda.OptimalTransport | skda.JDOTClassifier) and keep.sum() > 1:
         return  # It spreads any target over the whole source.
     assert model.score(Xt[keep], yt[keep]) > (0.6 if assumes_shares else 0.9)
 

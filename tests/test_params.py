@@ -62,4 +62,8 @@ def test_the_values_are_those_of_the_fit():
     assert (model.params_["lam"], model.params_["standardize"]) == (3, "clip")
     units = [1000, 1, 1, 1, 1, 1]
     assert clone(model).fit(X * units, y, X_target * units).params_["standardize"] is True
-    assert skda.SignalFeatures().fit(*tones()).params_ == {"n_bands": 24, "n_stages": 1}
+    assert skda.SignalFeatures().fit(*tones()).params_ == {
+        "n_bands": 24,
+        "n_stages": 1,
+        "n_samples": 0,
+    }

@@ -178,7 +178,10 @@ def test_trees_have_no_small_leaf_and_split_at_no_rows_value(kind):
     X = salaries(40, 0)
     model = kind(random_state=0).fit(X, (X[:, 0] > 6e4) ^ (X[:, 1] > 4e5), X_target=X)
     forests = [tree for tree in instances_in(model, BaseDecisionTree) if hasattr(tree, "tree_")]
-    boosting = instances_in(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor)
+    kinds = HistGradientBoostingClassifier | HistGradientBoostingRegressor
+    boosting = [
+        learner for learner in instances_in(model, kinds) if hasattr(learner, "_predictors")
+    ]
     assert forests and boosting
     assert min(tree.tree_.n_node_samples.min() for tree in forests) >= 5
     for learner in boosting:

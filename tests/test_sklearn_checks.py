@@ -49,23 +49,30 @@ STOCHASTIC = (
     *map(type, DEEP + REGRESSORS[:1] + REGRESSORS[3:]),
 )
 #: On the checks' data, these come to the same result with either target.
-UNSWAYED = skda.CORAL, skda.ImportanceWeightedClassifier, skda.ImportanceWeightedRegressor
+UNSWAYED = (
+    skda.CORAL,
+    skda.ImportanceWeightedClassifier,
+    skda.ImportanceWeightedRegressor,
+    skda.MomentAligner,
+    skda.TrAdaBoostClassifier,
+)
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, skda.ComBat):
+        reason = "as published, it divides one variance by n and the other by n - 1"
+        return {f"check_transformer_{k}": reason for k in ("general", "data_not_an_array")}
     if isinstance(estimator, STOCHASTIC):
         reason = "random batches or folds make weights equal repeated rows only on average"
-    elif isinstance(estimator, skda.ClassPriorEstimator):
-        reason = "its scores leave one row out, and a repeated row would stay in"
+    elif isinstance(
+        estimator, skda.ClassPriorEstimator | skda.PLSRegressorCV | skda.RobustRidgeRegressor
+    ):
+        reason = "its scores leave rows out, and a repeated row would stay in"
     elif type(estimator).__name__.endswith("WithTarget") and not isinstance(estimator, UNSWAYED):
         reason = "the two fits get different targets; test_weights.py gives them the same"
     else:
         return {}
-    failures = {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
-    if getattr(estimator, "method", None) == "entropic":
-        blurs = "fit_transform returns source rows as they are, and transform blurs target rows"
-        failures |= {f"check_transformer_{k}": blurs for k in ("general", "data_not_an_array")}
-    return failures
+    return {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
 
 
 #: The ends of the names of the checks that need a well-trained model.

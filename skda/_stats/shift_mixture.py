@@ -2,7 +2,8 @@
 
 A row of class ``c`` is ``N(a m_c + d + e_c, S)``: ``m_c`` is the source's class mean, ``a`` a
 contraction, ``d`` an offset of the whole domain, and ``e_c`` a move of the class's own. The class
-proportions have a Dirichlet prior. Scores have variance 1 in the source.
+proportions have a Dirichlet prior. Scores have variance 1 in the source. ``docs/shift-model.md``
+derives the updates.
 """
 
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ from .._core.typing import Array
 
 #: The prior variances of ``e_c`` and of ``a``.
 _MOVE, _CONTRACTION = 0.03, 0.1
-#: What a prior on a variance is worth, in observations.
-_BELIEF = 5
+#: A prior on a variance is worth so many observations.
+_PRIOR_DEGREES_OF_FREEDOM = 5
 _LEAST_STEPS, _STEPS, _SETTLED = 2, 20, 1e-3
 
 
@@ -83,11 +84,11 @@ class ShiftMixture:
         concentration: float,
         P: Array,
         steps: int = _STEPS,
-        pull: Array | float = 0.0,
+        logit_offsets: Array | float = 0.0,
     ) -> MixtureFit:
         """Variational EM from the probabilities ``P``, under a prior of so many rows a class.
 
-        ``pull`` is added to the rows' logits.
+        ``logit_offsets`` is added to the rows' logits.
         """
         (prior, evidence), Z, (C, K) = (
             self.given_mean(shares, concentration),
@@ -95,7 +96,12 @@ class ShiftMixture:
             self.means.shape,
         )
         N, var_d, var_e = self.n_rows, self.drift, 0.1
-        part, a0, nu, nu_e = N / len(Z), self.contraction, _BELIEF * K, _BELIEF * 4
+        part, a0, nu, nu_e = (
+            N / len(Z),
+            self.contraction,
+            _PRIOR_DEGREES_OF_FREEDOM * K,
+            _PRIOR_DEGREES_OF_FREEDOM * 4,
+        )
         scatter, counts, sums = part * Z.T @ Z, part * P.sum(axis=0) + 1e-9, part * P.T @ Z
         S = (scatter - (sums.T / counts) @ sums + C * self.within) / (N + C)
         for step in range(1, steps + 1):
@@ -115,14 +121,19 @@ class ShiftMixture:
 
             log_shares, inverse = np.log((prior + counts) / (prior.sum() + N)), (V / s) @ V.T
             slopes, intercepts = V @ (centers / s).T, log_shares - (centers**2 + post) @ (0.5 / s)
-            logits, scale = Z @ slopes + intercepts + pull, K / np.sum(inverse * self.within)
+            logits, scale = (
+                Z @ slopes + intercepts + logit_offsets,
+                K / np.sum(inverse * self.within),
+            )
             before, P = P, softmax(logits, axis=1)
             if step == steps or (
                 step > _LEAST_STEPS and np.abs(P - before).sum() < _SETTLED * len(Z)
             ):
                 break
 
-            var_d = (size_d + _BELIEF * self.drift) / (K + _BELIEF)
+            var_d = (size_d + _PRIOR_DEGREES_OF_FREEDOM * self.drift) / (
+                K + _PRIOR_DEGREES_OF_FREEDOM
+            )
             var_e = (size_e + nu_e * _MOVE) / (C * K + nu_e)
             counts, sums, centers = part * P.sum(axis=0) + 1e-9, part * P.T @ Z, centers @ V.T
             S = scatter - sums.T @ centers - centers.T @ sums + (centers.T * counts) @ centers
@@ -131,7 +142,9 @@ class ShiftMixture:
         # Twice the divergences from the priors, and the likelihood's terms that P lacks.
         cost = size_d / var_d - K - np.log(post_d / var_d).sum() + (a - a0) ** 2 / _CONTRACTION
         cost += size_e / var_e - C * K - np.log(1 - gain).sum() + 2 * counts @ log_shares
-        cost += _BELIEF * _divergence(self.drift / var_d) + nu_e * _divergence(_MOVE / var_e)
+        cost += _PRIOR_DEGREES_OF_FREEDOM * _divergence(self.drift / var_d) + nu_e * _divergence(
+            _MOVE / var_e
+        )
         cost += np.sum(inverse * scatter) + N * np.log(s).sum() + nu * np.log(s / scale).sum()
         cost -= 2 * np.sum(gammaln(prior + counts) - gammaln(prior))
         evidence += gammaln(prior.sum()) - gammaln(prior.sum() + N) - cost / 2

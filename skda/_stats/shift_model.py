@@ -6,6 +6,8 @@ drifted. A mixture is then fitted to the target's scores: with proportions near 
 any, and with a small drift or a large one. The evidence of the target's mean and of its clusters
 weighs the four. A mixture fits badly where classes are not Gaussian, shift or no shift. So there is
 a fifth explanation that needs none: the target's rows fall among the classes as the source's do.
+
+``docs/shift-model.md`` derives it step by step, with the values of the constants below.
 """
 
 from collections.abc import Callable, Iterable
@@ -294,29 +296,35 @@ class Shift(Saved):
                 if unadapted is None
                 else unadapted(_sampled(X_target))
             )
-            rivals = [
-                _Rivals.seek(m, shares, fit, P) for m, fit in zip(mixtures, same, strict=True)
+            pairs = [
+                _HypothesisPair.fit(m, shares, fit, P)
+                for m, fit in zip(mixtures, same, strict=True)
             ]
             null, alternative = np.array(
-                [[r.null_evidence, _best(r.changed).evidence] for r in rivals]
+                [[r.null_evidence, _best(r.changed).evidence] for r in pairs]
             ).T
             weights, unchanged = softmax(null), expit(logsumexp(null) - logsumexp(alternative))
             if source.tally is not None:
                 unchanged += (1 - unchanged) * source.tally.probability_alike(mixtures[0].Z)
-            posterior = _posterior(rivals, softmax(alternative), unchanged)
+            posterior = _posterior(pairs, softmax(alternative), unchanged)
             if target_shares is not None:
                 estimate = check_shares(target_shares, classes)
-                fits = [r.given(estimate) for r in rivals]
+                fits = [r.given(estimate) for r in pairs]
                 evidences = [fit.evidence for fit in fits]
                 weights, unchanged = (
                     softmax(evidences),
                     expit(logsumexp([f.evidence for f in same]) - logsumexp(evidences)),
                 )
             elif unchanged < 0.5:
-                pull, parts = _UNADAPTED * np.log(P.clip(1e-6) / shares), [unchanged * weights]
-                for r, part in zip(rivals, (1 - unchanged) * softmax(alternative), strict=True):
-                    own = pull * r.mixture.contraction**2
-                    changed = [r.mixture.fit(shares, _CHANGED, f.P, pull=own) for f in r.changed]
+                logit_offsets, parts = (
+                    _UNADAPTED * np.log(P.clip(1e-6) / shares),
+                    [unchanged * weights],
+                )
+                for r, part in zip(pairs, (1 - unchanged) * softmax(alternative), strict=True):
+                    own = logit_offsets * r.mixture.contraction**2
+                    changed = [
+                        r.mixture.fit(shares, _CHANGED, f.P, logit_offsets=own) for f in r.changed
+                    ]
                     parts.append(part * softmax([f.evidence / _TEMPERATURE for f in changed]))
                     fits = [*fits, *changed]
                 each = np.array(
@@ -372,7 +380,7 @@ def _best(fits: Iterable[MixtureFit]) -> MixtureFit:
 
 
 @dataclass(frozen=True)
-class _Rivals:
+class _HypothesisPair:
     """Under one prior on the drift: the fit with the source's proportions, and those with any."""
 
     mixture: ShiftMixture
@@ -381,7 +389,7 @@ class _Rivals:
     changed: list[MixtureFit]
 
     @classmethod
-    def seek(cls, mixture: ShiftMixture, shares: Array, same: MixtureFit, P: Array) -> Self:
+    def fit(cls, mixture: ShiftMixture, shares: Array, same: MixtureFit, P: Array) -> Self:
         """From four starts: as before, with no drift, with a dominant class, and ``P``."""
         still = mixture.start(shares, align=False)
         dominant = np.eye(len(shares))[np.argsort(-still.sum(axis=0))[:_MAX_STARTS]]
@@ -404,8 +412,10 @@ class _Rivals:
             _best(self.changed).P.mean(axis=0),
         )
         disputed = min(1, 2 * share_gap(ours, theirs) / (share_gap(self.shares, theirs) + 1e-9))
-        mimicry = (1 - mixture.contraction) * min(1, mixture.Z.var(axis=0).mean()) * disputed
-        return self.same.evidence + _MISFIT * mixture.n_rows * mimicry * (1 - 1 / len(self.shares))
+        confounding = (1 - mixture.contraction) * min(1, mixture.Z.var(axis=0).mean()) * disputed
+        return self.same.evidence + _MISFIT * mixture.n_rows * confounding * (
+            1 - 1 / len(self.shares)
+        )
 
     def near(self, given: Array) -> Array:
         return 0.98 * given + 0.02 * self.shares
@@ -421,13 +431,13 @@ class _Rivals:
         return _best(mixture.fit(near, _SAME, P) for P in starts)
 
 
-def _posterior(rivals: list[_Rivals], parts: Array, unchanged: float) -> DirichletMixture:
+def _posterior(pairs: list[_HypothesisPair], parts: Array, unchanged: float) -> DirichletMixture:
     """The source's proportions, and those of each fit that was free to change them."""
-    shares, n_rows = rivals[0].shares, rivals[0].mixture.n_rows
+    shares, n_rows = pairs[0].shares, pairs[0].mixture.n_rows
     weights, rows = [unchanged], [_SAME * len(shares) * shares]
-    for rival, part in zip(rivals, (1 - unchanged) * parts, strict=True):
-        weights.extend(part * softmax([fit.evidence / _TEMPERATURE for fit in rival.changed]))
-        rows.extend(_CHANGED + n_rows * fit.P.mean(axis=0) for fit in rival.changed)
+    for pair, part in zip(pairs, (1 - unchanged) * parts, strict=True):
+        weights.extend(part * softmax([fit.evidence / _TEMPERATURE for fit in pair.changed]))
+        rows.extend(_CHANGED + n_rows * fit.P.mean(axis=0) for fit in pair.changed)
     return DirichletMixture(np.array(weights), np.array(rows))
 
 

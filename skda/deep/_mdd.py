@@ -29,9 +29,9 @@ class MDDObjective(Objective):
         initialize(self.rival.float(), problem.generator)
 
     def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
-        # The rival learns at the full rate; only its pull on the features is weighed.
-        pull = self.lam * math.tanh(5 * batch.progress)
-        features = torch.lerp(out.features.detach(), reverse_gradient(out.features), pull)
+        # The rival learns at the full rate; only the gradient that reaches the features is weighed.
+        weight = self.lam * math.tanh(5 * batch.progress)
+        features = torch.lerp(out.features.detach(), reverse_gradient(out.features), weight)
         log_p = self.rival(features).float().log_softmax(1)
         guess = out.scores.argmax(1, keepdim=True)
         agrees = batch.split(log_p.gather(1, guess))[0]

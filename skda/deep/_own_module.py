@@ -112,6 +112,8 @@ class OwnModule(Saved):
         Logits soon leave the range from 0 to 1. On a few rows they may not, and then the outputs
         must also sum to one, or the module must end in a sigmoid.
         """
+        if hasattr(self.module, "config"):  # A Hugging Face model always gives logits.
+            return self
         out = self._forward(self.module, X[: min(X.shape[0], _PROBED_ROWS)])[0]
         is_sure = out.size >= MIN_ROWS_TO_ALIGN or np.allclose(out.sum(axis=1), 1, atol=1e-3)
         is_sure |= isinstance([*self.module.modules()][-1], nn.Sigmoid)

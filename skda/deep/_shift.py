@@ -103,11 +103,12 @@ def make_plan(
         P = softmax(logits(), axis=1)
         shift = Shift.fit(estimate.source, rows, None, classes, lambda _: P)
         shares = shift.shares
-        # The model is linear, and a few rows can mislead it. So the network has a say: the less
-        # the further the features have drifted, unless target labels have taught it the drift.
+        # The model is linear, and a few rows can mislead it. So the network's own estimate is
+        # mixed in, with less weight the further the features have drifted, unless target labels
+        # have taught it the drift.
         offsets = np.log(weights_for_shares(shares, source_shares))
-        say = changed if has_labels else changed / (1 + shift.drift)
-        shares = shares + say * (softmax(logits() + offsets, axis=1).mean(axis=0) - shares)
+        weight = changed if has_labels else changed / (1 + shift.drift)
+        shares = shares + weight * (softmax(logits() + offsets, axis=1).mean(axis=0) - shares)
         # Where classes overlap, another population looks like other shares.
         shares = source_shares + trust * (shares - source_shares)
     priors = ClassPriorEstimator._holding(shift, target_shares, classes)

@@ -2,7 +2,8 @@
 
 A member's weight is its prior weight times ``exp(features @ coefficients)``. The features say how
 it did on held-out source rows, whether it learns from the target, how far that target lies from the
-source, and how well the classes separate. ``benchmarks/wide.py`` fits the coefficients.
+source, and whether the shift looks like a plain drift.
+``benchmarks/wide.py`` fits the classifier's coefficients.
 """
 
 from dataclasses import dataclass
@@ -22,13 +23,12 @@ from .._stats.scaling import MIN_ROWS_TO_ALIGN, Standardize, align_domains, has_
 from ..base import Domain
 
 CLASSIFIER_COEFFICIENTS = {
-    "held-out accuracy": 5.2,
-    "adapts, by distance": 0.41,
-    "adapts, by separation": 0.59,
-    "adapts, with two classes": -0.37,
-    "aligns, by a plain drift": 1.6,
-    "aligns, by the sites' gain": 15.0,
+    "held-out accuracy": 8.89,
+    "adapts, by distance": 0.79,
+    "adapts, with two classes": -0.62,
+    "aligns, by a plain drift": 0.89,
 }
+#: These are set by hand, since twenty tasks are too few to fit them.
 REGRESSOR_COEFFICIENTS = {
     "held-out error": -5.0,
     "aligns, by drift": 15.0,
@@ -54,16 +54,16 @@ def aligns(estimator: Any) -> bool:
     return any(hasattr(s, "adapt") and adapts(s) for s in steps_of(estimator)[:-1])
 
 
-def gain_from_aligning(source: Domain, Y: Array, columns: Array) -> float:
+def gain_from_aligning(source: Domain, columns: Array) -> float:
     """Return how much aligning the source's own domains helps, each predicted from the others.
 
-    The result is the mean fall in the log RMSE of a ridge regression of ``Y``, over the eight
+    The result is the mean fall in the log RMSE of a ridge regression, over the eight
     largest domains. It is 0 if the error rises, or unless there are two with 20 rows.
     """
     if source.site is None:
         return 0.0
     rows = sample_rows(len(source), 2 * _MAX_ROWS, np.random.default_rng(0))
-    X, Y, site = dense(source.X[rows][:, columns]), Y[rows], source.site[rows]
+    X, y, site = dense(source.X[rows][:, columns]), source.y[rows], source.site[rows]
     counts = np.bincount(site)
     large = [d for d in np.argsort(-counts)[:_MAX_SITES] if counts[d] >= MIN_ROWS_TO_ALIGN]
     if len(large) < 2:
@@ -71,8 +71,8 @@ def gain_from_aligning(source: Domain, Y: Array, columns: Array) -> float:
     chosen, X = ~has_few_values(X), Standardize().fit(X).transform(X)
 
     def log_rmse(Z: Array, held: Array) -> float:
-        predicted = Ridge(0.1 * len(Z)).fit(Z[~held], Y[~held]).predict(Z[held])
-        return np.log(np.mean((predicted.reshape(held.sum(), -1) - Y[held]) ** 2) + 1e-300) / 2
+        predicted = Ridge(0.1 * len(Z)).fit(Z[~held], y[~held]).predict(Z[held])
+        return np.log(np.mean((predicted - y[held]) ** 2) + 1e-300) / 2
 
     aligned = align_domains(X, site, chosen)
     gains = [log_rmse(X, site == d) - log_rmse(aligned, site == d) for d in large]

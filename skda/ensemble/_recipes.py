@@ -30,16 +30,16 @@ from ._regressors import PLSRegressorCV, RobustRidgeRegressor
 Members = dict[str, Any]
 
 PRIOR_WEIGHTS = {
-    "linear": 0.85,
-    "forest": 1.84,
-    "boosting": 1.02,
-    "self_training": 0.76,
-    "aligned_self_training": 0.66,
-    "aligned_spl": 1.14,
-    "aligned_roots": 1.1,
-    "words_linear": 1.0,
-    "words_self_training": 1.11,
-    "words_balanced_self_training": 0.91,
+    "linear": 0.91,
+    "forest": 1.29,
+    "boosting": 1.05,
+    "self_training": 0.81,
+    "aligned_self_training": 0.92,
+    "aligned_spl": 1.05,
+    "aligned_roots": 1.04,
+    "words_linear": 0.96,
+    "words_self_training": 1.05,
+    "words_balanced_self_training": 0.99,
     # The wide benchmark has no embedded texts, so this one is set by hand.
     "words_centred_self_training": 1.5,
 }

@@ -11,7 +11,6 @@ from .._core.estimators import changed, class_probabilities
 from .._core.numeric.blocks import spaced_rows
 from .._core.numeric.classes import logarithm
 from .._core.params import FLAG, NONE, NUMBER, Rule
-from .._core.task import task_of
 from .._core.typing import Array, Data
 from .._stats.calibration import centered_logits, fit_temperature
 from .._stats.clusters import ramp, relevance_of_columns
@@ -87,10 +86,10 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
     [shared]
     gate : bool, default=False
         Let a small fitted model multiply the weights. It favours members that are accurate on a
-        held-out third of the source, and adapting ones as far as the domains differ and the classes
-        separate. Each member's temperature is calibrated on those rows. The target's class
-        proportions are estimated once, for all members whose ``target_shares`` is None. It takes
-        numeric rows, and about 1.7 times as long.
+        held-out third of the source, adapting ones as far as the domains differ, and aligning ones
+        under a plain drift. Each member's temperature is calibrated on those rows. The target's
+        class proportions are estimated once, for all members whose ``target_shares`` is None. It
+        takes numeric rows, and about 1.7 times as long.
     target_shares : dict, Series, array-like or "source", default=None
         The target's class proportions, if they are known. They go to each member whose own
         ``target_shares`` is None, and the vote's mean probabilities are moved to them.
@@ -208,8 +207,6 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
 
     def _fit_gate(self, source: Domain, held: Domain, outputs: Array) -> None:
         self._gaussian_ = GaussianSummary.fit(source.X, relevance_of_columns(source, True))
-        Y = task_of(self).columns(source.y)
-        self._site_gain_ = gain_from_aligning(source, Y, self._gaussian_.columns)
         self._shortfalls_ = np.zeros(len(self._priors_))
         if not len(held):
             return
@@ -231,10 +228,8 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
         return {
             "held-out accuracy": self._shortfalls_,
             "adapts, by distance": self.adapts_ * (distance - 1),
-            "adapts, by separation": self.adapts_ * (separation - 0.5),
             "adapts, with two classes": self.adapts_ * float(len(self.classes_) == 2),
             "aligns, by a plain drift": self.aligns_ * drift,
-            "aligns, by the sites' gain": self.aligns_ * self._site_gain_ * min(1, distance),
         }
 
     def _agreement(self, sample: Data) -> float:
@@ -361,10 +356,13 @@ class AdaptiveVotingRegressor(RegressorMixin, BaseAdaptiveVoting):
             return np.log(squares + 1e-300) / 2
 
         columns = np.argsort(-relevance_of_columns(source, False))[:MAX_COLUMNS]
-        self._site_gain_ = gain_from_aligning(source, source.y[:, None], columns)
+        self._site_gain_ = gain_from_aligning(source, columns)
         self._errors_ = np.zeros(len(self._priors_))
         if len(held):
-            self._errors_ = (errors := log_rmse(outputs[:, 0])) - errors.min()
+            # Aligning the held-out rows moves them by chance, which says nothing of the member.
+            offsets = np.average(outputs[:, 0] - held.y[:, None], axis=0, weights=held.weight)
+            errors = log_rmse(outputs[:, 0] - self.aligns_ * offsets)
+            self._errors_ = errors - errors.min()
         self._weigh(None)
         is_preferred = np.array([name == self.preferred for name in self.named_estimators_])
         if len(held) and is_preferred.any():

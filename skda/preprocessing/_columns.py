@@ -59,7 +59,7 @@ class ArcsinhScaler(BaseSourceTransformer):
     --------
     >>> incomes = np.geomspace(1e3, 1e6, 100)[:, None]
     >>> ArcsinhScaler().fit(incomes).transform([[1e3], [1e6]]).round(1).ravel().tolist()
-    [-0.1, 2.0]
+    [-0.1, 2.1]
     """
 
     _rules = {"margin": NON_NEGATIVE | NONE}

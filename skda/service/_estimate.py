@@ -57,7 +57,8 @@ def rmse_features(
     """
 
     def in_errors(size: float) -> float:
-        return np.log1p((size / held.score) ** 2) / 2
+        # A model may fit its source exactly, so the ratio has a limit.
+        return np.log(np.hypot(1, min(abs(size) / held.score, 1e4)))
 
     spread = max(0.0, disagreement(P, outputs, weights) ** 2 - held.disagreement**2) ** 0.5
     features = {

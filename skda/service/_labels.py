@@ -28,6 +28,8 @@ _DISCOUNT = 0.8
 _MAX_EARLIER_WEIGHT = 15
 #: The significance levels of the test of randomness: in general, and for labels of one class.
 _LEVELS, _FEWEST_TESTED = (1e-3, 0.02), 8
+#: A labelled row's statistics are rounded by at most this.
+_ROUNDING = 0.1
 
 
 def _digests(rows: Iterable[bytes]) -> Array:
@@ -150,9 +152,11 @@ def look_random(labels: Labels, weights: Array, moments: Array | None) -> bool:
     if moments is None or len(labels.y) < _FEWEST_TESTED:
         return True
     mean, deviation = moments
-    # The rounding of the logits is part of the noise, and no one extreme row decides.
-    z = ((labels.features.statistics - mean) / np.hypot(deviation, 0.05)).clip(-3, 3)
-    largest = np.abs(weights @ z).max() / np.linalg.norm(weights)
+    scale = np.hypot(deviation, _ROUNDING / 2)
+    z = ((labels.features.statistics - mean) / scale).clip(-3, 3)
+    # Rounding and clipping bias each mean, and no number of labels averages that away.
+    bias = weights.sum() * _ROUNDING * (1 / scale + 0.5)
+    largest = np.max(np.abs(weights @ z) - bias) / np.linalg.norm(weights)
     return bool(2 * len(mean) * stats.norm.sf(largest) > _LEVELS[int(np.ptp(labels.y) == 0)])
 
 

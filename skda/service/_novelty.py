@@ -23,7 +23,7 @@ from .._core.typing import Array, Matrix
 from .._stats import gaussian
 from .._stats.clusters import evidence_from_features, relevance_for_classes
 from .._stats.scaling import MIN_ROWS_TO_ALIGN, Standardize, alignment, wants_unit_rows
-from .._stats.shift_model import RowScaler, fixed_sample
+from .._stats.shift_model import RowScaler, SourceClasses, fixed_sample
 from .._tables.reader import TableReader
 from ._reference import LinearScores, Reading
 
@@ -32,7 +32,7 @@ _N_COMPONENTS, _N_NEIGHBORS, _N_STEPS = 48, 5, 6
 #: A cluster is taken for a new class under these parts of the median row's nearness to the source,
 #: and of its reach towards a class. Lower values miss new classes, and higher ones flag classes
 #: that have only drifted.
-_LEAST_FAMILIARITY = (0.65, 0.45)
+_LEAST_FAMILIARITY = (0.65, 0.55)
 #: From this separation on, the source's classes are clusters.
 _APART = 0.6
 
@@ -52,27 +52,27 @@ def _cosines(A: Block, a: Array, B: Block, b: Array) -> Array:
     return products / np.sqrt(np.outer(*(size.clip(1e-12) for size in sizes)))
 
 
-def _familiarity_by_angles(source: Domain, X: Matrix, P: Array, linear: LinearScores) -> Array:
+def _familiarity_by_angles(source: Domain, X: Matrix, P: Array) -> Array:
     """Return the familiarity of wide rows that form clusters, which may have drifted.
 
     A familiar row is about as near to the source as to its own neighbours, and its scores reach
     out towards a class. That is averaged over the neighbour graph, and set against the median
     row's, so fewer than half of the rows may be new.
     """
-    source = source.take(fixed_sample(len(source), MAX_ROWS))
-    scaler, shares = RowScaler.fit([source.X, X]), P.mean(axis=0)
-    S, T, n = scaler(source.X), scaler(X), len(P)
-    counts = np.bincount(source.y, minlength=len(shares)).clip(1)
-    origin, expected = weighted_sums(
-        S, np.c_[0 * source.y + 1 / len(source), (shares / counts)[source.y]]
-    ).T
+    classes, shares = SourceClasses.fit(source, X), P.mean(axis=0)
+    S, T, n = (
+        classes.scaler(source.X[fixed_sample(len(source), MAX_ROWS)]),
+        classes.scaler(X),
+        len(P),
+    )
     # The target's origin is where the source's would be after the drift.
-    center = weighted_sums(T, np.full((n, 1), 1 / n))[:, 0] - (expected - origin)
+    center = weighted_sums(T, np.full((n, 1), 1 / n))[:, 0] - classes.centers @ shares
     among = _cosines(T, center, T, center)
-    nearness = _nearest(_cosines(T, center, S, origin))[1] / _nearest(among - 2 * np.eye(n))[1]
+    across = _cosines(T, center, S, classes.origin)
+    nearness = _nearest(across)[1] / _nearest(among - 2 * np.eye(n))[1]
 
-    whiten, Z = np.linalg.inv(np.linalg.cholesky(linear.within)).T, linear(X)
-    Z, means = (Z + shares @ linear.means - Z.mean(axis=0)) @ whiten, linear.means @ whiten
+    whiten, Z = np.linalg.inv(np.linalg.cholesky(classes.within)).T, classes.scores(X)
+    Z, means = (Z + shares @ classes.means - Z.mean(axis=0)) @ whiten, classes.means @ whiten
     best, graph = P.argmax(axis=1), _nearest(among)[0]
     angles = cosine_similarity(Z, means)[np.arange(n), best]
     reach = np.sum(Z * means[best], axis=1) / np.sum(means[best] ** 2, axis=1).clip(1e-12)
@@ -125,7 +125,7 @@ def familiarity_of_target(
     ):
         some = fixed_sample(len(P), MAX_ROWS)
         values = np.full(len(P), np.nan)
-        values[some] = _familiarity_by_angles(source, X[some], P[some], linear)
+        values[some] = _familiarity_by_angles(source, X[some], P[some])
         return values
     values = familiarity_by_distance(source.X, X, relevance)
     if not is_apart or X.shape[1] > gaussian.MAX_COLUMNS:

@@ -41,7 +41,7 @@ def test_left_out_scores_equal_refits(width):
     rng = np.random.default_rng(0)
     X, Y, w = rng.normal(size=(20, width)), rng.normal(size=(20, 2)), rng.uniform(1, 2, 20)
     Y -= np.average(Y, axis=0, weights=w)
-    coef, scores = shift_model._ridge(X, Y, w)
+    coef, scores = shift_model.leave_one_out_ridge(X, Y, w)
     assert_allclose(coef, Ridge(shift_model._RIDGE).fit(X, Y, w).coef_.T)
     # The intercept stays that of all rows, as leaving a row out of it would give its class away.
     X -= np.average(X, axis=0, weights=w)

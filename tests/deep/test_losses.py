@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
 from torch.testing import assert_close
 
 from skda.deep import losses
@@ -95,3 +96,27 @@ def test_dtn_loss_and_its_closed_form_gradients(seed, ns, nt):
     through_softmax = P * (by_p - np.sum(by_p * P, axis=1, keepdims=True))
     by_logits = (y >= 0)[:, None] * (P - np.eye(3)[y]) + through_softmax
     np.testing.assert_allclose(logits.grad, by_logits, atol=1e-12)
+
+
+@given(seeds, sizes, sizes)
+def test_jmmd(seed, ns, nt):
+    source, target = ([normal(seed + k + n, n, 3 + k) for k in range(2)] for n in (ns, nt + 9))
+    first, second = (
+        five_gaussians(torch.cat(pair)) / 5 for pair in zip(source, target, strict=True)
+    )
+    signs = torch.tensor([1 / ns] * ns + [-1 / (nt + 9)] * (nt + 9), dtype=torch.float64)
+    assert_same_value_and_gradient(
+        losses.jmmd_loss(source, target), signs @ (first * second) @ signs, source + target
+    )
+
+
+@given(seeds, sizes)
+def test_jdot_is_the_cheapest_assignment(seed, n):
+    source, target, logits = (normal(seed + k, n, 4) for k in range(3))
+    labels, squares = torch.arange(n) % 4, (source[:, None] - target).square().sum(2)
+    cost = 2 * squares / squares.mean() - logits.log_softmax(1)[:, labels].T
+    assert_same_value_and_gradient(
+        losses.jdot_loss(source, target, labels, logits, alpha=2),
+        cost[linear_sum_assignment(cost.detach())].mean(),
+        [source, target, logits],
+    )

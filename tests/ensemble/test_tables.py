@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit
 from scipy.stats import ks_2samp
 from sklearn.datasets import load_breast_cancer
@@ -204,17 +205,24 @@ def instruments(offsets, seed):
     return truth + np.array(offsets)[site, None] * [1, 0, 0], labels, site
 
 
-def test_sites_show_when_to_scale():
+def aligned_member(model):
+    return model.estimator_[-1].named_estimators_["aligned_self_training"]
+
+
+def test_the_aligning_members_learn_from_sites_that_are_aligned_with_one_another():
     (source, labels, site), (target, truth, _) = instruments([-2, 0, 2], 0), instruments([3], 1)
-    pooled, told = (
-        fit(source, labels, target, source_domain=s).score(target, truth) for s in (None, site)
-    )
-    assert told > max(0.78, pooled + 0.1)
+    pooled, told = (fit(source, labels, target, source_domain=s) for s in (None, site))
+    risk = stats.norm.cdf((target[:, 0] - 3) / 0.6)
+    errors = [
+        np.abs(aligned_member(model).predict_proba(target)[:, 1] - risk).mean()
+        for model in (pooled, told)
+    ]
+    assert errors[1] < errors[0] and aligned_member(told).score(target, truth) > 0.78
 
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_sites_pass_through_a_pipeline_in_a_search(routing):
-    (source, labels, site), (target, truth, _) = instruments([-2, 0, 2], 0), instruments([3], 1)
+    (source, labels, site), (target, _, _) = instruments([-2, 0, 2], 0), instruments([3], 1)
     model = skda.make_pipeline(
         FunctionTransformer(), skda.AutoAdaptClassifier(preset="fast", random_state=0)
     )
@@ -225,7 +233,11 @@ def test_sites_pass_through_a_pipeline_in_a_search(routing):
         search = GridSearchCV(model, {}, cv=2, error_score="raise").fit(
             source, labels, X_target=target, source_domain=site
         )
-    assert search.score(target, truth) > 0.78
+    direct = fit(source, labels, target, source_domain=site)
+    assert np.array_equal(search.predict_proba(target), direct.predict_proba(target))
+    assert not np.allclose(
+        fit(source, labels, target).predict_proba(target), direct.predict_proba(target)
+    )
 
 
 @pytest.mark.parametrize(

@@ -154,8 +154,8 @@ def test_the_ensemble_does_not_judge_itself(monkeypatch):
     class Contrary(skda.AutoAdaptClassifier):
         """Sure, and wrong."""
 
-        def _outputs(self, encoded):
-            return np.roll(super()._outputs(encoded), 1, axis=1)
+        def _corrected(self, rows):
+            return np.roll(super()._corrected(rows), 1, axis=1)
 
     monkeypatch.setattr(_committee, "AutoAdaptClassifier", Contrary)
     X, y, Xt, yt = blobs()

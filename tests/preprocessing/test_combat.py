@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+
+import skda
+
+
+def batches(seed=0, n=60, width=25):
+    """The first column is an age, which differs between the batches and moves the others."""
+    rng = np.random.default_rng(seed)
+    slopes, offsets, gains = (
+        rng.normal(size=width),
+        rng.normal(1, 1, width),
+        rng.uniform(1, 2, width),
+    )
+    ages = rng.normal([[40], [50]], 5, (2, n))[..., None]
+    noise = rng.normal(size=(2, n, width))
+    source, target = 0.1 * ages * slopes + [noise[0], offsets + gains * noise[1]]
+    return np.c_[ages[0], source], np.c_[ages[1], target]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("empirical_bayes", [True, False])
+def test_it_agrees_with_neurocombat(empirical_bayes, monkeypatch):
+    peer = pytest.importorskip("neuroCombat")
+    # Its code for a reference batch uses a name that NumPy no longer has.
+    monkeypatch.setattr(np, "int", int, raising=False)
+    X, X_target = batches()
+    rows = np.r_[X, X_target]
+    design = pd.DataFrame({"batch": np.repeat([0, 1], 60), "age": rows[:, 0]})
+    expected = peer.neuroCombat(
+        rows[:, 1:].T, design, "batch", continuous_cols=["age"], eb=empirical_bayes, ref_batch=0
+    )["data"].T
+    step = skda.ComBat([0], empirical_bayes=empirical_bayes, clip=False)
+    assert_allclose(step.fit_transform(X, X_target=X_target), X)
+    assert_allclose(step.transform(X_target), np.c_[X_target[:, 0], expected[60:]], atol=2e-3)
+
+
+def test_covariates_are_found_by_name():
+    frames = [pd.DataFrame(rows).add_prefix("c") for rows in batches()]
+    found, expected = (
+        skda.ComBat([key]).fit(frames[0], X_target=frames[1]).transform(frames[1])
+        for key in ("c0", 0)
+    )
+    assert_allclose(found, expected)
+    with pytest.raises(ValueError, match="covariates has 'age'"):
+        skda.ComBat(["age"]).fit(frames[0], X_target=frames[1])
+
+
+def test_controls_keep_an_illness_that_most_of_the_new_site_has():
+    rng = np.random.default_rng(0)
+    effect, drift = rng.normal(0, 0.5, 30), rng.normal(0, 1.5, 30)
+    y, truth = np.arange(400) % 2, 1 * (np.arange(400) >= 60)
+    X, X_target = (np.outer(c, effect) + rng.normal(size=(400, 30)) for c in (y, truth))
+    X_target += drift - effect
+    model = skda.make_pipeline(skda.ComBat(), LogisticRegression())
+    blind = model.fit(X, y, X_target=X_target).score(X_target[30:], truth[30:])
+    controls = {"X_target_labeled": X_target[:30], "y_target_labeled": truth[:30]}
+    guided = model.fit(X, y, X_target=X_target, **controls).score(X_target[30:], truth[30:])
+    assert guided > 0.85 > 0.7 > blind
+
+
+def test_the_sources_batches_are_brought_together():
+    X, X_target = (rows[:, 1:] for rows in batches())
+    site = np.arange(60) % 2
+    step = skda.ComBat(empirical_bayes=False)
+    found = step.fit_transform(X + 5 * site[:, None], X_target=X_target, source_domain=site)
+    assert_allclose(found[::2].mean(axis=0), found[1::2].mean(axis=0))
+    assert_allclose(step.transform(X_target).mean(axis=0), found.mean(axis=0))
+
+
+def test_with_no_batch_effect_the_rows_hardly_move():
+    X, X_target = np.random.default_rng(0).normal(size=(2, 200, 50))
+    assert np.std(skda.ComBat().fit(X, X_target=X_target).transform(X_target) - X_target) < 0.1

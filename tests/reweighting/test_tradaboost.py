@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import StandardScaler
+
+import skda
+
+
+def labelled(X, y):
+    return {"X_target_labeled": X, "y_target_labeled": y}
+
+
+def test_the_classifiers_weights_are_those_of_dai_and_others():
+    """The model always says 0. It errs on one source row of four, and one target row of four."""
+    X, y = np.arange(4.0)[:, None], [0, 0, 0, 1]
+    always = DummyClassifier(strategy="constant", constant=0)
+    model = skda.TrAdaBoostClassifier(always, n_estimators=1).fit(X, y, **labelled(X, y))
+    expected = np.array([1, 1, 1, 1 / (1 + np.sqrt(2 * np.log(4))), 1, 1, 1, 3])
+    assert_allclose(np.r_[model.source_weights_, model.target_weights_], expected / expected.sum())
+    assert_allclose([model.estimator_errors_, model.estimator_weights_], [[0.25], [np.log(3)]])
+
+
+def test_the_regressors_weights_are_those_of_pardoe_and_stone():
+    """The model always says 0, so the adjusted errors are the values over the largest."""
+    X, y, y_target = np.arange(3.0)[:, None], np.array([0.0, 2, 4]), np.array([0.0, 1, 2])
+    always = DummyRegressor(strategy="constant", constant=0)
+    model = skda.TrAdaBoostRegressor(always, n_estimators=1).fit(X, y, **labelled(X, y_target))
+    expected = np.r_[(1 + np.sqrt(2 * np.log(3))) ** (-y / 4), 3 ** (y_target / 4)]
+    assert_allclose(np.r_[model.source_weights_, model.target_weights_], expected / expected.sum())
+
+
+@pytest.mark.parametrize("regresses", [False, True])
+def test_source_rows_of_another_rule_lose_their_weight(regresses):
+    rng = np.random.default_rng(0)
+    X, X_target = rng.normal(size=(2, 400, 3))
+    is_other = np.arange(400) % 2 == 0
+    y, y_target = np.where(is_other, X[:, 1], X[:, 0]), X_target[:, 0]
+    model, plain = skda.TrAdaBoostRegressor(), Ridge()
+    if not regresses:
+        model, plain, y, y_target = (
+            skda.TrAdaBoostClassifier(),
+            LogisticRegression(),
+            y > 0,
+            y_target > 0,
+        )
+    pipeline = skda.make_pipeline(StandardScaler(), model)
+    pipeline.fit(X, y, **labelled(X_target[:30], y_target[:30]))
+    plain.fit(np.r_[X, X_target[:30]], np.r_[y, y_target[:30]])
+    rest = X_target[30:], y_target[30:]
+    assert pipeline.score(*rest) > plain.score(*rest) + 0.08
+    assert model.source_weights_[is_other].sum() < 0.8 * model.source_weights_[~is_other].sum()
+
+
+def test_without_labels_it_warns_and_is_its_estimator():
+    X, y, X_target, _ = skda.datasets.make_shift(random_state=0)
+    with pytest.warns(skda.NoTargetWarning, match="X_target_labeled"):
+        model = skda.TrAdaBoostClassifier(LogisticRegression()).fit(X, y, X_target)
+    assert np.array_equal(model.predict(X_target), LogisticRegression().fit(X, y).predict(X_target))
