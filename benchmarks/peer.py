@@ -75,10 +75,18 @@ def shallow(
 
     def work() -> None:
         for task in tasks:
-            last = clone(classifier)
+            last, data = clone(classifier), _stacked(task)
             if "Reweight" in method:
                 last.set_fit_request(sample_weight=True)
-            model = skada.make_da_pipeline(getattr(skada, f"{method}Adapter")(**params), last)
-            scores.append(_accuracy(model.fit(**_stacked(task)), task))
+            if method == "JDOTRegressor":
+                data["y"] = np.where(data["sample_domain"] < 0, np.nan, data["y"])
+                model = skada.JDOTRegressor(last, **params).fit(**data)
+                scores.append(100 * model.score(task.X_target, task.y_target))
+                continue
+            if method == "JDOTClassifier":
+                model = skada.JDOTClassifier(last, **params)
+            else:
+                model = skada.make_da_pipeline(getattr(skada, f"{method}Adapter")(**params), last)
+            scores.append(_accuracy(model.fit(**data), task))
 
     return fastest(work, repeats) | {"accuracy": float(np.mean(scores))}

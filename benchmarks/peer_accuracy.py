@@ -1,4 +1,4 @@
-"""Accuracy against skada, method by method and best against best. Needs the benchmark extra.
+"""Accuracy against skada, method by method. Needs the benchmark extra.
 
 Every method gets the same preprocessed rows, and every adapter the same final classifier.
 """
@@ -11,6 +11,7 @@ import pandas as pd
 import peer
 from common import Task, accuracy, office_caltech, preprocessed, reviews, show
 from measure import isolated
+from sklearn.base import is_classifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import normalize
@@ -24,7 +25,10 @@ ADAPTERS: dict[str, tuple[str, dict[str, Any], Any]] = {
     "TJM": ("TransferJointMatching", LINEAR | {"max_iter": 10}, skda.TJM()),
     "CORAL": ("CORAL", {}, skda.CORAL()),
     "reweighting": ("DiscriminatorReweight", {}, skda.ImportanceWeightedClassifier()),
-    "subspace alignment / GFK": ("SubspaceAlignment", {"n_components": 30}, skda.GFK()),
+    "KMM": ("KMMReweight", {}, skda.ImportanceWeightedClassifier(method="kmm")),
+    "KLIEP": ("KLIEPReweight", {"gamma": 0.5}, skda.ImportanceWeightedClassifier(method="kliep")),
+    "JDOT": ("JDOTClassifier", {"n_iter_max": 10}, skda.JDOTClassifier()),
+    "subspace alignment": ("SubspaceAlignment", {"n_components": 30}, skda.SubspaceAlignment()),
     "linear OT": ("LinearOTMapping", {}, skda.OptimalTransport()),
     "entropic OT": ("EntropicOTMapping", {"reg_e": 0.05}, skda.OptimalTransport("entropic")),
 }
@@ -41,23 +45,21 @@ def unit_length(task: Task, width: int) -> Task:
     return task._replace(X=X, X_target=X_target)
 
 
-def table(tasks: list[Task], classifiers: list[str]) -> pd.DataFrame:
+def table(tasks: list[Task], classifiers: list[str], methods: list[str]) -> pd.DataFrame:
     def mean(*steps: Any) -> float:
         return float(np.mean([accuracy(skda.make_pipeline(*steps), task) for task in tasks]))
 
-    rows: dict[str, dict[str, float]] = {name: {} for name in ["no adaptation", *ADAPTERS]}
+    rows: dict[str, dict[str, float]] = {name: {} for name in ["no adaptation", *methods]}
     for kind in classifiers:
         last, ours, theirs = CLASSIFIERS[kind], f"skda, {kind}", f"skada, {kind}"
         rows["no adaptation"] |= dict.fromkeys([theirs, ours], mean(last))
-        for name, (adapter, params, own) in ADAPTERS.items():
-            if name == "reweighting" and kind == "1-NN":  # It takes no weights.
+        for name in methods:
+            adapter, params, own = ADAPTERS[name]
+            if is_classifier(own) and kind == "1-NN":  # It takes no weights.
                 continue
             rows[name][theirs] = isolated(peer.shallow, adapter, params, last, tasks)["accuracy"]
-            if name == "reweighting":
-                rows[name][ours] = mean(own.set_params(estimator=last))
-            elif own is not None:
-                rows[name][ours] = mean(own, last)
-    rows["AutoAdaptClassifier"] = {ours: mean(skda.AutoAdaptClassifier(random_state=0))}
+            steps = [own.set_params(estimator=last)] if is_classifier(own) else [own, last]
+            rows[name][ours] = mean(*steps)
     return pd.DataFrame(rows).T
 
 
@@ -66,13 +68,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", nargs="+", choices=sets, default=list(sets))
     parser.add_argument("--classifiers", nargs="+", choices=CLASSIFIERS, default=list(CLASSIFIERS))
+    parser.add_argument("--methods", nargs="+", choices=ADAPTERS, default=list(ADAPTERS))
     parser.add_argument("--every", type=int, default=1, help="take every n-th task")
     parser.add_argument("--width", type=int, default=2000, help="skada's CORAL and OT are cubic")
     args = parser.parse_args()
     for name in args.data:
         tasks = [unit_length(task, args.width) for task in list(sets[name]())[:: args.every]]
         names = " ".join(task.name for task in tasks)
-        show(f"{name}: mean target accuracy (%) on {names}", table(tasks, args.classifiers))
+        show(
+            f"{name}: mean target accuracy (%) on {names}",
+            table(tasks, args.classifiers, args.methods),
+        )
 
 
 if __name__ == "__main__":

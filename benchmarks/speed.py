@@ -6,6 +6,8 @@ A time is the shortest of REPEATS runs, except at 10,000 rows.
 
 import argparse
 import time
+import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import peer
 import torch
 from common import Task, accuracy, office_caltech, preprocessed, show, usps_to_mnist
 from measure import fastest, isolated
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from torch import nn
 
@@ -26,6 +29,7 @@ REPEATS = 3
 #: The bare network, as the peer and the hand-written loop train it.
 BARE = {"input_dropout": 0, "standardize": False, "precision": "float32", "activation": "tanh"}
 LARGE = (4096, 2000, 1000, 500)
+LINEAR = LogisticRegression(C=0.1, max_iter=1000, tol=1e-3)
 
 
 def caltech_to_amazon() -> Task:
@@ -76,7 +80,7 @@ def hand_written(task: Task, device: str) -> dict[str, float]:
 
 def steps_table(device: str) -> None:
     task, rows = caltech_to_amazon(), {}
-    names = {"DAN": "DAN", "DANN": "DANN", "DeepCORAL": "DeepCoral"}
+    names = {"DAN": "DAN", "DANN": "DANN", "DeepCORAL": "DeepCoral", "DeepJDOT": "DeepJDOT"}
     peers = {k: isolated(peer.deep, v, task, STEPS, device, REPEATS) for k, v in names.items()}
     peers |= {"DSAN": peers["DAN"], "DTN": isolated(hand_written, task, device)}
     for method, other in peers.items():
@@ -162,8 +166,60 @@ def digits_of_10000_rows() -> list[Task]:
     return [Task(name, X.astype(float), y, X_target.astype(float), y_target)]
 
 
+def digits_of(n_rows: int, regresses: bool) -> Task:
+    """Return so many rows of MNIST, half as they are and half moved by a pixel."""
+    name, _, _, X, y = usps_to_mnist()[:5]
+    X, y, half = X[:n_rows].astype(float), y[:n_rows] * (1.0 if regresses else 1), n_rows // 2
+    return Task(name, X[:half], y[:half], np.roll(X[half:], 1, axis=1), y[half:])
+
+
+def one_method(model: Any, task: Task) -> dict[str, float]:
+    warnings.simplefilter("ignore")
+    given = {"X_target": task.X_target}
+    if hasattr(model, "n_estimators"):
+        given = {"X_target_labeled": task.X_target[:50], "y_target_labeled": task.y_target[:50]}
+    if hasattr(model, "half_window"):
+        given |= {"X_standards": task.X[:15], "X_target_standards": np.roll(task.X[:15], 1, axis=1)}
+    model, scores = skda.make_pipeline(*[model] + [LINEAR] * hasattr(model, "transform")), []
+    import ot  # noqa: F401 (Importing skada imports POT too, before its clock starts.)
+
+    def work() -> None:
+        scores.append(model.fit(task.X, task.y, **given).score(task.X_target, task.y_target))
+
+    return fastest(work, 1) | {"accuracy": 100 * scores[0]}
+
+
+def methods_table() -> None:
+    weighted = partial(skda.ImportanceWeightedClassifier, LINEAR)
+    methods = {
+        "SubspaceAlignment": (skda.SubspaceAlignment(), {"n_components": 30}),
+        "KMMReweight": (weighted(method="kmm"), {}),
+        "KLIEPReweight": (weighted(method="kliep"), {"gamma": 0.05}),
+        "JDOTClassifier": (skda.JDOTClassifier(LINEAR), {"n_iter_max": 10}),
+        "JDOTRegressor": (skda.JDOTRegressor(Ridge()), {"n_iter_max": 10}),
+        "uLSIF": (weighted(method="ulsif"), None),
+        "TrAdaBoost": (skda.TrAdaBoostClassifier(LINEAR), None),
+        "ComBat": (skda.ComBat(), None),
+        "piecewise standardisation": (skda.PiecewiseDirectStandardization(), None),
+    }
+    rows = {}
+    for name, (model, params) in methods.items():
+        small, large = (digits_of(n, name == "JDOTRegressor") for n in (5000, 50_000))
+        ours, grown = (pd.Series(isolated(one_method, model, task)) for task in (small, large))
+        rows[name] = row = {"seconds": ours["seconds"], "score": ours["accuracy"]}
+        row |= (grown / ours)[["seconds", "added MB"]].add_prefix("growth of ").to_dict()
+        if params is not None:
+            last = Ridge() if name == "JDOTRegressor" else LINEAR
+            theirs = isolated(peer.shallow, name, params, last, [small])
+            row |= {
+                "skada's": theirs["accuracy"],
+                "times faster": theirs["seconds"] / row["seconds"],
+            }
+    show("Fitting and scoring 5,000 rows, and the growth to 50,000", pd.DataFrame(rows).T)
+
+
 def main() -> None:
-    parts = ["steps", "large", "tca", "tca-10000"]
+    parts = ["steps", "large", "tca", "tca-10000", "methods"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--device", default="cpu")
@@ -173,6 +229,8 @@ def main() -> None:
         steps_table(args.device)
     if "large" in args.parts:
         large_table(args.device)
+    if "methods" in args.parts:
+        methods_table()
     if "tca" in args.parts:
         tca_table("the 12 SURF tasks", [preprocessed(task) for task in office_caltech()], REPEATS)
     if "tca-10000" in args.parts:

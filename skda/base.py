@@ -105,7 +105,7 @@ class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
     _checks_units = True
     #: Only a migration sets this: the conversion of units that a saved model was fitted with.
     _conversion_: Any = None
-    #: Of the source's columns, to set a later target's against.
+    #: These are the sizes of the source's columns, against which a later target's are set.
     _magnitudes_: Magnitudes | None = None
     _column_names_: list[Any] | None = None
 
@@ -121,7 +121,9 @@ class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
         return tags
 
     def get_metadata_routing(self) -> Any:
-        """As scikit-learn's, but weights and source domains are requested where they are taken."""
+        """Return scikit-learn's routing, with weights and source domains requested wherever ``fit``
+        takes them.
+        """
         routing = super().get_metadata_routing()
         for method in (routing.fit, routing.score) if isinstance(routing, MetadataRequest) else ():
             for name in SOURCE_ARGUMENTS:
@@ -130,7 +132,7 @@ class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
         return routing
 
     def as_source(self) -> Self:
-        """A view of this fitted estimator that takes source rows, for ``skda.as_source``.
+        """Return a view of this fitted estimator that takes source rows, for ``skda.as_source``.
 
         Override it if you map the two domains differently: return a ``copy.copy`` that uses the
         source's map. By default, the estimators held in attributes are asked for theirs.

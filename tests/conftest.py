@@ -15,14 +15,3 @@ def real_data():
     if not home or not Path(home, "office_caltech").is_dir():
         pytest.skip("SKDA_DATA does not point at a filled download cache")
     return Path(home)
-
-
-@pytest.fixture
-def keeps_rows(monkeypatch):
-    """Every solver keeps its landmarks, so that its solution can be set against a textbook's."""
-    for name in (
-        "kernel._arrls.on_means",
-        "kernel._arrls.without_rows",
-        "subspace._base.without_rows",
-    ):
-        monkeypatch.setattr(f"skda.{name}", lambda function, *_: function)

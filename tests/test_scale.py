@@ -59,7 +59,7 @@ def test_linear_transport_refuses_rows_too_wide_for_its_covariances():
 
 
 @pytest.mark.parametrize("estimator", [e for e in WITH_SOLVER if hasattr(e, "kernel")], ids=label)
-def test_landmarks_come_near_the_exact_solver(estimator, keeps_rows):
+def test_landmarks_come_near_the_exact_solver(estimator):
     Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
     exact, scalable = (
         as_classifier(fresh(estimator, solver=solver, n_landmarks=1200)).fit(Xs, ys, X_target=Xt)

@@ -44,7 +44,7 @@ class Domain(Saved):
         return self.X.shape[0]
 
     def take(self, index: Array) -> "Domain":
-        """The rows at these positions."""
+        """Return the rows at these positions."""
         y, weight, site = (a if a is None else a[index] for a in (self.y, self.weight, self.site))
         rows = index if self.rows is None else self.rows[index]
         return Domain(take(self.X, index), y, weight, site, rows)
@@ -53,7 +53,7 @@ class Domain(Saved):
 def sample_domain(
     domain: Domain, limit: int, rng: np.random.Generator, groups: Array | None
 ) -> Domain:
-    """About ``limit`` random rows at most, with at least one of each group."""
+    """Return about ``limit`` random rows at most, with at least one of each group."""
     rows = sample_rows(len(domain), limit, rng)
     return domain.take(
         rows if groups is None else np.union1d(rows, np.unique(groups, return_index=True)[1])
@@ -123,7 +123,7 @@ class Domains:
         return Domains(source, target, labeled, self.costs)
 
     def weights(self, with_costs: bool = False) -> Array | None:
-        """A weight for each row of ``parts``, or None if all are 1.
+        """Return a weight for each row of ``parts``, or None if all are 1.
 
         Costs say how much an error matters and not how common a row is. So they belong in a
         loss, and not in a comparison of the domains.
@@ -155,7 +155,7 @@ def check_weights(sample_weight: Data, n_rows: int) -> Array | None:
 
 
 def check_source_domain(source_domain: Data, n_rows: int) -> Array | None:
-    """Each row's source domain as a number from 0."""
+    """Return each row's source domain, as a number that counts from 0."""
     if source_domain is None:
         return None
     import pandas as pd

@@ -17,7 +17,7 @@ _Object = TypeVar("_Object")
 
 
 def changed(original: _Object, **attributes: Any) -> _Object:
-    """A shallow copy with other values for some attributes."""
+    """Return a shallow copy with other values for some attributes."""
     view = copy.copy(original)
     vars(view).update(attributes)
     return view
@@ -54,7 +54,9 @@ def source_view(value: Any) -> Any:
 
 
 def with_source_parts(estimator: _Object) -> _Object:
-    """The estimator, holding the source view of each estimator that it holds."""
+    """Return a copy of the estimator in which each inner estimator is replaced by
+    its source view.
+    """
     views = {k: new for k, old in vars(estimator).items() if (new := source_view(old)) is not old}
     return changed(estimator, **views) if views else estimator
 
@@ -67,7 +69,9 @@ def _votes_of_pairs(values: Array, n_classes: int) -> Array:
 
 
 def soft_predictions(model: Any, X: Data, inverse_temperature: float = 1.0) -> Array:
-    """Probabilities if there are any; else the softmax of the decision values; else one-hot."""
+    """Return a model's probabilities; failing that, the softmax of its decision values, or its
+    one-hot predictions.
+    """
     if hasattr(model, "predict_proba"):
         return np.asarray(model.predict_proba(X))
     if hasattr(model, "decision_function"):
@@ -81,7 +85,7 @@ def soft_predictions(model: Any, X: Data, inverse_temperature: float = 1.0) -> A
 def class_probabilities(
     model: Any, X: Data, classes: Array, inverse_temperature: float = 1.0
 ) -> Array:
-    """``soft_predictions`` in float64, with columns in the order of ``classes``."""
+    """Return ``soft_predictions`` in float64, with columns in the order of ``classes``."""
     own = np.asarray(model.classes_).tolist()
     columns = [own.index(label) for label in classes.tolist()]
     return soft_predictions(model, X, inverse_temperature)[:, columns].astype(np.float64)
@@ -100,13 +104,13 @@ def has_two_widths(model: Any) -> bool:
 
 
 def stock_prefix(model: Any) -> list[Any]:
-    """The leading transformers of a pipeline that do not look at the target."""
+    """Return the leading transformers of a pipeline that do not look at the target."""
     steps = [step for step in steps_of(model)[:-1] if hasattr(step, "transform")]
     return steps[: next((i for i, step in enumerate(steps) if target_arguments(step)), None)]
 
 
 def as_numbers(X: Data) -> Matrix | None:
-    """``X`` as finite numeric vectors, or None if it is something else."""
+    """Return ``X`` as finite numeric vectors, or None if it is something else."""
     try:
         X = check_rows(X, "X", allow_nd=True)
     except (TypeError, ValueError):
@@ -115,7 +119,9 @@ def as_numbers(X: Data) -> Matrix | None:
 
 
 def fitted_encoders(model: Any, X: Data, y: Data, X_target: Data) -> list[Any]:
-    """Fitted copies of as many of the leading steps as it takes to make numbers of the rows."""
+    """Return fitted copies of as many of the leading steps as it takes to make
+    numbers of the rows.
+    """
     fitted = []
     for step in stock_prefix(model):
         if as_numbers(X) is not None and as_numbers(X_target) is not None:

@@ -19,7 +19,7 @@ def require(module: str, extra: str) -> Any:
 
 
 def make_axes(ax: Any, count: int, width: float, height: float, columns: int = 3) -> list[Any]:
-    """The user's axes, or ``count`` new ones of this size in inches."""
+    """Return the user's axes, or ``count`` new ones of this size in inches."""
     if ax is not None:
         axes = list(np.ravel(ax))
         if len(axes) != count:
@@ -34,7 +34,7 @@ def make_axes(ax: Any, count: int, width: float, height: float, columns: int = 3
 
 
 def as_text(value: object) -> str:
-    """A label that matplotlib will not read as a formula."""
+    """Return a label that matplotlib will not read as a formula."""
     return str(value).replace("$", r"\$")
 
 

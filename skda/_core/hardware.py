@@ -35,7 +35,7 @@ def resolve_device(device: str | torch.device) -> torch.device:
 
 
 def prediction_device(device: str | torch.device) -> torch.device:
-    """As ``resolve_device``, but a model that has moved away from its GPU uses the CPU."""
+    """Return the device to predict on. It is the CPU if the model has moved away from its GPU."""
     try:
         return resolve_device(device)
     except ValueError:
@@ -43,7 +43,7 @@ def prediction_device(device: str | torch.device) -> torch.device:
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """Whether bfloat16 products are native. Emulated, they are far slower than float32."""
+    """Return whether bfloat16 products are native. Emulated, they are far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     # Before torch 2.13 there is no public way to ask, so those versions train in float32.
@@ -52,7 +52,10 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def uses_bfloat16(precision: str, network: torch.nn.Module, device: torch.device) -> bool:
-    """Autocast may run cuDNN's recurrent layers in float16, whose gradients would underflow."""
+    """Return whether to train this network in bfloat16.
+
+    Autocast may run cuDNN's recurrent layers in float16, whose gradients would underflow.
+    """
     if device.type == "cuda" and any(isinstance(m, torch.nn.RNNBase) for m in network.modules()):
         return False
     return precision == "bfloat16" or (precision == "auto" and has_bfloat16(device))
@@ -76,7 +79,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def _restore(backend: Any, precision: str) -> None:
-    """A precision that was inherited is so again."""
+    """Set a backend's precision back, so that one which was inherited is inherited again."""
     backend.fp32_precision = "none"
     if backend.fp32_precision != precision:
         backend.fp32_precision = precision
@@ -84,7 +87,7 @@ def _restore(backend: Any, precision: str) -> None:
 
 @contextmanager
 def own_defaults(device: torch.device) -> Iterator[None]:
-    """New tensors are on the CPU, and float32 products are not rounded to a shorter type."""
+    """Create new tensors on the CPU and keep float32 products exact, while the context lasts."""
     backends: Any = torch.backends
     library = backends.cudnn if device.type == "cuda" else backends.mkldnn
     products = backends.cuda.matmul, backends.mkldnn.matmul
@@ -110,7 +113,10 @@ def own_defaults(device: torch.device) -> Iterator[None]:
 
 
 def uploaded(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
-    """A CPU network on ``device``. It is copied there once, and again if its weights change."""
+    """Return a CPU network's copy on ``device``.
+
+    It is copied once, and again if its weights change.
+    """
     if device.type == "cpu":
         return network
     tensors = (tensor.detach().contiguous().view(-1) for tensor in network.state_dict().values())
@@ -121,7 +127,7 @@ def uploaded(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
 
 
 def on_cpu(value: Any) -> Any:
-    """A module with tensors on a GPU as a copy without; anything else as it is."""
+    """Return a CPU copy of a module that has tensors on a GPU, and any other value as it is."""
     if isinstance(value, torch.nn.Module) and any(
         t.is_cuda for t in (*value.parameters(), *value.buffers())
     ):

@@ -33,7 +33,10 @@ _N_STEPS = 15
 
 
 def check_metric(metric: Any, n_classes: int | None) -> None:
-    """``n_classes`` is None for a regressor."""
+    """Raise an error if the metric does not suit the task.
+
+    ``n_classes`` is None for a regressor.
+    """
     METRIC.check("metric", metric)
     if n_classes is None and metric != "accuracy":
         raise ValueError(f"metric={metric!r} is for classifiers; regressors are judged by RMSE.")
@@ -49,7 +52,9 @@ def weighs_rare_classes(metric: str) -> bool:
 
 
 def shares_if_weighed(metric: str, P: Array) -> Array | None:
-    """For ``centered_logits``: the mean probabilities, if the metric gives rare classes weight."""
+    """Return the mean probabilities if the metric gives weight to rare classes,
+    and otherwise None.
+    """
     return P.mean(axis=0) + 1 / len(P) if weighs_rare_classes(metric) else None
 
 
@@ -103,7 +108,8 @@ def _ranking_score(metric: str, Q: Array, risk: Array) -> Array:
 
 
 def expected_score(metric: str, Q: Array, predicted: Array, P: Data = None) -> Array:
-    """The metric, if ``Q[..., i, c]`` is the part of all rows that is like row i and of class c.
+    """Return the expected metric, where ``Q[..., i, c]`` is the part of all rows that is like row i
+    and of class c.
 
     ``predicted`` are the rows' codes, with -1 for no class, and ``P`` is their probabilities.
     """
@@ -137,14 +143,15 @@ class Decision(Saved):
 
 
 def _f_measures(P: Array, decision: Decision, beta: float) -> tuple[Array, Array]:
-    """Each class's expected F-measure, and its denominator."""
+    """Return each class's expected F-measure, and its denominator."""
     chosen = np.eye(P.shape[1])[decision(P)]
     sizes = beta**2 * P.mean(axis=0) + chosen.mean(axis=0)
     return _ratio((1 + beta**2) * np.mean(P * chosen, axis=0), sizes), sizes
 
 
 def best_decision(metric: str, P: Array, shares: Array, positive: int = 1) -> Decision:
-    """For a target whose sample has the probabilities ``P``, and whose classes have ``shares``.
+    """Return the best rule for the metric, on a target with probabilities ``P`` and class
+    proportions ``shares``.
 
     Each rule is the metric's gradient by the confusion matrix (Koyejo et al. 2014).
     """
@@ -174,7 +181,10 @@ def measure(
     weight: Data = None,
     pos_label: Any = None,
 ) -> float:
-    """The metric for labels, which may be of other classes too. ``P`` is in their order."""
+    """Return the metric for true labels ``y``, which may include other classes than ``classes``.
+
+    The columns of ``P`` follow ``classes``.
+    """
     if pos_label is not None and pos_label == classes[0]:
         classes, P = classes[::-1], None if P is None else P[:, ::-1]
     every = np.r_[np.setdiff1d(y, classes), classes]
@@ -184,6 +194,6 @@ def measure(
 
 
 def codes_among(classes: Array, predicted: Array) -> Array:
-    """-1 for a label that is no class."""
+    """Return each label's position in ``classes``, or -1 if it is none of them."""
     matches = np.ravel(predicted)[:, None] == classes
     return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)

@@ -74,7 +74,7 @@ def check_params(estimator: object) -> None:
 
 
 def make_rng(random_state: Any) -> np.random.Generator:
-    """A generator of our own, so that not even ``None`` advances numpy's global state."""
+    """Return a generator of our own, so that not even ``None`` advances NumPy's global state."""
     SEED.check("random_state", random_state)
     if random_state is None:
         return np.random.default_rng()
@@ -86,7 +86,9 @@ def draw_seed(rng: np.random.Generator) -> int:
 
 
 def resolved_params(estimator: Any, deep: bool = True) -> dict[str, Any]:
-    """Its parameters, with the value of each "auto" that does not depend on the data."""
+    """Return the estimator's parameters, with the value of each "auto" that does not depend on the
+    data.
+    """
     params = estimator.get_params(deep=deep)
     for prefix, owner in [("", estimator), *((f"{k}__", v) for k, v in params.items())]:
         automatic = owner._automatic() if hasattr(type(owner), "_automatic") else {}

@@ -34,19 +34,19 @@ def _routing(estimator: Any) -> Any:
 
 
 def requested(estimator: Any, names: Collection[str]) -> set[str]:
-    """Those of ``names`` that are requested as metadata of ``fit``, here or further in."""
+    """Return those of ``names`` that are requested as metadata of ``fit``, here or further in."""
     return set(_routing(estimator).consumes("fit", names))
 
 
 def declined(estimator: Any, names: Collection[str]) -> set[str]:
-    """Those of ``names`` that ``set_fit_request`` turned down, or gave another name."""
+    """Return those of ``names`` that ``set_fit_request`` turned down, or gave another name."""
     routing = _routing(estimator)
     requests = routing.fit.requests if isinstance(routing, MetadataRequest) else {}
     return {name for name in names if requests.get(name) not in (None, True, name)}
 
 
 def named(estimator: Any, names: Collection[str]) -> set[str]:
-    """Those of ``names`` that are parameters of ``fit``, and were not declined."""
+    """Return those of ``names`` that are parameters of ``fit``, and were not declined."""
     found = set(names) & set(_fit_parameters(estimator))
     return found and found - declined(estimator, found)
 
@@ -56,7 +56,7 @@ def _fit_parameters(estimator: Any) -> Mapping[str, inspect.Parameter]:
 
 
 def fit_arguments(estimator: Any, names: Collection[str]) -> set[str]:
-    """Those of ``names`` that ``fit`` takes, itself or for an estimator nested in it."""
+    """Return those of ``names`` that ``fit`` takes, itself or for an estimator nested in it."""
     if not hasattr(estimator, "fit") or isinstance(estimator, type):
         return set()
     found = named(estimator, names)
@@ -121,7 +121,9 @@ def fit_on(estimator: Any, source: Domain, X_target: Data) -> Any:
 
 
 def _weight_name(estimator: Any) -> str | None:
-    """What a stock pipeline calls the weights of its last step; None for other estimators."""
+    """Return the name by which a stock pipeline takes its last step's weights, or None for another
+    estimator.
+    """
     if not isinstance(estimator, sklearn.pipeline.Pipeline) or named(estimator, _WEIGHT):
         return None
     name, last = estimator.steps[-1]
@@ -134,7 +136,10 @@ def _weight_name(estimator: Any) -> str | None:
 
 
 def _fit_steps(pipeline: Any, X: Data, y: Data, weight: Array) -> Any:
-    """A stock pipeline takes weights by other names with metadata routing on and off."""
+    """Fit a stock pipeline with sample weights.
+
+    A stock pipeline takes weights by other names with metadata routing on and off.
+    """
     for _, step in pipeline.steps[:-1]:
         if hasattr(step, "fit_resample") and not hasattr(step, "transform"):
             X, y, weight = _resample(step, X, y, weight)
@@ -146,7 +151,10 @@ def _fit_steps(pipeline: Any, X: Data, y: Data, weight: Array) -> Any:
 
 
 def _resample(sampler: Any, X: Data, y: Data, weight: Array) -> tuple[Data, Data, Array]:
-    """A sampler that makes new rows gets rows drawn by weight, as its own would have none."""
+    """Apply a sampler to weighted rows, and return the rows, the labels and the weights.
+
+    A sampler that makes new rows gets rows drawn by weight, as its own would have none.
+    """
     picked = sampler.fit_resample(X, y)
     if hasattr(sampler, "sample_indices_"):
         return *picked, weight[sampler.sample_indices_]

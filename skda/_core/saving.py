@@ -16,7 +16,10 @@ MIGRATIONS: list[Callable[[Any, int], None]] = []
 
 
 def restore(subpackage: str, name: str) -> Any:
-    """An empty instance of a saved class. Pickles name this function, so it must not move."""
+    """Return an empty instance of a saved class.
+
+    Pickles name this function, so it must not move.
+    """
     if (subpackage, name) in RENAMED:
         return (cls := RENAMED[subpackage, name]).__new__(cls)
     module = importlib.import_module(f"skda.{subpackage}")

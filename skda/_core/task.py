@@ -42,7 +42,9 @@ def label_kind(label: Any) -> str:
 
 
 def check_labels(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
-    """One class label for each of ``n_rows`` rows."""
+    """Check that ``y`` has one class label for each of ``n_rows`` rows,
+    and return it as an array.
+    """
     with naming(name):
         y = column_or_1d(_require(y, name), warn=True)
         if y.dtype == object and len({isinstance(label, str) for label in y}) > 1:
@@ -104,7 +106,7 @@ class Classification(Saved):
         return np.array([position[label] for label in distinct.tolist()], dtype=int)[inverse]
 
     def extended(self, y: Array, name: str) -> "Classification":
-        """With the labels of ``y`` that are new, after the others."""
+        """Return the task with the new labels of ``y`` as further classes, after the others."""
         known = self.classes.tolist()
         new = [label for label in np.unique(y).tolist() if label not in known]
         spellings = {str(label).strip().casefold(): label for label in known}
@@ -123,15 +125,15 @@ class Classification(Saved):
         return self.classes[y]
 
     def columns(self, y: Array) -> Array:
-        """What a least squares model is fitted to."""
+        """Return ``y`` as the columns that a least squares model is fitted to."""
         return np.eye(len(self.classes))[y][:, len(self.classes) == 2 :]
 
     def groups(self, y: Array) -> Array:
-        """Sets of rows that are alike, each of which a split or a sample has to keep."""
+        """Return a group for each row. A split or a sample has to keep some rows of each group."""
         return y
 
     def costs(self, class_weight: Any, y: Array, weight: Array | None) -> Array | None:
-        """What an error on a row of each class costs, by ``class_weight``."""
+        """Return the cost of an error on each class, as ``class_weight`` states it."""
         _CLASS_WEIGHT.check("class_weight", class_weight)
         if class_weight is None:
             return None
@@ -152,7 +154,9 @@ class Classification(Saved):
 
 
 def check_values(y: Data, name: str, n_rows: int, rows_name: str) -> Array:
-    """One or several finite numbers for each of ``n_rows`` rows."""
+    """Check that ``y`` has one or several finite numbers for each of ``n_rows`` rows, and return it
+    as an array.
+    """
     with naming(name):
         y = check_array(_require(y, name), ensure_2d=False, dtype=np.float64, input_name=name)
         check_length(y, "values", n_rows, rows_name)
@@ -213,7 +217,10 @@ Task = Classification | Regression
 
 
 def task_type(estimator: Any) -> type[Task]:
-    """What an estimator predicts, by its tags. One that does not say predicts classes."""
+    """Return the kind of task that an estimator's tags state.
+
+    It is classification if they state none.
+    """
     if not (hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator)):
         return Classification
     return OneOutputRegression if getattr(estimator, "_has_one_output", False) else Regression
@@ -224,18 +231,18 @@ def predicts_numbers(estimator: Any) -> bool:
 
 
 def task_of(fitted: Any) -> Task:
-    """The task of a fitted classifier or regressor."""
+    """Return the task of a fitted classifier or regressor."""
     kind = task_type(fitted)
     return kind() if issubclass(kind, Regression) else Classification(fitted.classes_)
 
 
 def encode_labels(y: Data, n_rows: int) -> tuple[Array, Array]:
-    """The sorted source classes, and each row's position among them."""
+    """Return the sorted source classes, and each row's position among them."""
     labels = check_labels(y, "y", n_rows, "X")
     task = Classification.of(labels)
     return task.classes, task.encode(labels, "y")
 
 
 def encode_known_labels(y: Data, name: str, n_rows: int, rows_name: str, classes: Array) -> Array:
-    """Positions in ``classes`` of labels that must all occur there."""
+    """Return the positions in ``classes`` of labels that must all occur there."""
     return Classification(classes).encode(check_labels(y, name, n_rows, rows_name), name)

@@ -57,7 +57,10 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def from_tensor(data: Data) -> Data:
-    """A torch tensor as a numpy array, recognised without importing torch."""
+    """Convert a torch tensor to a NumPy array, without importing torch.
+
+    Return other data as they are.
+    """
     if not hasattr(data, "detach"):
         return data
     data = data.detach().cpu()
@@ -66,14 +69,14 @@ def from_tensor(data: Data) -> Data:
 
 
 def column_names(X: Data) -> list[Any] | None:
-    """The names of the columns of any kind of frame; None for anything else."""
+    """Return the column names of any kind of frame, or None for anything else."""
     if nw.dependencies.is_pandas_dataframe(X):
         return list(X.columns)  # narwhals refuses repeated names.
     return nw.from_native(X).columns if nw.dependencies.is_into_dataframe(X) else None
 
 
 def indexable(X: Data) -> Data:
-    """``X`` in a form that ``take`` accepts."""
+    """Return ``X`` in a form that ``take`` accepts."""
     refuse_streams(X)
     X = from_tensor(X)
     return X.tocsr() if sparse.issparse(X) else X
@@ -97,7 +100,7 @@ def n_rows(X: Data) -> int:
 
 
 def take(X: Data, index: Array) -> Data:
-    """The rows at these positions, of any container that an estimator may accept."""
+    """Return the rows at these positions, of any container that an estimator may accept."""
     if nw.dependencies.is_pyarrow_table(X):
         return X.take(index)
     if hasattr(type(X), "subset"):
@@ -107,7 +110,7 @@ def take(X: Data, index: Array) -> Data:
 
 
 def stack(parts: Sequence[Data]) -> Data:
-    """The rows of several containers of one kind, in one."""
+    """Join the rows of several containers of one kind."""
     if nw.dependencies.is_pandas_dataframe(parts[0]):
         import pandas as pd
 
@@ -128,7 +131,7 @@ def stack(parts: Sequence[Data]) -> Data:
 
 
 def refuse_streams(X: Data) -> None:
-    """Rows are read many times and in any order, which these do not allow."""
+    """Raise an error for a stream of rows, since rows are read many times and in any order."""
     if column_names(X) is None and hasattr(X, "dataset") and hasattr(X, "batch_size"):
         raise TypeError(
             "it is a DataLoader, and skda draws its own batches. Pass an array or a tensor; the "
@@ -141,7 +144,9 @@ def refuse_streams(X: Data) -> None:
 
 
 def why_no_table(X: Data) -> str | None:
-    """The cause in the user's terms, for the mistakes about which numpy's words say little."""
+    """Return why ``X`` is no table in the user's terms, for mistakes about which NumPy's error says
+    little.
+    """
     if isinstance(X, str | os.PathLike):
         return "it is a path. Read the file first, with pandas or skda.datasets.load_features."
     if len(getattr(_first_part(X), "shape", ())) == 2:
@@ -173,7 +178,10 @@ def _first_part(X: Data) -> Data:
 
 
 def check_rows(X: Data, name: str, *, allow_nd: bool = False) -> Matrix:
-    """A finite, non-empty numeric array or CSR matrix. Arrays keep their dtype, uncopied."""
+    """Check that ``X`` is finite, numeric and not empty, and return it as an array or a CSR matrix.
+
+    An array keeps its dtype, and is not copied.
+    """
     with naming(name):
         refuse_streams(X)
         try:
@@ -219,7 +227,7 @@ def check_like_source(X: Data, other: Data, name: str) -> None:
 
 
 def check_order(names: list[Any] | None, X: Data) -> None:
-    """scikit-learn compares only names that are strings. These are any others that fit had."""
+    """Check the order of column names that are not strings, which scikit-learn does not compare."""
     theirs = column_names(X)
     if names is None or theirs is None or theirs == names:
         return
@@ -250,7 +258,7 @@ def check_same_width(X: Any, other: Any, name: str) -> None:
 
 
 def check_pair(X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
-    """Source and target rows for a function that needs both."""
+    """Check and return the source's and the target's rows, for a function that needs both."""
     check_like_source(X, X_target, "X_target")
     X, X_target = check_rows(X, "X"), check_rows(X_target, "X_target")
     check_same_width(X, X_target, "X_target")
@@ -258,7 +266,7 @@ def check_pair(X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
 
 
 def holds_numbers(X: Data) -> bool:
-    """Whether ``X`` is an array of numeric rows, and not a frame, text or a ``Dataset``."""
+    """Return whether ``X`` is an array of numeric rows, and not a frame, text or a ``Dataset``."""
     is_array = isinstance(X, np.ndarray) or sparse.issparse(X)
     return is_array and X.ndim > 1 and X.dtype.kind in "biuf"
 
@@ -278,7 +286,7 @@ def holds_paths(X: Data) -> bool:
 
 
 def check_paths(X: Data, name: str) -> Array:
-    """``X`` as a vector of the absolute paths of existing files."""
+    """Return ``X`` as a vector of the absolute paths of existing files."""
     paths = np.asarray(X, dtype=object)
     paths = paths[:, 0] if paths.shape[1:] == (1,) else paths
     if (
@@ -298,7 +306,9 @@ def check_paths(X: Data, name: str) -> Array:
 
 
 def check_signals(X: Data, name: str) -> Array:
-    """Numbers of shape (rows, channels, time), in which NaN is a missing reading."""
+    """Check and return signals of shape (rows, channels, time),
+    in which NaN is a missing reading.
+    """
     with naming(name):
         refuse_streams(X)
         if isinstance(X, list | tuple) and len({np.shape(window) for window in X}) > 1:
@@ -314,7 +324,10 @@ def check_signals(X: Data, name: str) -> Array:
 
 
 def check_texts(X: Data, name: str) -> Array:
-    """A vector of strings, from a list or one column. A missing text is an empty one."""
+    """Return a vector of strings, from a list or one column.
+
+    A missing text becomes an empty one.
+    """
     import pandas as pd
 
     with naming(name):

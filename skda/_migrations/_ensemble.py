@@ -41,7 +41,7 @@ def add_report_fields(report: Any) -> None:
 
 
 def add_mixture(model: Any) -> None:
-    """From format 1, which took finite numbers only."""
+    """Bring an ensemble from format 1, which took finite numbers only, to format 2."""
     vote, offsets = vars(model).pop("_vote_"), vars(model).pop("_offsets_")
     vote.sharpness = 8.0
     for view in vote.views:
@@ -136,7 +136,9 @@ def _regressors(model: Any, old: Any) -> Any:
 
 
 def _group_means(members: list[Any]) -> Array:
-    """In the order that a saved correction has them."""
+    """Return the weights of each group of members,
+    in the order that a saved correction has them.
+    """
     groups: dict[Any, Array] = defaultdict(lambda: np.zeros(len(members)))
     for i, m in enumerate(members):
         keys: list[Any] = [m.method] * (m.role != "base") + [(m.role, m.aligned)] * (
@@ -196,7 +198,7 @@ def _state(model: Any, old: Any) -> Any:
 
 
 def rebuild_ensemble(model: Any) -> None:
-    """From format 3."""
+    """Bring an ensemble from format 3 to format 4."""
     mixture, ledger = vars(model).pop("_mixture_"), vars(model).pop("_ledger_")
     classifies = hasattr(model, "classes_")
     if classifies:

@@ -8,7 +8,7 @@ from .._core.typing import Array
 
 
 def calibrate(logits: Array, y: Array, weight: Array | None = None) -> tuple[float, Array]:
-    """The factor and offsets that make held-out logits likeliest (Alexandari et al. 2020).
+    """Return the factor and offsets that make held-out logits likeliest (Alexandari et al. 2020).
 
     A weak prior keeps them at 1 and 0 when the rows are few or all classified rightly.
     """
@@ -51,7 +51,8 @@ def fit_temperature(
 
 
 def centered_logits(P: Array, shares: Array | None = None) -> Array:
-    """Logits that evidence can overturn: the classes share a 1% chance that ``P`` is wrong.
+    """Return centred logits that evidence can overturn, as the classes share a 1% chance that ``P``
+    is wrong.
 
     They share it equally, which would swamp a rare class, or else in these ``shares``.
     """
@@ -60,7 +61,7 @@ def centered_logits(P: Array, shares: Array | None = None) -> Array:
 
 
 def match_confidence(logits: Array, confidence: float) -> float:
-    """The factor, at most 1, that lowers the mean top probability to ``confidence``."""
+    """Return the factor, at most 1, that lowers the mean top probability to ``confidence``."""
 
     def excess(factor: float) -> float:
         return softmax(factor * logits, axis=1).max(axis=1).mean() - confidence

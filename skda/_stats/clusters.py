@@ -12,20 +12,23 @@ from .._core.numeric.blocks import column_moments, dense, draw_by_weight
 from .._core.numeric.classes import one_hot
 from .._core.typing import Array
 
-#: From no evidence of clusters to full evidence. Tables have a few informative features;
-#: pixels, words and embeddings have dozens or hundreds.
+#: These counts of informative features give no evidence of clusters, and full evidence. Tables have
+#: a few; pixels, words and embeddings have dozens or hundreds.
 _INFORMATIVE = (15, 30)
 _MAX_ROWS = 1000
 _MAX_COLUMNS = 4000
 
 
 def ramp(value: float, ends: tuple[float, float]) -> float:
-    """0 at the first end, 1 at the second, and level beyond them."""
+    """Return 0 at the first end and 1 at the second.
+
+    It is linear between them, and level beyond.
+    """
     return float(np.clip((value - ends[0]) / (ends[1] - ends[0]), 0, 1))
 
 
 def _explained(source: Domain) -> Array:
-    """The part of each column's variance that the classes explain, less what chance does."""
+    """Return the part of each column's variance that the classes explain, less what chance does."""
     n_classes, weight = source.y.max() + 1, source.weight
     mean, variance = column_moments([source.X], weight)
     totals = np.bincount(source.y, weight)
@@ -35,12 +38,12 @@ def _explained(source: Domain) -> Array:
 
 
 def relevance_for_classes(source: Domain) -> Array:
-    """How well each column tells the classes apart, from 0 to 1."""
+    """Return how well each column tells the classes apart, from 0 to 1."""
     return _explained(source).clip(0, 1)
 
 
 def _count_informative_features(source: Domain, rng: np.random.Generator) -> float:
-    """How many separate, equally informative features these are worth.
+    """Return how many separate, equally informative features the source's columns are worth.
 
     It is ``(sum s)^2 / (s' R^2 s)`` for the relevances ``s`` and the correlations ``R`` within
     the classes. So a weak column counts little, and copies of a column count once.
@@ -70,7 +73,8 @@ def evidence_from_features(source: Domain, rng: np.random.Generator) -> float:
 def evidence_from_errors(
     relative_error: float, ends: tuple[float, float], relevance: Array, is_quantity: Array
 ) -> float:
-    """From the held-out error, as a part of that of always predicting the commonest class.
+    """Return the evidence for clusters from the held-out error, which is given as a part of the
+    error of always predicting the commonest class.
 
     Categories do not drift as instruments do, so clusters that they make are no evidence.
     """

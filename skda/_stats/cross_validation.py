@@ -22,7 +22,9 @@ _N_PROJECTIONS = 32
 
 
 def near_duplicates(X: Matrix) -> Array:
-    """A group for each row. Rows share one if they are far nearer to each other than to any other.
+    """Return a group for each row.
+
+    Rows share one if they are far nearer to each other than to any other.
 
     Repeated measurements of one person are. A model that has seen one of them knows the others.
     """
@@ -46,7 +48,7 @@ def near_duplicates(X: Matrix) -> Array:
 def folds(
     y: Array, n_folds: int, rng: np.random.Generator, groups: Array | None = None
 ) -> Iterator[tuple[Array, Array]]:
-    """Stratified train and test positions. Every class is in every training part.
+    """Yield stratified train and test positions. Every class is in every training part.
 
     sklearn's splitters refuse or warn about rare classes. Here a class that lies in one fold is
     never held out. The rows of one of the ``groups`` share a fold.
@@ -72,7 +74,7 @@ def held_out_probabilities(
     resampled: Array | None = None,
     groups: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Probabilities of the rows that can be held out, and their positions.
+    """Return probabilities of the rows that can be held out, and their positions.
 
     With ``resampled``, training rows occur as often as they do in those positions.
     """
@@ -102,7 +104,7 @@ MARGIN = 0.01
 
 
 def fold_scores(results: Mapping[str, Any], metric: str) -> Array:
-    """Of shape (candidates, folds)."""
+    """Return a search's test scores, of shape (n_candidates, n_folds)."""
     if f"mean_test_{metric}" not in results:
         raise ValueError(f"metric={metric!r} is not among the search's scorers.")
     keys = [key for key in results if key.startswith("split") and key.endswith(f"_test_{metric}")]
@@ -110,7 +112,9 @@ def fold_scores(results: Mapping[str, Any], metric: str) -> Array:
 
 
 def clear_lead(first: Array, second: Array, margin: float) -> bool:
-    """Whether ``first`` is ahead over the folds by the margin, and by two standard errors."""
+    """Return whether ``first`` is ahead over the folds by the margin,
+    and by two standard errors.
+    """
     gaps = first - second
     if np.isnan(gaps).any():
         return not np.isnan(first).any()
@@ -119,5 +123,5 @@ def clear_lead(first: Array, second: Array, margin: float) -> bool:
 
 
 def best_of(scores: Array, candidates: Array) -> int:
-    """The position of the candidate with the highest mean. One that failed comes last."""
+    """Return the position of the candidate with the highest mean. One that failed comes last."""
     return int(candidates[np.nan_to_num(scores[candidates].mean(axis=1), nan=-np.inf).argmax()])

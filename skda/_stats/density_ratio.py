@@ -24,14 +24,16 @@ from .scaling import Standardize, logistic
 def balanced_domains(
     X: Matrix, X_target: Matrix, limit: int, rng: np.random.Generator
 ) -> tuple[Matrix, Array]:
-    """Equally many rows of each domain, and labels that are 1 for the target's."""
+    """Return equally many rows of each domain, and labels that are 1 for the target's."""
     n = min(X.shape[0], X_target.shape[0], limit)
     rows = stack_rows([part[sample_rows(part.shape[0], n, rng)] for part in (X, X_target)])
     return rows.astype(np.float64), np.repeat([0, 1], n)
 
 
 def default_domain_classifier(rows: Matrix) -> Any:
-    """Logistic regression, with a penalty that grows with the width to keep it calibrated."""
+    """Return logistic regression, with a penalty that grows with the width to
+    keep it calibrated.
+    """
     return logistic(C=min(1.0, 10 / rows.shape[1]))
 
 
@@ -44,7 +46,10 @@ def _with_squares(X: Array) -> Array:
 
 
 def _default_classifier(X: Matrix) -> Any:
-    """Narrow data get squared terms too, so that a change of spread shows."""
+    """Return the default domain classifier.
+
+    Narrow data get squared terms too, so that a change of spread shows.
+    """
     linear = default_domain_classifier(X)
     if X.shape[1] > _MAX_WIDTH_FOR_SQUARES:
         return linear
@@ -55,7 +60,9 @@ def _default_classifier(X: Matrix) -> Any:
 def _held_out_log_odds(
     domains: tuple[Matrix, Matrix], rng: np.random.Generator, classifier: Any, weight: Array | None
 ) -> list[Array]:
-    """Each row's log odds of "target", by a classifier that did not see the row."""
+    """Return each row's log odds of being in the target,
+    by a classifier that did not see the row.
+    """
     sizes = [X.shape[0] for X in domains]
     n_folds = min(3, *sizes)
     folds, scores = [rng.permutation(n) % n_folds for n in sizes], [np.empty(n) for n in sizes]
@@ -79,7 +86,8 @@ def density_ratio(
     classifier: Any = None,
     weight: Array | None = None,
 ) -> Array:
-    """Weights of mean one for the source rows: the odds of a domain classifier.
+    """Return the source rows' importance weights, which are a domain classifier's odds scaled to a
+    mean of one.
 
     The odds are flattened as far as held-out rows show them to be overconfident, so a classifier
     that has learned only noise gives equal weights. Ratios are cut at ``sqrt(n)`` times their

@@ -31,7 +31,8 @@ class GaussianSummary(Saved):
     #: The deviations along the axes, and in all other directions.
     deviations: Array
     rest: float
-    #: Of the source's own mean, squared; and the length that its ordinary rows keep within.
+    #: These are the squared error of the source's mean, and the length that its ordinary rows keep
+    #: within.
     error: float = 0.0
     limit: float = np.inf
 
@@ -61,7 +62,9 @@ class GaussianSummary(Saved):
         return Z / self.rest + (Z @ self.axes * (1 / self.deviations - 1 / self.rest)) @ self.axes.T
 
     def locate(self, X: Matrix) -> tuple["Location", Array]:
-        """Where imputed rows lie, and each one's familiarity: under 1, it is unlike the source.
+        """Return where imputed rows lie, and each row's familiarity.
+
+        Under 1, a row is unlike the source.
 
         If most are, the domain has drifted, and those count that are unlike the rest as well.
         """
@@ -91,11 +94,11 @@ class Location(Saved):
     mean: Array
     #: Its squared error.
     error: float = 0.0
-    #: From the source: the Mahalanobis distance, and the A-distance of two such Gaussians.
+    #: These are the Mahalanobis distance from the source, and the A-distance of two such Gaussians.
     gap: float = 0.0
     a_distance: float = 0.0
 
     def distance(self, other: "Location") -> float:
-        """Beyond chance."""
+        """Return the distance between the two means, less what sampling would give."""
         square = np.sum((self.mean - other.mean) ** 2) - self.error - other.error
         return float(np.sqrt(max(0.0, square)))

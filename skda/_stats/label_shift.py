@@ -22,7 +22,8 @@ SHARES = (
 )
 
 _MAX_STEPS = 500
-#: Of each class, on average. Fewer rows need not have the shares of their population.
+#: A target needs so many rows of each class on average. Fewer need not have the proportions of
+#: their population.
 _MIN_ROWS_TO_MATCH = 3
 #: Resampling makes the source at most this many times longer.
 _MAX_GROWTH = 2.0
@@ -62,14 +63,14 @@ def shares_of(y: Array, n_classes: int, weight: Array | None = None) -> Array:
 
 
 def weights_for_shares(shares: Array, source_shares: Array) -> Array:
-    """A weight for the source rows of each class."""
+    """Return, for each class, the weight that gives the source the proportions ``shares``."""
     return np.maximum(shares / source_shares, _LEAST_WEIGHT)
 
 
 def resample(
     y: Array, shares: Array, rng: np.random.Generator, weight: Array | None = None
 ) -> Array:
-    """Sorted positions of rows whose classes have these shares of the total weight.
+    """Return sorted positions of rows whose classes have these shares of the total weight.
 
     Rows are repeated in preference to dropping any, and as evenly as possible.
     """
@@ -82,7 +83,7 @@ def resample(
 
 
 def offsets_for_shares(logits: Array | None, shares: Array, source_shares: Array) -> Array:
-    """Offsets for the target's logits that make the mean probabilities equal ``shares``.
+    """Return offsets for the target's logits that make the mean probabilities equal ``shares``.
 
     With few rows or none, they are the log-ratios of the shares, by Bayes' rule.
     """
@@ -105,7 +106,7 @@ def offsets_for_shares(logits: Array | None, shares: Array, source_shares: Array
 
 
 def likeliest_shares(logits: Array, source_shares: Array) -> Array:
-    """The shares under which calibrated target logits are likeliest (Saerens et al. 2002).
+    """Return the shares under which calibrated target logits are likeliest (Saerens et al. 2002).
 
     One imaginary row of each class keeps a share from reaching zero by chance.
     """
@@ -119,5 +120,5 @@ def likeliest_shares(logits: Array, source_shares: Array) -> Array:
 
 
 def share_gap(a: Array, b: Array) -> float:
-    """The part of the rows that would have to change class, to make the shares equal."""
+    """Return the part of the rows that would have to change class, to make the shares equal."""
     return float(np.abs(a - b).sum() / 2)

@@ -23,12 +23,12 @@ from .robust import quantiles
 _RIDGE = 0.01
 #: Trees gain nothing from more distinct values in a column.
 _MAX_LEVELS = 1000
-#: In bandwidths.
+#: The step is measured in bandwidths of the kernel.
 _STEP, _MAX_SLOPES = 0.1, 100
 
 
 def neighbour_weights(rows: Block, seeds: Array) -> Matrix:
-    """For each seed, uneven weights of sum 1 on the rows nearest to it.
+    """Return, for each seed, uneven weights on the rows nearest to it. They sum to one.
 
     They follow erratically from the rows' distances. So they are repeatable, but unknown to
     someone who would solve overlapping means for the rows.
@@ -55,7 +55,7 @@ def _means(rows: Block, unit: bool) -> Block:
 
 
 def _with_slopes(means: Block, rows: Block, weights: Array, gamma: float) -> Block:
-    """Adds two landmarks for each output, on either side of the origin along its gradient there.
+    """Add two landmarks for each output, on either side of the origin along its gradient there.
 
     Wide rows are nearly orthogonal, so a function of them is mostly linear, which means of few
     rows would miss. A gradient is a sum over all rows.
@@ -85,7 +85,9 @@ def class_means(X: Matrix, y: Array, weight: Array | None, scaling: Scaling) -> 
 
 
 def on_means(features: FeatureMap, solver: str, points: Array | None = None) -> FeatureMap:
-    """Kernel features whose landmarks are means and any ``points``, unless the solver is exact."""
+    """Return kernel features whose landmarks are means and any ``points``, unless the solver is
+    exact.
+    """
     if features.landmarks is None or features.gamma is None or solver == "exact":
         return features
     means = _with_points(_means(features.landmarks, features.scaling.unit), points)
@@ -93,7 +95,7 @@ def on_means(features: FeatureMap, solver: str, points: Array | None = None) -> 
 
 
 def without_rows(function: FeatureMap, solver: str, points: Array | None = None) -> FeatureMap:
-    """Nearly the same function, with means as its landmarks, unless the solver is "exact".
+    """Return nearly the same function, with means as its landmarks, unless the solver is "exact".
 
     It is the projection in the kernel's own space, mended to agree at the rows. That suits a
     function that was fitted on both domains. One of the source alone does better ``on_means``.
@@ -112,7 +114,9 @@ def without_rows(function: FeatureMap, solver: str, points: Array | None = None)
 
 
 def similar_groups(values: Array, kinds: Array) -> Array:
-    """A group for each row: five or more rows of one kind, with neighbouring values.
+    """Return a group for each row.
+
+    A group has five or more rows of one kind, with neighbouring values.
 
     Kinds with fewer rows are put together.
     """
@@ -129,7 +133,7 @@ def similar_groups(values: Array, kinds: Array) -> Array:
 
 
 def group_means(values: Array, groups: Array) -> Array:
-    """Each row replaced by the mean of its group."""
+    """Replace each row by the mean of its group."""
     totals = np.zeros((groups.max() + 1, *values.shape[1:]))
     np.add.at(totals, groups, values)
     return (totals.T / np.bincount(groups)).T[groups].astype(values.dtype)

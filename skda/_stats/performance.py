@@ -71,7 +71,9 @@ class Estimate(NamedTuple):
 
 
 def _logits(rows: Predictions, prior: MiscalibrationPrior, faults: Array) -> Array:
-    """For each row of ``faults``, which are in units of their deviations."""
+    """Return the true logits under each row of ``faults``, which are in units of their prior
+    deviations.
+    """
     own = centered_logits(rows.P, rows.shares)
     chosen = np.eye(own.shape[1])[rows.predicted]
     scale, hit_rate, offsets = faults[:, :1, None], faults[:, 1:2, None], faults[:, None, 2:]
@@ -83,7 +85,7 @@ def _logits(rows: Predictions, prior: MiscalibrationPrior, faults: Array) -> Arr
 
 
 def _posterior(labeled: Predictions, prior: MiscalibrationPrior) -> tuple[Array, Array]:
-    """The mode and the precision of the faults, by Laplace's approximation."""
+    """Return the mode and the precision of the faults, by Laplace's approximation."""
     own = centered_logits(labeled.P, labeled.shares)
     n_classes = own.shape[1]
     # The logits' derivatives by the first two faults; those by the offsets are a constant.
@@ -117,7 +119,7 @@ def _posterior(labeled: Predictions, prior: MiscalibrationPrior) -> tuple[Array,
 
 
 def _effective_part(metric: str, actual: Array, predicted: Array) -> Array | float:
-    """The part of the rows that the metric rests on, from each class's part of them."""
+    """Return the part of the rows that the metric rests on, from each class's part of them."""
     if not weighs_rare_classes(metric):
         return 1.0
     if metric in ("balanced_accuracy", "f1_macro", "roc_auc"):
@@ -129,7 +131,9 @@ def _effective_part(metric: str, actual: Array, predicted: Array) -> Array | flo
 def _present(
     shares: Array, n_target: int, prior: MiscalibrationPrior, y: Array, chance: Array
 ) -> Array:
-    """Which classes occur, for each draw of their ``shares``. ``chance`` is uniform.
+    """Return which classes occur, for each draw of their ``shares``.
+
+    ``chance`` holds uniform random numbers.
 
     A class may be missing, the likelier the rarer it seems, or just not among so few rows. No
     class of the labels ``y`` is, and the more labels miss a class, the likelier its absence.
@@ -142,7 +146,9 @@ def _present(
 
 
 def _representatives(rows: Predictions) -> tuple[Predictions, Array]:
-    """Rows spread over each predicted class's confidences, and the part that each stands for."""
+    """Return rows that are spread over each predicted class's confidences, and the part of all rows
+    that each stands for.
+    """
     n, n_classes = rows.P.shape
     limit = max(8, _MAX_ENTRIES // (_N_DRAWS * n_classes**2))
     index, parts = [], []
@@ -168,7 +174,7 @@ def _draws(
     labeled: Predictions | None,
     metric: str,
 ) -> Array:
-    """Values that the metric may have."""
+    """Draw values of the metric from its posterior."""
     rng, n_classes = np.random.default_rng(0), target.P.shape[1]
     faults = rng.standard_normal((_N_DRAWS // 2, 3 + n_classes))
     faults = np.vstack([faults, -faults]) / faults.std(axis=0)
@@ -201,7 +207,7 @@ def estimate_performance(
     labeled: Predictions | None = None,
     metric: str = "accuracy",
 ) -> Estimate:
-    """The metric on a target of ``n_target`` rows, of which ``target`` is a sample."""
+    """Estimate the metric on a target of ``n_target`` rows, of which ``target`` is a sample."""
     target = target._replace(shares=shares_if_weighed(metric, target.P))
     labeled = None if labeled is None else labeled._replace(shares=target.shares)
     values = _draws(target, n_target, prior, labeled, metric)

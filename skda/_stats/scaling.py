@@ -30,7 +30,10 @@ _MIN_WIDTH_FOR_UNIT_ROWS = 16
 
 
 def deviations(variance: Array, other: Array) -> Array:
-    """One domain's divisors. A column that is constant there takes the ``other`` domain's."""
+    """Return one domain's divisors.
+
+    A column that is constant there takes the ``other`` domain's.
+    """
     return np.sqrt(np.select([variance > 0, other > 0], [variance, other], 1.0))
 
 
@@ -39,7 +42,7 @@ def holds_counts(X: Matrix) -> bool:
 
 
 def root_rows(X: Matrix) -> Matrix:
-    """``sign(x) sqrt(|x| / |x|_1)``, which keeps large counts from drowning the rest."""
+    """Return ``sign(x) sqrt(|x| / |x|_1)``, which keeps large counts from drowning the rest."""
     X = normalize(X.astype(np.float64), "l1", copy=False)
     values = X.data if sparse.issparse(X) else X
     np.copysign(np.sqrt(np.abs(values)), values, out=values)
@@ -64,7 +67,7 @@ def stretch(variance: Array, wanted: Array) -> Array:
 
 
 def channel_rows(X: Array) -> Array:
-    """Signals or images of shape (rows, channels, ...), with one column for each channel."""
+    """Reshape signals or images of shape (rows, channels, ...) to one column for each channel."""
     return np.moveaxis(X, 1, -1).reshape(-1, X.shape[1])
 
 
@@ -103,7 +106,7 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
 
     @classmethod
     def for_unseen_rows(cls, parts: Sequence[Matrix], weights: Array | None = None) -> Self:
-        """As ``pooling``, but columns that share a range, as pixels do, share a scale.
+        """Fit as ``pooling`` does, but let columns that share a range, as pixels do, share a scale.
 
         Another target may move in a column that barely varies here, and must not be blown up.
         """
@@ -119,7 +122,7 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
 
     def by_channel(self, ndim: int) -> Self:
-        """The same scaler, for arrays of ``ndim`` axes whose second holds its columns."""
+        """Return the same scaler, for arrays of ``ndim`` axes whose second holds its columns."""
         shape, scaler = (-1,) + (1,) * (ndim - 2), type(self)()
         scaler.mean_ = None if self.mean_ is None else self.mean_.reshape(shape)
         scaler.factor_, scaler.bounds_ = self.factor_.reshape(shape), self.bounds_
@@ -136,7 +139,10 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         return self.apply(X if sparse.issparse(X) else np.asarray(X), np.float64)
 
     def apply(self, X: Matrix, dtype: DTypeLike) -> Matrix:
-        """Centring comes before the cast: float32 would lose features that are far from zero."""
+        """Scale the rows, and cast them to ``dtype``.
+
+        Centring comes before the cast: float32 would lose features that are far from zero.
+        """
         if not sparse.issparse(X):
             return map_rows(self._dense_block, X, int(np.prod(X.shape[1:])), dtype)
         X = clip(X, self.bounds_)
@@ -156,14 +162,16 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
 
 
 def nan_moments(Z: Array) -> tuple[Array, Array, Array]:
-    """Each column's count, mean and deviation, without its missing values."""
+    """Return each column's count, mean and deviation, without its missing values."""
     count = np.sum(~np.isnan(Z), axis=0)
     mean = np.nansum(Z, axis=0) / np.maximum(count, 1)
     return count, mean, np.sqrt(np.nansum((Z - mean) ** 2, axis=0) / np.maximum(count, 1))
 
 
 def alignment(rows: Array, goal: Array, chosen: Array | bool = True) -> Standardize:
-    """Gives the chosen columns of ``rows`` the means and deviations of ``goal``."""
+    """Return the scaler that gives the chosen columns of ``rows`` the means and deviations of
+    ``goal``.
+    """
     rows = clip(rows, robust_bounds([rows]))
     (count, mean, deviation), (_, goal_mean, goal_deviation) = nan_moments(rows), nan_moments(goal)
     chosen = chosen & (count >= MIN_ROWS_TO_ALIGN)
@@ -172,7 +180,7 @@ def alignment(rows: Array, goal: Array, chosen: Array | bool = True) -> Standard
 
 
 def align_domains(Z: Array, domain: Array, chosen: Array | bool = True) -> Array:
-    """Each source domain's rows, aligned with all the rows together."""
+    """Return each source domain's rows, aligned with all the rows together."""
     aligned, goal = Z.copy(), Z[spaced_rows(len(Z), MAX_MEASURED_ROWS)]
     for d in np.flatnonzero(np.bincount(domain) >= MIN_ROWS_TO_ALIGN):
         aligned[domain == d] = alignment(Z[domain == d], goal, chosen).transform(Z[domain == d])
@@ -190,6 +198,9 @@ def normalize_used(normalize: bool | str, *widths: int) -> bool | str:
 
 
 def logistic(C: float = 1.0, *, standardize: bool = True, unit: bool = False) -> Pipeline:
-    """On standardised columns, unless they are so already; with ``unit``, on rows of length 1."""
+    """Return logistic regression on standardised columns.
+
+    With ``unit``, the rows are also scaled to length one.
+    """
     steps = [Standardize()] * standardize + [Normalizer()] * unit
     return make_pipeline(*steps, LogisticRegression(C=C, max_iter=1000))

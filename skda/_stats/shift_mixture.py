@@ -31,7 +31,9 @@ class MixtureFit(NamedTuple):
 
 
 def _divergence(ratio: float) -> float:
-    """Twice that between Gaussians whose variances have this ratio."""
+    """Return twice the Kullback-Leibler divergence between Gaussians whose variances have this
+    ratio.
+    """
     return ratio - 1 - np.log(ratio)
 
 
@@ -55,7 +57,9 @@ class ShiftMixture:
         return 1 / (1 + self.drift**0.5)
 
     def start(self, shares: Array, align: bool = True) -> Array:
-        """The source's probabilities, for rows with the mean and spread that ``shares`` imply."""
+        """Return the source model's class probabilities for the target's rows, after giving those
+        the mean and spread that ``shares`` imply.
+        """
         Z, M = self.Z, self.means
         if align:
             spread = np.trace(self.within) + shares @ np.sum((M - shares @ M) ** 2, axis=1)
@@ -64,7 +68,8 @@ class ShiftMixture:
         return softmax(Z @ slopes - np.sum(M * slopes.T, axis=1) / 2 + np.log(shares), axis=1)
 
     def given_mean(self, shares: Array, concentration: float) -> tuple[Array, float]:
-        """The Dirichlet about ``shares`` once the target's mean is seen, and the log evidence.
+        """Return the Dirichlet distribution about ``shares`` once the target's mean is seen, and
+        the log evidence of that mean.
 
         The mean is linear in the proportions, so this is a Gaussian update, matched by moments.
         """
@@ -86,7 +91,9 @@ class ShiftMixture:
         steps: int = _STEPS,
         logit_offsets: Array | float = 0.0,
     ) -> MixtureFit:
-        """Variational EM from the probabilities ``P``, under a prior of so many rows a class.
+        """Run variational EM from the class probabilities ``P``.
+
+        The prior on the proportions is worth ``concentration`` rows of each class.
 
         ``logit_offsets`` is added to the rows' logits.
         """
@@ -139,7 +146,8 @@ class ShiftMixture:
             S = scatter - sums.T @ centers - centers.T @ sums + (centers.T * counts) @ centers
             S = (S + (V * (counts @ post)) @ V.T + nu * scale * self.within) / (N + nu)
 
-        # Twice the divergences from the priors, and the likelihood's terms that P lacks.
+        # The cost is twice the divergences from the priors, plus the likelihood's terms that P
+        # lacks.
         cost = size_d / var_d - K - np.log(post_d / var_d).sum() + (a - a0) ** 2 / _CONTRACTION
         cost += size_e / var_e - C * K - np.log(1 - gain).sum() + 2 * counts @ log_shares
         cost += _PRIOR_DEGREES_OF_FREEDOM * _divergence(self.drift / var_d) + nu_e * _divergence(

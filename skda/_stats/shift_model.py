@@ -41,9 +41,9 @@ MAX_SOURCE_ROWS, MAX_TARGET_ROWS = 1500, 1000
 _MAX_CLASSES = 150
 _MIN_ROWS_OF_A_CLASS, _MAX_STARTS = 20, 32
 
-#: Turns fitted one-hot values into probabilities.
+#: This factor turns fitted one-hot values into logits.
 INVERSE_TEMPERATURE = 10.0
-#: On rows of unit length: as if three more rows had said that no direction matters.
+#: On rows of unit length, this penalty acts as three more rows in which no direction matters.
 _RIDGE = 3.0
 #: Dirichlet priors, in rows a class: the proportions are the same within about a fifth, or are any.
 _SAME, _CHANGED = 20.0, 0.5
@@ -68,7 +68,9 @@ def fixed_sample(n: int, limit: int) -> Array:
 
 
 def stratified_sample(source: Domain) -> Any:
-    """Enough rows of each class, with weights of mean 1 that keep the source's proportions."""
+    """Return a sample with enough rows of each class, and with weights of mean one that keep the
+    source's proportions.
+    """
     shares = shares_of(source.y, source.y.max() + 1, source.weight).clip(1e-12)
     each = [np.flatnonzero(source.y == c) for c in range(len(shares))]
     least = max(2, min(_MIN_ROWS_OF_A_CLASS, 2 * MAX_SOURCE_ROWS // len(shares)))
@@ -107,7 +109,10 @@ class RowScaler(Saved):
 
 
 def leave_one_out_ridge(X: Block, Y: Array, w: Array) -> tuple[Array, Array]:
-    """The coefficients for centred ``Y``, and each row's scores with that row left out."""
+    """Fit ridge regression to centred ``Y``.
+
+    Return its coefficients, and each row's scores from a fit without that row.
+    """
     (n, width), root, part = X.shape, np.sqrt(w)[:, None], w / w.sum()
     if width <= n:
         A = to_array(X)
@@ -127,7 +132,7 @@ def leave_one_out_ridge(X: Block, Y: Array, w: Array) -> tuple[Array, Array]:
 
 
 def _effective_dimension(X: Block) -> float:
-    """``tr(C)^2 / tr(C^2)`` for the covariance ``C``, from products of distinct rows."""
+    """Return ``tr(C)^2 / tr(C^2)`` for the covariance ``C``, from products of distinct rows."""
     G = inner_products(X, X)
     G -= G.mean(axis=0)
     G -= G.mean(axis=1, keepdims=True)
@@ -145,7 +150,8 @@ class SourceClasses(Saved):
     #: The mean scaled row, and as columns each class's gap from it.
     origin: Array
     centers: Array
-    #: From scaled rows, less the origin, to scores; and the classes' means and covariance there.
+    #: ``coef`` maps scaled rows, less the origin, to scores. The next two are the classes' means
+    #: and covariance among those.
     coef: Array
     means: Array
     within: Array
@@ -161,7 +167,7 @@ class SourceClasses(Saved):
 
     @classmethod
     def fit(cls, source: Domain, X_target: Matrix | None = None) -> Self:
-        """A target only helps to scale the columns."""
+        """Summarise the source's classes. Any target only helps to scale the columns."""
         rows = stratified_sample(source)
         y, n, w, C = rows.y, len(rows), rows.weight, rows.y.max() + 1
         shares = shares_of(y, C, w)
@@ -203,7 +209,9 @@ class SourceClasses(Saved):
         )
 
     def mixtures(self, X_target: Matrix) -> list[ShiftMixture]:
-        """For a drift that is indifferent to the classes, and for one that bears on them."""
+        """Return two mixtures for the target: one for a drift that is indifferent to the classes,
+        and one for a drift that bears on them.
+        """
         X_target = _sampled(X_target)
         n, shares, total = X_target.shape[0], self.shares, self.variance
         gap = weighted_sums(self.scaler(X_target), np.full((n, 1), 1 / n))[:, 0] - self.origin
@@ -263,7 +271,7 @@ class Shift(Saved):
     weights: Array
     slopes: Array
     intercepts: Array
-    #: Of the proportions, if there was a target to measure them on.
+    #: This is the posterior of the proportions, if there was a target to measure them on.
     posterior: DirichletMixture | None = None
 
     @classmethod
@@ -275,7 +283,9 @@ class Shift(Saved):
         classes: Array,
         unadapted: Callable[[Matrix], Array] | None = None,
     ) -> Self:
-        """``target_shares`` is an estimator's parameter of that name.
+        """Weigh the explanations of a target.
+
+        ``target_shares`` is an estimator's parameter of that name.
 
         ``unadapted`` gives a model's probabilities for rows. The estimate stays nearer to them.
         """
@@ -351,7 +361,9 @@ class Shift(Saved):
 
     @classmethod
     def taken_as_given(cls, source: SourceClasses, target_shares: Any, classes: Array) -> Self:
-        """The given proportions or else the source's, with no drift and no doubt."""
+        """Return a posterior that is sure of the given proportions, or else of the source's, and
+        has no drift.
+        """
         given = not (target_shares is None or isinstance(target_shares, str))
         shares = check_shares(target_shares, classes) if given else source.shares
         slopes = np.linalg.solve(source.within, source.means.T)
@@ -367,7 +379,8 @@ class Shift(Saved):
         return np.tensordot(self.weights, softmax(logits, axis=2), 1)
 
     def averaged(self, P: Array, X: Matrix, costs: Array | float) -> Array:
-        """A method's probabilities for ``X``, averaged with this model's under label shift.
+        """Average a method's probabilities ``P`` for ``X`` with this model's, as far as label shift
+        is likely.
 
         Each errs in its own way there: the method by what it assumes of the proportions.
         """
@@ -390,7 +403,9 @@ class _HypothesisPair:
 
     @classmethod
     def fit(cls, mixture: ShiftMixture, shares: Array, same: MixtureFit, P: Array) -> Self:
-        """From four starts: as before, with no drift, with a dominant class, and ``P``."""
+        """Fit free proportions from four starts: the fit with the source's proportions, no drift,
+        one dominant class, and ``P``.
+        """
         still = mixture.start(shares, align=False)
         dominant = np.eye(len(shares))[np.argsort(-still.sum(axis=0))[:_MAX_STARTS]]
         tried = (
@@ -432,7 +447,10 @@ class _HypothesisPair:
 
 
 def _posterior(pairs: list[_HypothesisPair], parts: Array, unchanged: float) -> DirichletMixture:
-    """The source's proportions, and those of each fit that was free to change them."""
+    """Return the posterior of the proportions.
+
+    It mixes the source's with those of each fit that was free to change them.
+    """
     shares, n_rows = pairs[0].shares, pairs[0].mixture.n_rows
     weights, rows = [unchanged], [_SAME * len(shares) * shares]
     for pair, part in zip(pairs, (1 - unchanged) * parts, strict=True):
@@ -442,7 +460,10 @@ def _posterior(pairs: list[_HypothesisPair], parts: Array, unchanged: float) -> 
 
 
 def _kernel_ridge(source: Domain, X_target: Matrix) -> Array:
-    """The probabilities of RLS. It does not scale the columns, and so errs in other ways."""
+    """Return the probabilities of kernel ridge regression for the target.
+
+    It does not scale the columns, and so errs in other ways than the mixture.
+    """
     rows, width = stratified_sample(source), X_target.shape[1]
     scaling = Scaling.fit([rows.X, X_target], wants_unit_rows("auto", width))
     A, Y = scaling(rows.X), np.eye(rows.y.max() + 1)[rows.y]
@@ -454,7 +475,7 @@ def _kernel_ridge(source: Domain, X_target: Matrix) -> Array:
 
 
 def estimate_shift(data: Domains, target_shares: Any, classes: Array) -> Shift:
-    """For a fit on vectors that has a target."""
+    """Fit the model of the shift to a source and a target of vectors."""
     source, unadapted = (
         SourceClasses.fit(data.source, data.X_target),
         partial(_kernel_ridge, data.source),
@@ -463,7 +484,9 @@ def estimate_shift(data: Domains, target_shares: Any, classes: Array) -> Shift:
 
 
 def with_shares(data: Domains, shares: Array) -> Domains:
-    """The source weighted to these class proportions, so that matching the domains is right."""
+    """Return the data with the source weighted to these class proportions, so that matching the
+    domains is right.
+    """
     source = data.source
     factor = weights_for_shares(shares, shares_of(data.y, len(shares), source.weight))[data.y]
     if np.allclose(factor, 1):

@@ -12,14 +12,16 @@ from .._core.typing import Array
 
 
 def _log_evidence(counts: Array) -> float:
-    """Of rows in these cells, under Jeffreys' prior on the cells' probabilities."""
+    """Return the log evidence of these counts of rows, under Jeffreys' prior on the cells'
+    probabilities.
+    """
     size = len(counts) / 2
     each = gammaln(counts + 0.5) - gammaln(0.5)
     return each.sum() + gammaln(size) - gammaln(size + counts.sum())
 
 
 def _nearest(logits: Array) -> tuple[Array, Array]:
-    """Each row's best class, and its lead over the second."""
+    """Return each row's best class, and its lead over the second."""
     return logits.argmax(axis=1), np.ptp(np.sort(logits, axis=1)[:, -2:], axis=1)
 
 
@@ -35,7 +37,10 @@ class Tally(Saved):
 
     @classmethod
     def fit(cls, scores: Array, means: Array, within: Array, weight: Array) -> Self:
-        """``scores`` are held out, so that they are like those of new rows from the source."""
+        """Count the source's rows.
+
+        ``scores`` are held out, so that they are like those of new rows from the source.
+        """
         slopes = np.linalg.solve(within, means.T)
         intercepts = -np.sum(means * slopes.T, axis=1) / 2
         best, leads = _nearest(scores @ slopes + intercepts)
@@ -44,7 +49,9 @@ class Tally(Saved):
         return cls(slopes, intercepts, lead, counts)
 
     def probability_alike(self, scores: Array) -> float:
-        """The probability, from even odds, that these rows fill the cells as the source's do."""
+        """Return the probability, from even odds, that these rows fill the cells as the source's
+        do.
+        """
         best, leads = _nearest(scores @ self.slopes + self.intercepts)
         ours = self.counts
         theirs = np.bincount(2 * best + (leads > self.lead), minlength=len(ours))

@@ -41,7 +41,10 @@ class DomainClassifier(Saved):
 
     @classmethod
     def fit(cls, X: Matrix, X_target: Matrix) -> Self | None:
-        """None unless it is right about nearly every row that it is fitted without."""
+        """Fit the classifier of the domains.
+
+        Return None unless it is right about nearly every held-out row.
+        """
         parts = [cls._sample(rows) for rows in (X, X_target)]
         n = min(map(len, parts))
         if n < _MIN_ROWS:
@@ -74,7 +77,7 @@ class TwoMapsMixin:
     _has_two_maps = True
 
     def as_source(self) -> Self:
-        """A view that takes source rows."""
+        """Return a view that takes source rows."""
         return changed(self, _maps_source_=True)
 
     @property
@@ -82,7 +85,10 @@ class TwoMapsMixin:
         return vars(self).get("_maps_source_", False)
 
     def _measurable_target(self, data: Domains) -> Domain:
-        """The mean of a few rows would give them away, and move them to the source's middle."""
+        """Return the target, or the source if the target has too few rows.
+
+        The mean of a few rows would give them away, and would move them to the source's middle.
+        """
         return data.target if data.target and data.has_measurable_target else data.source
 
     def _fit_bounds(self, data: Domains, find: Callable[[Matrix], Array] | None) -> Domains:
@@ -120,7 +126,7 @@ class TwoMapsMixin:
         self._domain_classifier_ = DomainClassifier.fit(source.X, target.X) if adapts else None
 
     def _mistakes_source_rows(self, X: Data) -> bool:
-        """Whether ``X`` would be mapped as target rows when it is clearly source rows."""
+        """Return whether ``X`` would be mapped as target rows when it is clearly source rows."""
         X = clip_wild_columns(check_rows(X, "X"))
         mean, variance = column_moments([X])
         pooled = self._source_variance_ + self._target_variance_

@@ -23,7 +23,7 @@ Names = Sequence[Any] | None
 
 @dataclass(frozen=True)
 class Magnitudes(Saved):
-    """How large the non-zero values of each column are, or the windows of each channel."""
+    """This holds the sizes of each column's non-zero values, or of each channel's windows."""
 
     #: Their quantiles at 2%, 25%, 50%, 75% and 100%, of shape (5, n_columns). They are NaN for a
     #: column that is not measured, or has fewer than 20 such values.
@@ -102,6 +102,8 @@ def warn_of_missed_scaling(X: Data, X_target: Data) -> None:
 
 
 def maps_each_domain(estimator: Any) -> bool:
-    """Whether the estimator, or a step in it, removes a change of units between the domains."""
+    """Return whether the estimator, or a step in it,
+    removes a change of units between the domains.
+    """
     parts = estimator, *estimator.get_params().values()
     return any(isinstance(p, Normalizer) or getattr(p, "_has_two_maps", False) for p in parts)

@@ -33,7 +33,9 @@ def _non_zero(X: Matrix) -> Array:
 
 
 def _distribution(X: Array, cuts: Array) -> Array:
-    """The part of each column's values that is under each cut, and then up to each."""
+    """Return the part of each column's values that is below each cut, and then the part that is at
+    most each cut.
+    """
     X, count = X.astype(np.float32), np.sum(~np.isnan(X), axis=0)
     counts = [compare(X, cut).sum(axis=0) for compare in (np.less, np.less_equal) for cut in cuts]
     return np.float32(counts / np.where(count > 0, count, np.nan))  # type: ignore[return-value]
@@ -50,7 +52,7 @@ def _missing(encoder: TableReader, table: Any, encoded: Matrix) -> Array:
 
 
 def _unknown_categories(column: Categories, values: Array) -> tuple[list[str], float]:
-    """The commonest values that have no indicator, and the part of the rows that has any."""
+    """Return the commonest values that have no indicator, and the part of the rows that has any."""
     seen = {"", *column.names}
     new = Counter(key for key in column.matched(values) if key not in seen)
     common = [key for key, count in new.most_common(_MAX_NEW_CATEGORIES) if count >= GROUP_SIZE]
@@ -61,17 +63,22 @@ def _unknown_categories(column: Categories, values: Array) -> tuple[list[str], f
 class ColumnSummary(Saved):
     """The source's columns, to set any target's against."""
 
-    #: Of each encoded column: some quantiles, and the distribution at those. Sparse rows have none.
+    #: These are some quantiles of each encoded column, and the distribution at those. Sparse rows
+    #: have none.
     cuts: Array
     distribution: Array
     non_zero: Array
-    #: Of each column of the table.
+    #: From here on, each field has an entry for each column of the table.
     missing: Array
     reliance: Array
 
     @classmethod
     def fit(cls, encoder: TableReader, table: Data, encoded: Matrix, reliance: Array) -> Self:
-        """``encoded`` is a sample of the table, and ``reliance`` is that on each of its columns."""
+        """Summarise the columns.
+
+        ``encoded`` is a sample of the table, and ``reliance`` says how much the model relies on
+        each of its columns.
+        """
         X, cuts, distribution = _sampled(encoded), np.empty(0), np.empty(0)
         if not sparse.issparse(X):
             n = max(1, min(int(np.clip(_MAX_CUTS // X.shape[1], 5, 50)), len(X) // GROUP_SIZE))
@@ -82,7 +89,10 @@ class ColumnSummary(Saved):
         return cls(cuts, distribution, _non_zero(X), missing, owned)
 
     def describe(self, encoder: TableReader, table: Data, encoded: Matrix) -> dict[str, Any]:
-        """The report's table of columns. A number's shift is the Kolmogorov-Smirnov distance."""
+        """Return the report's table of columns.
+
+        A number's shift is the Kolmogorov-Smirnov distance.
+        """
         table, X, owner = check_table(table, "X"), _sampled(encoded), encoder.owner
         if sparse.issparse(X) or not len(self.cuts):
             each = np.abs(_non_zero(X) - self.non_zero)

@@ -45,7 +45,10 @@ def is_missing(values: Array) -> Array:
 
 
 def as_keys(values: Array) -> list[str | None]:
-    """Categories as text, such that 1, 1.0 and "1" are one: a gap turns integers to floats."""
+    """Return categories as text, such that 1, 1.0 and "1" are the same.
+
+    A missing value turns a column of integers to floats.
+    """
     return [
         None
         if missing
@@ -55,14 +58,16 @@ def as_keys(values: Array) -> list[str | None]:
 
 
 def spelling(key: str) -> str:
-    """What is left of a category however it was saved: "True", "1.0" and "01" are all "1"."""
+    """Return a category's spelling that does not depend on how it was saved: "True", "1.0" and "01"
+    all become "1".
+    """
     key = " ".join(key.casefold().split())
     whole = re.fullmatch(r"0*(\d+)(\.0*)?", key)
     return whole[1] if whole else _TRUTH.get(key, key)
 
 
 def _as_floats(values: Array) -> Array:
-    """NaN for what is no number. Durations are in days."""
+    """Convert values to floats, with NaN for what is no number. Durations are in days."""
     import pandas as pd
 
     if values.dtype.kind in "biuf":
@@ -77,7 +82,7 @@ def _as_floats(values: Array) -> Array:
 
 
 def _as_times(values: Array) -> Any:
-    """NaT for what is no date."""
+    """Convert values to times, with NaT for what is no date."""
     import pandas as pd
 
     times = pd.to_datetime(values, errors="coerce", utc=True, format="ISO8601")
@@ -143,7 +148,7 @@ class Categories(Saved):
         return len(self.one_hot.categories_[0])
 
     def matched(self, values: Array) -> list[str]:
-        """Each value as fit spelled it; "" if it is missing."""
+        """Return each value as ``fit`` spelled it, or "" if it is missing."""
         keys, names = [key or "" for key in as_keys(values)], self.names
         if not (others := set(keys) - set(names) - {""}):
             return keys
@@ -171,7 +176,9 @@ class Words(Saved):
         return len(self.vectorizer.vocabulary_) + (0 if self.coef is None else self.coef.shape[1])
 
     def scored(self, values: Array, Y: Array, features: Any) -> tuple[Self, Array]:
-        """With a model of ``Y``, and each row's scores by a fit that did not see it."""
+        """Return a copy that has a linear model of ``Y``, and each row's scores from a fit that did
+        not see it.
+        """
         texts, ridge = _as_texts(values), Ridge(fit_intercept=False)
         F, Y = features.fit_transform(texts), Y - Y.mean(axis=0)
         scores = cross_val_predict(
@@ -271,12 +278,15 @@ def _written_as_text(names: Array, counts: Array) -> Column | None:
 
 
 def _is_phrase(key: str) -> bool:
-    """Several words; Thai, Japanese and Chinese put no spaces between them."""
+    """Return whether a text has several words.
+
+    Thai, Japanese and Chinese put no spaces between them.
+    """
     return " " in key or bool(re.search(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}", key))
 
 
 def kind_of_objects(values: Array, declared_categorical: bool) -> Column:
-    """How to read a column whose dtype is not a number's."""
+    """Decide how to read a column whose dtype is not numeric."""
     content = "string" if declared_categorical else _content(values)
     if content in ("datetime64", "datetime", "date"):
         return Dates()

@@ -71,7 +71,7 @@ def findings_of_table(columns: Mapping[str, Any]) -> list[Finding]:
 
 
 def _counts_rows(values: Array) -> bool:
-    """Whether these are distinct whole numbers with few gaps between them, in any order."""
+    """Return whether these are distinct whole numbers with few gaps between them, in any order."""
     is_whole = len(values) >= MIN_ROWS and bool(np.all(values == np.round(values)))
     return is_whole and np.ptp(values) < 3 * len(values) and len(np.unique(values)) == len(values)
 
@@ -116,7 +116,7 @@ class ColumnProfile(Saved):
     signatures: Array | None
     #: The source's own counters and sentinels.
     findings: list[Finding]
-    #: For each column that only ever rises from row to row, the mean of its last five values.
+    #: This is the mean of the last five values of each column that only ever rises from row to row.
     ends: Array
 
     @classmethod
@@ -177,7 +177,10 @@ class ColumnProfile(Saved):
 
     @np.errstate(all="ignore")
     def _other_units(self, target: Magnitudes) -> list[Finding]:
-        """Under a change of units, the quartiles and the range between them all scale alike."""
+        """Report columns that seem to be in other units.
+
+        Their quartiles and the range between those all scale alike.
+        """
         logs = self.magnitudes.log_ratios(target)[1:]
         size, change, mismatch = np.exp(logs[1]), np.abs(logs[1]), np.ptp(logs, axis=0)
         return [

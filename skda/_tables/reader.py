@@ -41,7 +41,9 @@ _MAX_MEASURED_ENTRIES = 4 * 10**6
 
 
 def check_table(X: Data, name: str) -> Any:
-    """A non-empty frame or 2-D array, whose cells may be anything; or a finite CSR matrix."""
+    """Check and return a non-empty frame or 2-D array, whose cells may be anything, or a finite CSR
+    matrix.
+    """
     if sparse.issparse(X):
         return check_rows(X, name)
     with naming(name):
@@ -198,7 +200,7 @@ class TableReader(Saved):
         return any(isinstance(c, Words) and c.coef is not None for c in self.columns)
 
     def comes_from(self, *kinds: type) -> Array:
-        """Which outputs come from these kinds of column."""
+        """Return a mask of the outputs that come from these kinds of column."""
         columns = self.columns or [Numbers()] * len(self.owner)
         return np.array([isinstance(column, kinds) for column in columns])[self.owner]
 
@@ -213,11 +215,14 @@ class TableReader(Saved):
         return self.comes_from(Numbers, Dates)
 
     def stored_width(self, X: Data) -> int:
-        """The entries that a row of ``X`` takes when it is encoded."""
+        """Return the number of entries that a row of ``X`` takes when it is encoded."""
         return stored_width(X) if sparse.issparse(X) else len(self.owner)
 
     def encode(self, X: Data, name: str = "X") -> Matrix:
-        """Numbers, with NaN for missing values. Plain numbers come back uncopied."""
+        """Return the table as numbers, with NaN for missing values.
+
+        Plain numbers are not copied.
+        """
         X = check_table(X, name)
         if not self.columns and not (sparse.issparse(X) or _is_numeric_array(X)):
             X = check_rows(X, name)
@@ -260,7 +265,8 @@ class TableReader(Saved):
 
 
 def numeric_rows(steps: Sequence[Any], X: Data, *targets: Data) -> list[Matrix]:
-    """The source and any target rows as numbers, after as few of these fitted steps as that takes.
+    """Return the source and any target rows as numbers, after as few of these fitted steps as that
+    takes.
 
     The fewer, the less the yardstick of a search depends on the candidate. What the steps leave
     as a table, such as the categories and gaps that boosting takes as they are, is encoded.

@@ -20,7 +20,7 @@ def _is_intact(path: Path, name: str) -> bool:
 
 
 def cached_file(name: str, data_home: PathLike | None, download_if_missing: bool) -> Path:
-    """The verified local copy of a registered file."""
+    """Return the verified local copy of a registered file."""
     import pooch
 
     home = data_home or os.environ.get("SKDA_DATA") or pooch.os_cache("skda")

@@ -39,7 +39,7 @@ def fetch_usps(
     download_if_missing: bool = True,
     return_X_y: bool = False,
 ) -> Any:
-    """The USPS digits, 16 x 16 pixels. Needs the ``datasets`` extra.
+    """Load the USPS digits, of 16 x 16 pixels. It needs the ``datasets`` extra.
 
     Parameters
     ----------
@@ -82,7 +82,7 @@ def fetch_mnist(
     download_if_missing: bool = True,
     return_X_y: bool = False,
 ) -> Any:
-    """The MNIST digits, 28 x 28 pixels: 60,000 for training, followed by 10,000 for testing.
+    """Load the MNIST digits, of 28 x 28 pixels: 60,000 for training, and then 10,000 for testing.
 
     Arguments and result are those of ``fetch_usps``. ``size=16`` matches USPS, and needs the
     ``datasets`` extra.

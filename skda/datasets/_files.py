@@ -103,7 +103,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _variables(arrays: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """The arrays, with each single struct replaced by its fields."""
+    """Yield the arrays, with each single struct replaced by its fields."""
     for name, value in arrays.items():
         fields = value.dtype.names if isinstance(value, np.ndarray) else None
         if fields and value.size == 1:

@@ -21,7 +21,7 @@ def fetch_office_caltech(
     download_if_missing: bool = True,
     return_X_y: bool = False,
 ) -> Any:
-    """Two domains of Office-Caltech: photographs of ten kinds of object, as feature vectors.
+    """Load two domains of Office-Caltech: photographs of ten kinds of object, as feature vectors.
 
     Parameters
     ----------

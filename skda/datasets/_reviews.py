@@ -21,7 +21,7 @@ def fetch_amazon_reviews(
     download_if_missing: bool = True,
     return_X_y: bool = False,
 ) -> Any:
-    """Reviews from two product categories, as sparse counts of 5,000 words and word pairs.
+    """Load reviews from two product categories, as sparse counts of 5,000 words and word pairs.
 
     Parameters
     ----------

@@ -18,7 +18,7 @@ _KINDS = {
 
 
 def load_shifted_digits(*, as_images: bool = False, return_X_y: bool = False) -> Any:
-    """scikit-learn's 8 x 8 digits, with every second picture seen through a worse scanner.
+    """Load scikit-learn's 8 x 8 digits, with every second picture seen through a worse scanner.
 
     The 899 source pictures are unchanged. The 898 others, the target, are slanted, have less
     contrast, and grow darker from left to right.

@@ -133,14 +133,14 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         return {name: on_cpu(value) for name, value in super().__getstate__().items()}
 
     def _automatic(self) -> dict[str, Any]:
-        """What "auto" means for the parameters that are not among the ``Settings``."""
+        """Return what "auto" means for the parameters that are not among the ``Settings``."""
         return {}
 
     def _objective(self) -> Objective:
         return SourceOnlyObjective()
 
     def _prepare(self, data: Domains, rng: np.random.Generator) -> tuple[Domains, int]:
-        """The domains as they are trained on, and the network's number of outputs."""
+        """Return the domains as they are trained on, and the network's number of outputs."""
         raise NotImplementedError
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
@@ -148,7 +148,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         return rows if self._layout_ is None or rows.ndim != 4 else self._layout_(rows)
 
     def _check_units(self, data: Domains, names: Data) -> None:
-        """Ids have no units, so this first finds out whether the rows are ids."""
+        """Compare the domains' units, unless the rows are ids, which have none."""
         chosen = chosen_settings(self)
         changed = any(
             chosen.get(k) for k in ("standardize", "input_dropout", "input_noise", "input_warp")
@@ -257,7 +257,10 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     def _new_net(
         self, data: Domains, objective: Objective, run: Run, callbacks: Sequence[Any] = ()
     ) -> tuple[AdaptationNet, History]:
-        """Every net of one run starts from the same weights."""
+        """Train a network, and return it with its history.
+
+        All networks of one run start from the same weights.
+        """
         generator = torch.Generator().manual_seed(run.seed)
         with seeded(run.seed, run.device):
             rows = self._rows(data, run.device)
@@ -341,11 +344,11 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         return result
 
     def transform(self, X: Data) -> Data:
-        """The adapted features, as float32: what the last layer sees."""
+        """Return the adapted features as float32. They are what the last layer sees."""
         return self._infer(X, lambda network, batch: network.features(batch).float())
 
     def to_torch(self) -> nn.Sequential:
-        """A copy of the model as a plain module, for ``torch.export`` or ONNX.
+        """Return a copy of the model as a plain module, for ``torch.export`` or ONNX.
 
         It maps a batch of raw rows, as ``predict`` takes them, to a classifier's logits in the
         order of ``classes_``, or to a regressor's values as (rows, outputs). It is on the CPU and

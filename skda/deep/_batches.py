@@ -21,7 +21,10 @@ _MAX_RESIDENT_BYTES = 2**29
 def _draw(
     n_rows: int, weight: Array | None, n_steps: int, size: int, rng: np.random.Generator
 ) -> Array:
-    """Positions for each step. No row comes again before all have come, or as weights say."""
+    """Draw the positions of each step's rows.
+
+    Without weights, no row comes again before all have come.
+    """
     if weight is not None:
         return rng.permutation(draw_by_weight(n_steps * size, weight, rng)).reshape(n_steps, size)
     passes, rest = divmod(n_steps * size, n_rows)
@@ -80,7 +83,10 @@ class TrainingRows(torch.utils.data.Dataset):
     def batches(
         self, n_steps: int, batch_size: int, with_unlabeled: bool, rng: np.random.Generator
     ) -> Iterator[Batch]:
-        """Half of each batch is source rows, and up to an eighth is labelled target rows."""
+        """Yield the batches of a round.
+
+        Half of each is source rows, and up to an eighth is labelled target rows.
+        """
         n_source = batch_size // 2 if self.n_labeled else 0
         sizes = [n_source] if n_source else []
         if self.n_labeled > self.starts[1]:
@@ -108,7 +114,7 @@ class TrainingRows(torch.utils.data.Dataset):
             yield Batch(X, y, cost, rows, n_source, n_labeled, 0.0)
 
     def labeled_batches(self, batch_size: int) -> Iterator[Batch]:
-        """The first part, once and in order."""
+        """Yield the rows of the first part in batches, once and in order."""
         for block in gen_batches(self.n_labeled, batch_size):
             X = to_device(self.reader(self.parts[0][block]), self.device)
             rows = torch.arange(block.start, block.stop, device=self.device)

@@ -30,7 +30,7 @@ def _unnamed(callbacks: Sequence[Any] | None) -> list[Any]:
 
 
 def validation_readers(callbacks: Sequence[Any] | None) -> list[str]:
-    """The names of the callbacks that read results on held-out rows."""
+    """Return the names of the callbacks that read results on held-out rows."""
     return [
         type(callback).__name__
         for callback in _unnamed(callbacks)
@@ -40,7 +40,9 @@ def validation_readers(callbacks: Sequence[Any] | None) -> list[str]:
 
 
 def acting_on_weights(callbacks: Sequence[Any] | None) -> list[Any]:
-    """Those that initialise, freeze or clip, which must hold for every net of a fit."""
+    """Return the callbacks that initialise, freeze or clip weights, which must hold for every
+    network of a fit.
+    """
     return [cb for cb in _unnamed(callbacks) if isinstance(cb, ParamMapper | GradientNormClipping)]
 
 
@@ -85,7 +87,10 @@ def begin_training(net: Any, **arguments: Any) -> None:
 
 
 def release_tensors(callbacks: Sequence[Any] | None) -> None:
-    """Callbacks are parameters, so what they keep of a fit would be saved with the model."""
+    """Remove the tensors that callbacks kept of a fit.
+
+    Callbacks are parameters, so what they keep of a fit would be saved with the model.
+    """
     for callback in _unnamed(callbacks):
         if isinstance(callback, LRScheduler):
             callback.lr_scheduler_ = None

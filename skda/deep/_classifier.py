@@ -46,7 +46,7 @@ def sample_target(X: Matrix) -> Matrix:
 
 
 def _sample_source(source: Domain) -> Domain:
-    """Rows of every class, weighted to the shares of the whole."""
+    """Return a sample with rows of every class, weighted to the proportions of the whole source."""
     each = [np.flatnonzero(source.y == c) for c in range(source.y.max() + 1)]
     limit = max(2, MAX_SOURCE_ROWS // len(each))
     rows = source.take(np.sort(np.concatenate([i[fixed_sample(len(i), limit)] for i in each])))
@@ -85,7 +85,10 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         return data, len(self.classes_)
 
     def _fingerprint(self, data: Domains) -> str:
-        """The weights do not show which activation they were trained with."""
+        """Return what identifies a fit in a checkpoint.
+
+        It includes the activation, which the weights do not show.
+        """
         return super()._fingerprint(data) + (self._used_["activation"] if self._has_vectors else "")
 
     def _train(self, data: Domains, run: Run) -> None:
@@ -93,13 +96,19 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         self._shift_ = self._with_features(data.source)
 
     def _with_features(self, source: Domain, net: Any = None) -> ShiftEstimate:
-        """For rows that are not vectors, the source's classes as this net sees them."""
+        """Return the summary of the source's classes.
+
+        Rows that are no vectors are described by this network's features.
+        """
         if self._has_vectors:
             return self._shift_
         return replace(self._shift_, source=SourceClasses.fit(self._source_as_vectors(source, net)))
 
     def _as_vectors(self, X: Matrix, net: Any = None) -> Matrix:
-        """What the model of the shift reads. An offset of vectors would saturate the features."""
+        """Return the rows that the model of the shift reads.
+
+        Vectors are read as they are, since an offset would saturate a network's features.
+        """
         if self._has_vectors:
             return clip(X if holds_vectors(X) else X[:], self.scaler_.bounds_)
         return self._run(X, lambda network, batch: network.features(batch).float(), net)
@@ -111,7 +120,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         return replace(rows, X=self._as_vectors(rows.X, net))
 
     def _logits(self, X: Matrix, net: Any = None) -> Array:
-        """Without the costs."""
+        """Return logits of shape (n_samples, n_classes), with the log class weights removed."""
         logits = self._run(X, lambda network, batch: network(batch).double(), net)
         return logits if self._costs_ is None else logits - np.log(self._costs_)
 
@@ -136,11 +145,11 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
             self._add_offsets(offsets.clip(_ABSENT))
 
     def predict_proba(self, X: Data) -> Array:
-        """Class probabilities of target rows, of shape (n_rows, n_classes)."""
+        """Return class probabilities of target rows, of shape (n_rows, n_classes)."""
         return self._infer(X, lambda network, batch: network(batch).double().softmax(1))
 
     def predict(self, X: Data) -> Array:
-        """The class of each target row."""
+        """Return the class of each target row."""
         best = self._infer(X, lambda network, batch: network(batch).argmax(1))
         return self.classes_[best]
 

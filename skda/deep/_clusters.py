@@ -18,13 +18,15 @@ _RIDGE = 0.3
 
 
 def _kernel(A: Array, B: Array) -> Array:
-    """A linear and a Gaussian part, for standardised rows."""
+    """Return the sum of a linear and a Gaussian kernel, for standardised rows."""
     width = A.shape[1]
     return 1 + A @ B.T / width + np.exp(-euclidean_distances(A, B, squared=True) / width)
 
 
 def _plain_probabilities(X: Array, y: Array, X_target: Array) -> tuple[Array, Array]:
-    """Calibrated kernel ridge regression: for each source row left out, and for the target."""
+    """Return the probabilities of calibrated kernel ridge regression, for each source row left out
+    and for the target.
+    """
     scaler = Standardize.pooling([X, X_target])
     A, B = (np.arcsinh(scaler.transform(rows)) for rows in (X, X_target))
     # SciPy's inverse has threads of its own, which would compete with those of the products.
@@ -41,7 +43,9 @@ def _plain_probabilities(X: Array, y: Array, X_target: Array) -> tuple[Array, Ar
 def probe_clusters(
     source: Domain, X_target: Matrix | None, rng: np.random.Generator
 ) -> tuple[float, float]:
-    """The evidence for clusters, from 0 to 1, and the confidence that the target's rows deserve."""
+    """Return the evidence for clusters, from 0 to 1, and the confidence that the target's rows
+    deserve.
+    """
     weight = np.ones(len(source)) if source.weight is None else source.weight
     order = rng.permutation(len(source))
     drawn = order[draw_by_weight(min(len(source), _MAX_ROWS), weight[order], rng)]

@@ -124,7 +124,10 @@ class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
         return super()._automatic() | {"lam": 0.5 if is_published(self) else 1.0}
 
     def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
-        """The authors' settings are for pretrained features. On raw pixels, LMMD collapses them."""
+        """Return the settings of ``preset="paper"``.
+
+        The authors' settings are for pretrained features. On raw pixels, LMMD collapses them.
+        """
         is_image = len(shape) == 3
         plain = replace(plain, standardize=is_image, input_warp=0.25 * is_image)
         sizes = (500 if is_image else 256,)

@@ -41,7 +41,7 @@ class DTNObjective(PseudoLabeling):
         likelihood = self.supervised_loss(out, batch) * batch.n_labeled
         marginal = conditional = likelihood.new_zeros(())
         if batch.n_labeled < len(batch.rows):
-            # Pseudo-labels carry no cost: it has moved them once, and would do so in each round.
+            # Do not apply ``class_weight`` to pseudo-labels: the bias would compound in each round.
             labels = self.labels[batch.rows].masked_fill(batch.rows < self.n_labeled, -1)
             guessed, marginal, conditional = _dtn_terms(
                 out.features, out.scores, labels, batch.n_source
@@ -153,7 +153,10 @@ class DTNClassifier(BaseAdaptingClassifier):
         return is_published(self) and len(self._row_shape_) == 3
 
     def _published(self, plain: Settings, shape: tuple[int, ...]) -> Settings:
-        """The paper gives no count of steps. Each round is to fit its labels before the next."""
+        """Return the settings of ``preset="paper"``.
+
+        The paper gives no count of steps. Each round is to fit its labels before the next.
+        """
         if len(shape) == 3:
             theirs = replace(plain, optimizer="plain_sgd", standardize=True)
             return replace(theirs, batch_size=300, max_steps=3000)

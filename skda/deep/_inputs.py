@@ -84,7 +84,7 @@ def choose_reader(data: Domains, standardize: bool, module: Any) -> Reader:
 
 
 def inference_blocks(n_rows: int, shape: tuple[int, ...]) -> Iterator[slice]:
-    """Slices of rows of this shape whose activations stay small. Paths have the shape ()."""
+    """Yield slices of rows of this shape whose activations stay small. Paths have the shape ()."""
     entries = math.prod(shape) if shape else 2**17
     size = max(1, 2**21 // max(entries, 1024)) if len(shape) == 1 else max(16, 2**17 // entries)
     return gen_batches(n_rows, size)

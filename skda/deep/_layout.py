@@ -12,21 +12,24 @@ from .._core.validation import MAX_COLOURS
 
 
 class ChannelsLast(Saved, nn.Module):
-    """From (rows, height, width, channels), for an array or a tensor."""
+    """This moves the channels of (rows, height, width, channels) first, in an array or a tensor."""
 
     def forward(self, X: Any) -> Any:
         return (torch.movedim if isinstance(X, torch.Tensor) else np.moveaxis)(X, 3, 1)
 
 
 class OneLine(Saved, nn.Module):
-    """From (rows, channels, 1, time)."""
+    """This turns (rows, channels, 1, time) into (rows, channels, time)."""
 
     def forward(self, X: Any) -> Any:
         return X[:, :, 0]
 
 
 def choose_layout(X: Matrix) -> nn.Module | None:
-    """What puts the channels first, if they are not. Refuses axes that could be read two ways."""
+    """Return the module that puts the channels first, or None if they are.
+
+    Raise an error for axes that could be read in two ways.
+    """
     shape = X.shape
     if X.ndim == 3 and shape[1] > MAX_COLOURS and shape[1] >= shape[2]:
         raise ValueError(

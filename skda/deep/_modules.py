@@ -21,7 +21,7 @@ LONG, _MAX_FRAME, _N_BANDS, _FLOOR = 256, 256, 24, 1e-4
 
 
 def mlp(width: int, sizes: Sequence[int], activation: str) -> nn.Sequential:
-    """Dense layers named ``hidden1``, ``hidden2``, ..."""
+    """Return dense layers that are named ``hidden1``, ``hidden2`` and so on."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     for i, (n_in, n_out) in enumerate(zip([width, *sizes], sizes, strict=False), start=1):
         layers[f"hidden{i}"] = nn.Sequential(nn.Linear(n_in, n_out), ACTIVATIONS[activation]())
@@ -29,7 +29,7 @@ def mlp(width: int, sizes: Sequence[int], activation: str) -> nn.Sequential:
 
 
 def lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
-    """The network for images: ``conv1`` and ``conv2``, then the dense layers."""
+    """Return the network for images: ``conv1`` and ``conv2``, then the dense layers."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     for name, n_in, n_out in [("conv1", shape[0], 20), ("conv2", 20, 50)]:
         layers[name] = nn.Sequential(
@@ -39,7 +39,10 @@ def lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Seq
 
 
 def dtn_lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
-    """The DTN authors' network: one activation throughout, and no padding unless it is tiny."""
+    """Return the DTN authors' network.
+
+    It has one activation throughout, and no padding unless the pictures are tiny.
+    """
     sides = [((side - 2) // 2 - 2) // 2 for side in shape[1:]]
     if min(sides) < 1:
         return lenet(shape, sizes, activation)
@@ -54,7 +57,7 @@ def dtn_lenet(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn
 def _with_dense_layers(
     layers: OrderedDict[str, nn.Module], sides: list[int], sizes: Sequence[int], activation: str
 ) -> nn.Sequential:
-    """Complete convolutions that give 50 maps with these sides."""
+    """Add the dense layers to convolutions that give 50 maps with these sides."""
     height, width = (min(side, _MAX_MAP_SIDE) for side in sides)
     if max(sides) > _MAX_MAP_SIDE:
         layers["pool"] = nn.AdaptiveAvgPool2d((height, width))
@@ -65,7 +68,7 @@ def _with_dense_layers(
 
 
 class Spectrogram(Saved, nn.Module):
-    """From (channels, time) to the standardised log power of (channels x bands, frames)."""
+    """This turns (channels, time) into standardised log power of (channels x bands, frames)."""
 
     window: Tensor
     bands: Tensor
@@ -88,7 +91,8 @@ class Spectrogram(Saved, nn.Module):
 
 
 def signal_net(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
-    """For (channels, time): ``conv1`` and ``conv2``, a mean over time, then the dense layers.
+    """Return the network for signals: ``conv1`` and ``conv2``, a mean over time, and then the dense
+    layers.
 
     A long signal first becomes a ``spectrogram``, which is shorter, and blind to the phase.
     """
@@ -116,14 +120,16 @@ def signal_net(shape: Sequence[int], sizes: Sequence[int], activation: str) -> n
 
 
 def built_in(shape: Sequence[int], sizes: Sequence[int], activation: str) -> nn.Sequential:
-    """The extractor for vectors, signals or images of this shape."""
+    """Return the extractor for vectors, signals or images of this shape."""
     if len(shape) == 1:
         return mlp(shape[0], sizes, activation)
     return (signal_net if len(shape) == 2 else lenet)(shape, sizes, activation)
 
 
 def initialize(module: nn.Module, generator: torch.Generator) -> None:
-    """torch's usual initial weights, from a generator that no other thread draws from."""
+    """Give a module torch's usual initial weights, from a generator that no other thread draws
+    from.
+    """
     for layer in module.modules():
         if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d):
             bound = layer.weight[0].numel() ** -0.5
@@ -132,7 +138,7 @@ def initialize(module: nn.Module, generator: torch.Generator) -> None:
 
 
 def initialize_glorot(module: nn.Module, generator: torch.Generator) -> None:
-    """Glorot and Bengio's uniform weights, and no bias."""
+    """Give a module Glorot and Bengio's uniform weights, and biases of zero."""
     for layer in module.modules():
         if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d):
             nn.init.xavier_uniform_(layer.weight, generator=generator)
@@ -181,7 +187,7 @@ class Network(Saved, nn.Module):
         return self
 
     def trace(self, X: Tensor, names: Sequence[str]) -> tuple[Tensor, list[Tensor]]:
-        """The features, and the outputs of the named layers, from one pass."""
+        """Return the features, and the outputs of the named layers, from one pass."""
         seen: dict[str, Tensor] = {}
 
         def keep(name: str) -> Any:
@@ -199,7 +205,7 @@ class Network(Saved, nn.Module):
         return features, [seen[name] for name in names] or [features]
 
     def widths_of(self, sample: Tensor, names: Sequence[str]) -> list[int]:
-        """The number of outputs that ``trace`` gives for one row, in each layer."""
+        """Return the number of outputs that ``trace`` gives for one row, in each layer."""
         self.check_layers(names)
         with torch.no_grad():
             return [layer[0].numel() for layer in self.trace(sample, names)[1]]

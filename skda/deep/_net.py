@@ -54,7 +54,7 @@ def _own_iterator(dataset: TrainingRows, batch_size: int) -> TrainingRows:
 
 
 def _named_terms(result: Any) -> dict[str, Tensor]:
-    """What an objective returned, under the history's keys, with the loss first."""
+    """Return an objective's terms under the history's keys, with the loss first."""
     terms = dict(result) if isinstance(result, Mapping) else {"loss": result}
     if "loss" not in terms or not all(isinstance(v, Tensor) and not v.ndim for v in terms.values()):
         found = {k: tuple(v.shape) if isinstance(v, Tensor) else type(v) for k, v in terms.items()}
@@ -108,7 +108,9 @@ class AdaptationNet(Saved, NeuralNet):
         return scores.argmax(axis=1) if self._classifies else scores
 
     def save_params(self, *args: Any, **kwargs: Any) -> None:
-        """As skorch's. safetensors refuses the channels-last weights of convolutions."""
+        """Save as skorch does, but with contiguous weights, since safetensors refuses channels-last
+        ones.
+        """
 
         def make_contiguous(module: Any, state: dict[str, Any], *_: Any) -> None:
             state.update({k: v.contiguous() for k, v in state.items() if isinstance(v, Tensor)})
@@ -117,7 +119,7 @@ class AdaptationNet(Saved, NeuralNet):
             super().save_params(*args, **kwargs)
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
-        """As skorch's, but an interrupt reaches the caller."""
+        """Train as skorch does, but let an interrupt reach the caller."""
         self._classifies = not X.labels.is_floating_point()
         if not self._classifies:
             self.predict_nonlinearity = None
@@ -234,7 +236,7 @@ class AdaptationNet(Saved, NeuralNet):
             yield values
 
     def train_step(self, batch: Batch, **fit_params: Any) -> tuple[Tensor, Tensor]:
-        """The loss terms, and the network's scores."""
+        """Take one step, and return the loss terms and the network's scores."""
         network, objective = self.module_, self.criterion_
         with self._autocast(batch.X.device):
             features, layers = network.trace(batch.X, objective.layers)

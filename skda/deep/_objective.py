@@ -76,7 +76,9 @@ class Batch:
     progress: float
 
     def split(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The source's and the target's rows of anything that has a row for each of the batch."""
+        """Split a tensor that has a row for each row of the batch into the source's rows and the
+        target's.
+        """
         source, target = values.split([self.n_source, len(values) - self.n_source])
         return source, target
 
@@ -101,7 +103,7 @@ class Outputs:
 
 
 def split_evenly(n_steps: int, n_rounds: int) -> list[int]:
-    """Steps for each round. There are fewer rounds if there are fewer steps."""
+    """Return the number of steps of each round. There are fewer rounds if there are fewer steps."""
     edges = np.linspace(0, n_steps, min(n_rounds, n_steps) + 1).round().astype(int)
     return np.diff(edges).tolist()
 
@@ -129,28 +131,35 @@ class Objective(nn.Module):
         """Build the layers and buffers whose sizes depend on the data. Called once, seeded."""
 
     def forward(self, out: Outputs, batch: Batch) -> Tensor | Mapping[str, Tensor]:
-        """The scalar to minimise; or a dict with it under "loss", and terms for ``history_``."""
+        """Return the scalar to minimise.
+
+        It may also be a dict with that under "loss", beside terms for ``history_``.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define forward(out, batch).")
 
     def supervised_loss(self, out: Outputs, batch: Batch) -> Tensor:
-        """The labelled rows' mean cross-entropy, each times its cost; or mean squared error."""
+        """Return the labelled rows' mean cross-entropy, with each row's times its cost; or for a
+        regressor their mean squared error.
+        """
         scores = out.scores[: batch.n_labeled]
         if batch.y.is_floating_point():
             return F.mse_loss(scores, batch.y)
         return (batch.cost * F.cross_entropy(scores, batch.y, reduction="none")).mean()
 
     def plan(self, n_steps: int) -> list[int]:
-        """The steps of each round. By default there are 20 equal rounds."""
+        """Return the number of steps of each round. By default there are 20 equal rounds."""
         return split_evenly(n_steps, _ROUNDS)
 
     def needs_target(self, round_index: int) -> bool:
-        """Whether this round's batches have unlabelled rows. By default all do."""
+        """Return whether this round's batches have unlabelled rows. By default all do."""
         return True
 
     def end_round(
         self, round_index: int, target_scores: Callable[[], Tensor]
     ) -> Mapping[str, float]:
-        """Further entries for ``history_``. ``"converged": True`` ends the fit.
+        """Finish a round, and return further entries for ``history_``.
+
+        ``"converged": True`` ends the fit.
 
         ``target_scores()`` runs the network on every unlabelled row, without noise.
         """
@@ -158,7 +167,7 @@ class Objective(nn.Module):
 
 
 def supervised_term(batch: Batch) -> str:
-    """The history's key for ``Objective.supervised_loss``."""
+    """Return the history's key for ``Objective.supervised_loss``."""
     return "squared_error" if batch.y.is_floating_point() else "cross_entropy"
 
 

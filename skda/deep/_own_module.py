@@ -80,8 +80,8 @@ class OwnModule(Saved):
 
     module: nn.Module
     device: Any
-    #: With other batch statistics. The logits are its own times ``factor``, plus any linear
-    #: function of what the first module's last layer sees.
+    #: This is the module with other batch statistics. The logits are its own times ``factor``, plus
+    #: any linear function of what the first module's last layer sees.
     renormalized: nn.Module | None = None
     factor: float = 1.0
     head: tuple[Array, Array] | None = None
@@ -182,7 +182,11 @@ class OwnModule(Saved):
         return module.cpu().eval()
 
     def _candidates(self, X: Matrix) -> list[nn.Module]:
-        """With the source's statistics, the target's, and half way; the likeliest comes first."""
+        """Return the module with the source's batch statistics, with the target's, and with their
+        mean.
+
+        The likeliest comes first.
+        """
         if not _norms(self.module):
             return [self.module]
         moved, half = self._with_statistics_of(X), _copy(self.module)
@@ -196,7 +200,10 @@ class OwnModule(Saved):
         return [self.module, half, moved]
 
     def adapt(self, X: Matrix) -> Self:
-        """For these checked rows, starting again from the user's module."""
+        """Return a copy that is adapted to these checked rows.
+
+        It starts again from the user's module.
+        """
         fresh = replace(self, renormalized=None, factor=1.0, head=None)
         if X.shape[0] < MIN_ROWS_TO_ALIGN:
             return fresh

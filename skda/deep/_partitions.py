@@ -17,13 +17,15 @@ _SHRINKAGE = 0.1
 _N_STEPS = 8
 #: What a model's own logits count for, beside those of the clusters.
 PRIOR_WEIGHT = 0.7
-#: In nats a row. A changed prediction must earn the first, and the classes are taken for clusters
-#: only if they explain the second. Where classes overlap, they explain about nothing.
+#: These are in nats a row. A changed prediction must earn the first, and the classes are taken for
+#: clusters only if they explain the second. Where classes overlap, they explain about nothing.
 _COST_OF_A_CHANGE, _LEAST_EVIDENCE = 1.0, 0.7
 
 
 def _discriminant(Z: Array, P: Array) -> tuple[Array, Array, float]:
-    """The slopes and intercepts of Gaussian classes of one covariance, and a row's log-likelihood.
+    """Fit Gaussian classes with one covariance.
+
+    Return their slopes and intercepts, and the mean log-likelihood of a row.
 
     For hard classes, merging two clusters lowers the latter, and so does splitting one.
     """
@@ -45,7 +47,10 @@ class Partition(NamedTuple):
 
 
 def best_partition(features: Array, candidates: Sequence[Array]) -> Partition | None:
-    """Each candidate's logits are refined by EM. None if the first, as it is, should stand."""
+    """Refine each candidate's logits by EM, and return the best.
+
+    Return None if the first should stand as it is.
+    """
     (n, n_classes), first = candidates[0].shape, candidates[0].argmax(axis=1)
     if not features.var(axis=0).any():
         return None

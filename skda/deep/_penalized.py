@@ -27,7 +27,7 @@ class PenalizedObjective(Objective):
         self.lam, self.layers = lam, layers
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The term to minimise, and the figure to record for it."""
+        """Return the term to minimise, and the figure to record for it."""
         raise NotImplementedError
 
     def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:

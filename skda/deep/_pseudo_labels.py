@@ -22,7 +22,7 @@ class PseudoLabeling(Objective):
         self.register_buffer("predicted", torch.full((problem.n_unlabeled,), -1))
 
     def admitted_share(self, round_index: int) -> float:
-        """The part of the rows that is trained on after this round."""
+        """Return the part of the rows that is trained on after this round."""
         raise NotImplementedError
 
     def end_round(self, round_index: int, target_scores: Callable[[], Tensor]) -> dict[str, float]:

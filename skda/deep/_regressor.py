@@ -37,7 +37,7 @@ class BaseDeepRegressor(MultiOutputMixin, RegressorMixin, BaseDeep):
         return replace(data, source=standardized(data.source), labeled=labeled), len(self._y_mean_)
 
     def predict(self, X: Data) -> Array:
-        """The value of each target row, or its values if ``y`` had columns."""
+        """Return the value of each target row, or its values if ``y`` had columns."""
         values = self._infer(X, lambda network, batch: network(batch).double())
         return (values * self._y_scale_ + self._y_mean_).reshape(-1, *self._y_shape_)
 

@@ -41,7 +41,10 @@ PRESET = one_of("default", "paper")
 
 
 def _for_vectors(settings: Settings, width: int, built_in: bool) -> Settings:
-    """``width`` counts the columns that vary in the source, as the others teach nothing."""
+    """Return the settings for vectors.
+
+    ``width`` counts the columns that vary in the source, as the others teach nothing.
+    """
     if built_in:
         # Adam moves each weight by about lr, and a narrow layer starts from larger weights.
         settings = replace(settings, lr=settings.lr * max(1, 64 / width))
@@ -67,7 +70,7 @@ def _defaults(module: Any, shape: tuple[int, ...], n_rows: int, n_varying: int) 
 
 
 def chosen_settings(estimator: Any) -> dict[str, Any]:
-    """Those that the user did not leave at "auto"."""
+    """Return the settings that the user did not leave at "auto"."""
     chosen = {name: getattr(estimator, name) for name in Settings.__dataclass_fields__}
     return {k: v for k, v in chosen.items() if not (isinstance(v, str) and v == "auto")}
 

@@ -41,7 +41,7 @@ class ShiftEstimate(Saved):
 
 @dataclass(frozen=True)
 class Plan:
-    """How to adapt to one target."""
+    """A plan says how to adapt to one target."""
 
     shares: Array
     source_shares: Array
@@ -59,7 +59,8 @@ class Plan:
         return np.log(weights_for_shares(self.shares, self.source_shares))
 
     def loses(self, logits: Callable[[], Array], unadapted: Callable[[], Array]) -> bool:
-        """Whether the model of the shift takes the adapted logits for clearly the less accurate.
+        """Return whether the model of the shift takes the adapted logits for clearly the less
+        accurate.
 
         Self-training that settles on the wrong clusters is sure of them, so it cannot tell itself.
         """
@@ -88,7 +89,11 @@ def make_plan(
     falls_back: bool,
     has_labels: bool = False,
 ) -> Plan:
-    """``target`` gives ``sample_target``'s rows as vectors, and ``logits`` their unadapted ones."""
+    """Decide which class proportions to train for, and how much adaptation to keep.
+
+    ``target`` returns the sampled target rows as vectors, and ``logits`` returns their unadapted
+    logits.
+    """
     trust, as_source = estimate.trust, isinstance(target_shares, str)
     known = not (as_source or target_shares is None)
     if estimate.source is None or not (trust or known) or (as_source and not falls_back):

@@ -24,7 +24,10 @@ class SourceFreeObjective(PseudoLabeling):
         self.register_buffer("log_shares", torch.tensor(logarithm(shares + 1e-4)))
 
     def plan(self, n_steps: int) -> list[int]:
-        """The first round is one step, after which there are pseudo-labels."""
+        """Return the number of steps of each round.
+
+        The first has one, after which there are pseudo-labels.
+        """
         return [1, *split_evenly(n_steps - 1, _ROUNDS)]
 
     def admitted_share(self, round_index: int) -> float:

@@ -37,7 +37,7 @@ class DatasetRows:
         return self.shape[0]
 
     def subset(self, index: Array) -> "DatasetRows":
-        """These rows, still unread."""
+        """Return the rows at these positions, without reading them."""
         return DatasetRows(Subset(self.dataset, index.tolist()), self.name)
 
     def _input(self, position: int) -> Array:
@@ -55,7 +55,7 @@ class DatasetRows:
 
 
 def labels_of(dataset: Any) -> Array:
-    """The labels of a ``Dataset`` of pairs."""
+    """Return the labels of a ``Dataset`` of pairs."""
     labels = []
     for position in range(len(dataset)):
         item = dataset[position]
@@ -93,13 +93,15 @@ def check_source(X: Data, name: str, module: nn.Module | None) -> Matrix:
 
 
 def looks_up_ids(module: nn.Module | None) -> bool:
-    """Whether a user's module has a table of embeddings, whose ids scaling or noise would spoil."""
+    """Return whether a user's module has a table of embeddings, whose ids scaling or noise would
+    spoil.
+    """
     own = module is not None and not isinstance(module, PretrainedBackbone)
     return own and any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules())  # type: ignore[union-attr]
 
 
 def takes_integers(module: nn.Module | None, X: Matrix) -> bool:
-    """Whether the rows are integers, and the module makes features of them as they are."""
+    """Return whether the rows are integers, and the module makes features of them as they are."""
     rows = X[:2]
     if module is None or not isinstance(rows, np.ndarray) or rows.dtype.kind not in "iu":
         return False

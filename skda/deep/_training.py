@@ -39,7 +39,10 @@ def new_network(
     generator: torch.Generator,
     as_in_dtn: bool = False,
 ) -> Network:
-    """``as_in_dtn`` is for images: it gives the DTN authors' layers and initial weights."""
+    """Build the network.
+
+    For images, ``as_in_dtn`` gives it the DTN authors' layers and initial weights.
+    """
     if module is not None:
         extractor = copy.deepcopy(module).float()
     else:
@@ -66,7 +69,10 @@ def train(
     fingerprint: str = "",
     held_out: TrainingRows | None = None,
 ) -> tuple[AdaptationNet, History]:
-    """The net, ready to predict and on the CPU, and the history of its rounds."""
+    """Train the network.
+
+    Return it on the CPU and ready to predict, with the history of its rounds.
+    """
     module = estimator.module
     drops_features = module is None and len(rows.shape) > 2 and not is_published(estimator)
     problem = Problem(

@@ -29,7 +29,7 @@ def _rows(X: Tensor) -> Tensor:
 
 
 def mean_discrepancy(source: Tensor, target: Tensor) -> Tensor:
-    """The squared distance between the mean rows: the MMD of a linear kernel.
+    """Return the squared distance between the mean rows: the MMD of a linear kernel.
 
     Examples
     --------
@@ -61,7 +61,7 @@ def dtn_loss(
     lam: float = 10.0,
     mu: float = 10.0,
 ) -> Tensor:
-    """The objective of the Deep Transfer Network on a batch whose source rows come first.
+    """Return the objective of the Deep Transfer Network on a batch whose source rows come first.
 
     ``sum_i -log p_i[y_i] + lam |mean h_s - mean h_t|^2 + mu |mean p_s - mean p_t|^2``. The
     likelihood is a sum, not a mean, and ``lam`` and ``mu`` are on that scale.
@@ -120,7 +120,10 @@ class _GaussianForm(torch.autograd.Function):
 
 
 def _gaussian_form(Z: Tensor, V: Tensor, follows: bool = True) -> Tensor:
-    """The two large products have the type of ``Z``; the kernel has float32 or better.
+    """Return the sum of ``v' K v`` over the columns ``v`` of ``V``, for the Gaussian kernels ``K``
+    of the rows ``Z``.
+
+    The two large products have the type of ``Z``; the kernel has float32 or better.
 
     Unless the gradient ``follows`` the bandwidths, they count as constants.
     """
@@ -130,7 +133,7 @@ def _gaussian_form(Z: Tensor, V: Tensor, follows: bool = True) -> Tensor:
 
 
 def _class_weights(labels: Tensor, probabilities: Tensor) -> Tensor:
-    """The ``V`` of LMMD, with the average over the classes in both domains folded in."""
+    """Return the ``V`` of LMMD, with the average over the classes in both domains folded in."""
     target = _rows(probabilities.detach())
     # Late in a fit, products of the smallest would be denormal, which is slow on many CPUs.
     target = target * (target > 1e-12)
@@ -142,7 +145,8 @@ def _class_weights(labels: Tensor, probabilities: Tensor) -> Tensor:
 
 
 def lmmd_loss(source: Tensor, target: Tensor, labels: Tensor, probabilities: Tensor) -> Tensor:
-    """The local maximum mean discrepancy of DSAN: the squared MMD within each class, averaged.
+    """Return the local maximum mean discrepancy of DSAN: the squared MMD within each class,
+    averaged.
 
     The kernel is a sum of five Gaussians whose bandwidths are 1/4, 1/2, 1, 2 and 4 times the
     batch's mean squared distance. The average runs over the classes that are both in ``labels``
@@ -161,7 +165,7 @@ def lmmd_loss(source: Tensor, target: Tensor, labels: Tensor, probabilities: Ten
 
 
 def mmd_loss(source: Tensor, target: Tensor) -> Tensor:
-    """The squared multi-kernel MMD of DAN: ``lmmd_loss`` with a single class."""
+    """Return the squared multi-kernel MMD of DAN: ``lmmd_loss`` with a single class."""
     weights = [
         torch.full((len(X), 1), sign / len(X), dtype=_rows(X[:0]).dtype, device=X.device)
         for sign, X in ((1, source), (-1, target))
@@ -235,7 +239,7 @@ def jdot_loss(
 
 
 def _covariance_terms(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """``|Cs - Ct|^2`` and ``|Cs|^2 + |Ct|^2``, each over ``4 d^2``."""
+    """Return ``|Cs - Ct|^2`` and ``|Cs|^2 + |Ct|^2``, each over ``4 d^2``."""
     with torch.autocast(source.device.type, enabled=False):
         halves = [(X - X.mean(0)) / max(1, len(X) - 1) ** 0.5 for X in map(_rows, (source, target))]
         # <Cs, Ct> is the sum of the squared inner products of rows, so no d x d matrix is needed.
@@ -246,10 +250,10 @@ def _covariance_terms(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def coral_loss(source: Tensor, target: Tensor) -> Tensor:
-    """``|Cs - Ct|^2 / (4 d^2)`` for the covariances of two batches of ``d`` features."""
+    """Return ``|Cs - Ct|^2 / (4 d^2)`` for the covariances of two batches of ``d`` features."""
     return _covariance_terms(source, target)[0]
 
 
 def reverse_gradient(X: Tensor) -> Tensor:
-    """``X`` going forward, with the sign of the gradient flipped going back."""
+    """Return ``X`` unchanged, but flip the sign of the gradient that flows back through it."""
     return 2 * X.detach() - X

@@ -231,7 +231,7 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         return y
 
     def _check_units(self, data: Domains, names: Data) -> None:
-        """Units are compared later, once the table is numbers."""
+        """Warn of a missed scaling. Units are compared later, once the table is numbers."""
         if self._checks_units:
             warn_of_missed_scaling(data.X, data.X_target)
 
@@ -290,7 +290,11 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         return check_signals(self._reference_.profile, X, lambda part: read(self._table(part)))
 
     def _hashes(self, X: Data, rows: Reading) -> Array:
-        """Features that a model computes vary in their last digits, so those rows go as given."""
+        """Return a hash of each row.
+
+        Features that a model computes vary in their last digits, so such rows are hashed as they
+        were given.
+        """
         if self._kind_ == "pictures":
             return file_hashes(X)
         is_computed = len(self.estimator_) > 2 or self._reader.scores_texts

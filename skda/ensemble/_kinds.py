@@ -100,7 +100,7 @@ def choose_features(X: Data, encoder: Any, preset: Any, **options: Any) -> tuple
 
 
 def make_encoder(X: Data, encoder: Any = None, *, preset: str | None = "best") -> Any:
-    """The unfitted transformer that the ``AutoAdapt`` estimators put before their members.
+    """Return the unfitted transformer that the ``AutoAdapt`` estimators put before their members.
 
     Parameters
     ----------
@@ -122,7 +122,7 @@ def make_encoder(X: Data, encoder: Any = None, *, preset: str | None = "best") -
 
 
 def text_features(encoder: Any, **options: Any) -> Any:
-    """For the text columns of a table."""
+    """Return the transformer for the text columns of a table."""
     if isinstance(encoder, TextFeatures):
         return encoder
     return TextFeatures(encoder if MODEL.accepts(encoder) else None, **options)

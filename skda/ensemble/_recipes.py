@@ -74,7 +74,10 @@ def holds_words(X: Matrix) -> bool:
 
 
 def _leaf_size(n_rows: int) -> int:
-    """No leaf describes fewer than five rows, and leaves grow so that a tree's size is bounded."""
+    """Return the least size of a leaf.
+
+    It is at least five rows, and grows so that a tree's size is bounded.
+    """
     return max(GROUP_SIZE, n_rows // 5000)
 
 

@@ -74,7 +74,9 @@ class PretrainedBackbone(Saved, nn.Module):
             layers[name].requires_grad_(False)
 
     def train(self, mode: bool = True) -> Self:
-        """As torch's, but the backbone's batch normalisation stays in evaluation mode."""
+        """Set the mode as torch does, but keep the backbone's batch normalisation in evaluation
+        mode.
+        """
         super().train(mode)
         for layer in self.backbone.modules():
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
@@ -82,7 +84,7 @@ class PretrainedBackbone(Saved, nn.Module):
         return self
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """The features of a preprocessed batch of shape (n, 3, height, width)."""
+        """Return the features of a preprocessed batch of shape (n, 3, height, width)."""
         return self.bottleneck(self.backbone(pixels))
 
     def __repr__(self) -> str:

@@ -31,7 +31,7 @@ def _opened(path: str) -> Iterator[Any]:
 
 
 def _wide_colours(file: Any) -> Array | None:
-    """The values of a colour picture of 16 bits, of which Pillow would keep the upper 8."""
+    """Return the values of a colour picture of 16 bits, of which Pillow would keep the upper 8."""
     if file.mode[0] == "I" or not any(";16" in str(tile.args) for tile in file.tile):
         return None
     if file.format not in ("PNG", "TIFF"):
@@ -40,7 +40,9 @@ def _wide_colours(file: Any) -> Array | None:
 
 
 def white_of(paths: Iterable[str]) -> tuple[int, ...]:
-    """The one value of white in those of these pictures that have over 8 bits, if any has."""
+    """Return the one value of white in those of these pictures that have over 8 bits,
+    if any has.
+    """
     most = -1
     for path in paths:
         with _opened(path) as file:
@@ -51,7 +53,7 @@ def white_of(paths: Iterable[str]) -> tuple[int, ...]:
 
 
 def open_picture(path: str, whites: Sequence[int] = (), wide_colours: bool = True) -> Any:
-    """An upright 8-bit RGB image; transparent parts are white.
+    """Read a picture as an upright 8-bit RGB image, whose transparent parts are white.
 
     In a picture of wider integers, white is the first of ``whites`` that no value exceeds. With
     none, the picture must need all 16 bits.
@@ -90,7 +92,7 @@ def _to_8_bits(values: Array, whites: Sequence[int]) -> Array:
 
 
 def crop_and_flip(image: Any, rng: np.random.Generator) -> Any:
-    """A random window of 80 to 100% of each side, mirrored half of the time."""
+    """Return a random window of 80 to 100% of each side, mirrored half of the time."""
     size = np.ceil(rng.uniform(0.8, 1.0, 2) * image.size).astype(int)
     corner = rng.integers(0, image.size - size + 1)
     image = image.crop((*corner.tolist(), *(corner + size).tolist()))

@@ -133,7 +133,7 @@ class ImageFeatures(
         return self._width_
 
     def transform(self, X: Data) -> Data:
-        """The features of the pictures at the paths ``X``, as float32."""
+        """Return the features of the pictures at the paths ``X``, as float32."""
         check_is_fitted(self)
         paths = check_paths(X, "X")
         keys = [picture_key(path) for path in paths]

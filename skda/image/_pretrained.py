@@ -36,7 +36,9 @@ class Encoder(Saved, nn.Module):
         return hidden[:, 0] if self.has_class_token else hidden.mean(1)
 
     def _no_masking(self, pixels: Tensor) -> dict[str, Tensor]:
-        """A masked autoencoder shuffles its patches by random noise, unless it is given some."""
+        """Return the arguments that keep a masked autoencoder from shuffling its
+        patches at random.
+        """
         config: Any = self.model.config
         if getattr(config, "mask_ratio", None) != 0:
             return {}
@@ -45,13 +47,16 @@ class Encoder(Saved, nn.Module):
 
 
 def _model_class(transformers: Any, config: Any) -> Any:
-    """``AutoModel`` would drop the projection from a checkpoint of CLIP's vision half."""
+    """Return the class that loads this model.
+
+    ``AutoModel`` would drop the projection from a checkpoint of CLIP's vision half.
+    """
     name = "CLIPVisionModelWithProjection"
     return getattr(transformers, name if name in (config.architectures or ()) else "AutoModel")
 
 
 def load_pretrained(model: str | os.PathLike[str]) -> tuple[Encoder, Any]:
-    """The encoder, in evaluation mode, and its image processor. No remote code is run.
+    """Return the encoder, in evaluation mode, and its image processor. No remote code is run.
 
     The processor is the one on Pillow, so that a saved model loads without torchvision.
     """

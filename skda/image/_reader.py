@@ -18,7 +18,10 @@ _Result = TypeVar("_Result")
 
 
 def one_ahead(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """``map``, with the next result computed in a thread while the caller uses this one."""
+    """Yield ``function`` of each item.
+
+    The next result is computed in a thread while the caller uses this one.
+    """
     with ThreadPoolExecutor(1) as pool:
         pending = []
         for item in items:
@@ -42,7 +45,7 @@ class PictureReader(Saved):
     map = staticmethod(one_ahead)
 
     def fitted(self, parts: Iterable[Array]) -> Self:
-        """A copy with one scale for all these pictures."""
+        """Return a copy with one scale for all these pictures."""
         return replace(self, whites=white_of(chain(*parts)), wide_colours=True)
 
     def __call__(self, rows: Array, rng: np.random.Generator | None = None) -> torch.Tensor:

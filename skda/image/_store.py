@@ -13,7 +13,7 @@ from .._core.typing import Array
 
 
 def picture_key(path: str) -> bytes:
-    """Changes when the file does."""
+    """Return a key for a picture's features, which changes when the file does."""
     status = os.stat(path)
     identity = path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return hashlib.sha256(ascii(identity).encode()).digest()
@@ -38,7 +38,7 @@ class FeatureStore:
 
 @contextmanager
 def open_store(folder: Path | None, fingerprint: str) -> Iterator[FeatureStore]:
-    """The store in ``folder``; with None, one that is gone when it is closed."""
+    """Open the store in ``folder``. With None, open one that is gone when it is closed."""
     try:
         if folder is not None:
             folder.mkdir(parents=True, exist_ok=True)

@@ -37,7 +37,7 @@ class Thumbnails(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Saved, BaseE
         return self
 
     def transform(self, X: Data) -> Data:
-        """The pixels of the pictures at the paths ``X``, from 0 to 1."""
+        """Return the pixels of the pictures at the paths ``X``, from 0 to 1."""
         check_is_fitted(self)
         pictures = (open_picture(path, self._whites_) for path in check_paths(X, "X"))
         pixels = [np.ravel(picture.resize((_SIDE, _SIDE))) for picture in pictures]

@@ -169,7 +169,10 @@ class ComparisonDisplay:
     def _cells(
         self, percent: bool | None, decimals: int
     ) -> tuple[list[tuple[str, str]], dict[str, list[tuple[str, str, bool]]]]:
-        """The tasks; and for each and their average, each mean, deviation and whether it leads."""
+        """Return the tasks, and the table's cells for each task and for their average.
+
+        A cell is a mean, a deviation, and whether it leads.
+        """
         integer(0).check("decimals", decimals)
         results, means = self.results, self.table
         in_percent = results["score"].dropna().between(0, 1).all() if percent is None else percent
@@ -194,7 +197,10 @@ class ComparisonDisplay:
         return [(str(source), str(target)) for source, target in means.columns], rows
 
     def to_markdown(self, *, percent: bool | None = None, decimals: int = 1) -> str:
-        """A paper's table: tasks across, mean ± deviation over seeds, an average, the best in bold.
+        """Return a paper's table in Markdown.
+
+        It has a column for each task and for their average, with the mean ± deviation over seeds
+        and the best in bold.
 
         By default it is in per cent if all scores lie between 0 and 1.
         """
@@ -209,7 +215,7 @@ class ComparisonDisplay:
         return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
     def to_latex(self, *, percent: bool | None = None, decimals: int = 1) -> str:
-        """The table of ``to_markdown``, as a ``tabular`` that needs no package."""
+        """Return the table of ``to_markdown``, as a ``tabular`` that needs no package."""
         tasks, rows = self._cells(percent, decimals)
 
         def cell(mean: str, deviation: str, is_best: bool) -> str:

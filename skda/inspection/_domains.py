@@ -29,7 +29,7 @@ def _is_continuous(y: Array | None) -> bool:
 
 
 def _representation(model: Any, X: Data) -> Matrix:
-    """The last thing that the model turns rows into before it decides."""
+    """Return the rows as the model represents them just before it decides."""
     model = getattr(model, "best_estimator_", model)
     if hasattr(model, "transform"):
         return model.transform(X)

@@ -10,7 +10,7 @@ from .._core.typing import Array
 
 
 def mean_interval(gains: Array, confidence: float = 0.95) -> tuple[float, float]:
-    """Student's interval for the mean of the gains that are not NaN."""
+    """Return Student's interval for the mean of the gains that are not NaN."""
     gains = gains[~np.isnan(gains)]
     if len(gains) < 2:
         return np.nan, np.nan
@@ -19,7 +19,7 @@ def mean_interval(gains: Array, confidence: float = 0.95) -> tuple[float, float]
 
 
 def wilcoxon(gains: Array) -> float:
-    """The two-sided p-value of the signed-rank test on the gains that are not NaN."""
+    """Return the two-sided p-value of the signed-rank test on the gains that are not NaN."""
     # Rounding keeps equal gains tied.
     gains = gains[~np.isnan(gains)].round(12)
     if not gains.any():
@@ -28,7 +28,7 @@ def wilcoxon(gains: Array) -> float:
 
 
 def holm(p_values: Array) -> Array:
-    """Holm's correction, among the p-values that are not NaN."""
+    """Return Holm's correction, among the p-values that are not NaN."""
     count = np.sum(~np.isnan(p_values))
     order, adjusted = np.argsort(p_values)[:count], p_values.astype(float)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(count, 0, -1)).clip(max=1)
@@ -36,7 +36,9 @@ def holm(p_values: Array) -> Array:
 
 
 def alike_runs(differs: Array) -> list[tuple[int, int]]:
-    """The first and last position of each longest run of estimators of which no two differ."""
+    """Return the first and last position of each longest run of estimators of
+    which no two differ.
+    """
     runs: list[tuple[int, int]] = []
     for first in range(len(differs)):
         last = first

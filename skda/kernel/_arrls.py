@@ -189,7 +189,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         return map_rows(averaged, X, 8 * max(stored_width(X), len(self.classes_)), result_dtype(X))
 
     def as_source(self) -> Self:
-        """A view that takes source rows."""
+        """Return a view that takes source rows."""
         return changed(self, _shift_=None)
 
     def _graph_weight(self, data: Domains, features: Features) -> float:

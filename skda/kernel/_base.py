@@ -52,7 +52,7 @@ class BaseLeastSquares(ClassifierMixin, StandardizeMixin, BaseAdapter):
     def _features(
         self, parts: Sequence[Matrix], scale_by: Sequence[Matrix], weights: Array | None
     ) -> Features:
-        """The features of ``parts``, with the scaling fitted on the rows of ``scale_by``."""
+        """Return the features of ``parts``, with the scaling fitted on the rows of ``scale_by``."""
         n_rows, width = sum(part.shape[0] for part in parts), parts[0].shape[1]
         scaling = Scaling.fit(scale_by, wants_unit_rows(self.normalize, width), weights)
         gamma = 0.5 / self.bandwidth**2 if self.kernel == "rbf" else None
@@ -79,11 +79,14 @@ class BaseLeastSquares(ClassifierMixin, StandardizeMixin, BaseAdapter):
         return self._scores(X)
 
     def decision_function(self, X: Data) -> Array:
-        """Fitted one-hot values of target rows; with two classes, the second minus the first."""
+        """Return the fitted one-hot values of target rows.
+
+        With two classes, it is the second minus the first.
+        """
         scores = self._outputs(self._scaled_rows(X))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Data) -> Array:
-        """The class of each target row."""
+        """Return the class of each target row."""
         best = np.argmax(self._outputs(self._scaled_rows(X)), axis=1)
         return self.classes_[best]

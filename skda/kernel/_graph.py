@@ -28,7 +28,7 @@ _VALIDATION_ROWS = 400
 
 
 def laplacian(rows: Block, n_neighbors: int) -> Matrix:
-    """The normalised Laplacian of the graph that joins each row to its nearest rows.
+    """Return the normalised Laplacian of the graph that joins each row to its nearest rows.
 
     Copies of a row are one node: they would crowd out its true neighbours.
     """
@@ -68,7 +68,10 @@ def _split(sketch: Array, index: Array, n_cells: int) -> Iterator[Array]:
 
 
 def neighborhoods(parts: Sequence[Matrix], scaling: Scaling, exact: bool) -> list[Array]:
-    """Groups of nearby rows. Searching for neighbours within each takes time linear in n."""
+    """Return groups of nearby rows.
+
+    Searching for neighbours within each takes time linear in the rows.
+    """
     index = np.arange(sum(part.shape[0] for part in parts))
     if exact or len(index) <= CELL_ROWS:
         return [index]
@@ -79,7 +82,7 @@ def neighborhoods(parts: Sequence[Matrix], scaling: Scaling, exact: bool) -> lis
 
 
 def smoothness(features: Features, n_neighbors: int, exact: bool) -> Symmetric:
-    """``Phi' L Phi``, where ``L`` has one block for each neighbourhood."""
+    """Return ``Phi' L Phi``, where ``L`` has one block for each neighbourhood."""
     parts, scaling = features.parts, features.map.scaling
     cells = neighborhoods(parts, scaling, exact)
     blocks = (laplacian(scaling(take_rows(parts, cell)), n_neighbors) for cell in cells)
@@ -97,7 +100,7 @@ def smoothness(features: Features, n_neighbors: int, exact: bool) -> Symmetric:
 def smoothing_harms(
     source: Domain, features: FeatureMap, gamma: float, sigma: float, n_neighbors: int
 ) -> bool:
-    """Whether the graph's penalty makes held-out source rows clearly less accurate.
+    """Return whether the graph's penalty makes held-out source rows clearly less accurate.
 
     Among many noisy columns a row's neighbours are often of other classes, and the penalty would
     spread their labels. Each half of a sample is the other's unlabelled rows, in the dual problem.

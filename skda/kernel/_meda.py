@@ -18,7 +18,7 @@ _MAX_DISTANCE_ROWS = 2000
 
 
 def _linear_a_distance(source: Array, weights: Array, target: Array) -> float:
-    """``2 (1 - 2 e)`` for the balanced training error ``e`` of a linear discriminant.
+    """Return ``2 (1 - 2 e)`` for the balanced training error ``e`` of a linear discriminant.
 
     It is needed for each class in each round, on groups too small to hold rows out of.
     """
@@ -37,7 +37,7 @@ def _linear_a_distance(source: Array, weights: Array, target: Array) -> float:
 def conditional_share(
     Xs: Array, ys: Array, Xt: Array, yt: Array, weights: Array | None = None
 ) -> float:
-    """How much of the distance between the domains lies within the classes."""
+    """Return how much of the distance between the domains lies within the classes."""
     w = np.ones(len(ys)) if weights is None else weights
     within = np.mean(
         [_linear_a_distance(Xs[ys == c], w[ys == c], Xt[yt == c]) for c in np.unique(yt)]

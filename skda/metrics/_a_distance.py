@@ -27,7 +27,7 @@ def proxy_a_distance(
     max_rows: int | None = 4000,
     random_state: Any = 0,
 ) -> float:
-    """``2 (1 - 2 e)``, for the held-out error ``e`` of telling the domains apart.
+    """Return ``2 (1 - 2 e)``, where ``e`` is the held-out error of telling the domains apart.
 
     0 means that the classifier cannot tell them apart, and 2 that it always can. The larger
     domain is sampled down to the size of the smaller, and the error is 3-fold cross-validated.
@@ -69,7 +69,7 @@ def local_a_distance(
     max_rows: int | None = 4000,
     random_state: Any = 0,
 ) -> float:
-    """The proxy A-distance within each class, weighted by the class's share of the target.
+    """Return the proxy A-distance within each class, weighted by the class's share of the target.
 
     Classes with fewer than two rows in either domain are left out.
 

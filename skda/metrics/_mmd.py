@@ -23,7 +23,7 @@ class MMDTestResult(NamedTuple):
 def _kernel_times(
     parts: tuple[Matrix, Matrix], V: Array, kernel: str, gamma: float | None
 ) -> tuple[Array, Array]:
-    """``K @ V`` and the diagonal of ``K``, from one block of ``K`` at a time."""
+    """Return ``K @ V`` and the diagonal of ``K``, from one block of ``K`` at a time."""
     KERNEL.check("kernel", kernel)
     (POSITIVE | NONE).check("gamma", gamma)
     fitted = Scaling.fit([clip_wild_columns(part) for part in parts])
@@ -36,7 +36,9 @@ def _kernel_times(
 def _unbiased(
     parts: tuple[Matrix, Matrix], is_source: Array, kernel: str, gamma: float | None
 ) -> Array:
-    """The statistic for each column of ``is_source``, a division of the rows in two."""
+    """Return the unbiased statistic for each column of ``is_source``, which divides the rows in
+    two.
+    """
     m, n = parts[0].shape[0], parts[1].shape[0]
     A = np.column_stack([is_source, np.ones(m + n)])
     product, diagonal = _kernel_times(parts, A, kernel, gamma)
@@ -56,7 +58,7 @@ def mmd(
     max_rows: int | None = 4000,
     random_state: Any = 0,
 ) -> float:
-    """The unbiased estimate of the squared maximum mean discrepancy.
+    """Return the unbiased estimate of the squared maximum mean discrepancy.
 
     It is near zero, on either side, for samples of one distribution.
 
@@ -153,7 +155,7 @@ def local_mmd(
     max_rows: int | None = 4000,
     random_state: Any = 0,
 ) -> float:
-    """The squared MMD within each class, averaged over the classes that both domains have.
+    """Return the squared MMD within each class, averaged over the classes that both domains have.
 
     As in DSAN's loss this is the plain, biased estimate, which is never negative.
 

@@ -28,7 +28,9 @@ def sample_pair(
 def sample_labeled_pair(
     X: Data, y: Data, X_target: Data, y_pred: Data, max_rows: int | None, random_state: Any
 ) -> tuple[Matrix, Array, Matrix, Array]:
-    """As ``sample_pair``, with both sets of labels as positions among the source's classes."""
+    """Sample both domains as ``sample_pair`` does, with their labels as positions among the
+    source's classes.
+    """
     (integer(2) | NONE).check("max_rows", max_rows)
     rng, (X, X_target) = make_rng(random_state), check_pair(X, X_target)
     classes, y = np.unique(check_labels(y, "y", X.shape[0], "X"), return_inverse=True)

@@ -107,7 +107,9 @@ class BestPlainRegressor(RegressorMixin, BestPlain):
 
 
 def _default_encoders(X: Data, *estimators: Any) -> list[Any]:
-    """For signals, texts or pictures: an ensemble's own encoder, or one that downloads nothing."""
+    """Return the encoders for signals, texts or pictures: an ensemble's own, or else one that
+    downloads nothing.
+    """
     last = [steps[-1] for steps in map(steps_of, estimators) if len(steps) == 1]
     own = [step for step in last if isinstance(step, AutoAdaptClassifier | AutoAdaptRegressor)]
     encoder = (
@@ -119,7 +121,7 @@ def _default_encoders(X: Data, *estimators: Any) -> list[Any]:
 
 
 def as_vectors(estimator: Any, source: Domain, *targets: Data) -> list[Matrix]:
-    """Rows that a fitted candidate takes, as numbers to judge it by."""
+    """Convert rows that a fitted candidate takes to numbers, by which it is judged."""
     steps, parts = steps_of(estimator), [source.X, *targets]
     encodes = as_numbers(source.X) is None and any(hasattr(step, "transform") for step in steps)
     for encoder in () if encodes else _default_encoders(source.X, estimator):
@@ -134,7 +136,9 @@ def _common_start(starts: list[list[Any]]) -> list[Any]:
 
 
 def with_baseline(estimators: Mapping[str, Any], *domains: Data) -> dict[str, Any]:
-    """A plain model comes first, behind the non-adapting steps that all candidates start with.
+    """Return the candidates with a plain model first.
+
+    It gets the non-adapting steps that all candidates start with.
 
     Rows that are not numbers get the longest such start of any candidate.
     """
@@ -147,7 +151,9 @@ def with_baseline(estimators: Mapping[str, Any], *domains: Data) -> dict[str, An
 
 
 def guarded(job: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
-    """One candidate's failure must not end a comparison."""
+    """Run a job, and return its error as a result, so that one candidate's failure does not end a
+    comparison.
+    """
     try:
         return job(*arguments)
     except Exception as error:
@@ -176,7 +182,7 @@ class Predicted(NamedTuple):
         return cls(fitted.predict(X), classes, P)
 
     def score(self, task: Any, metric: str, y: Array, pos_label: Any) -> float:
-        """The metric, or a regressor's RMSE."""
+        """Return the metric, or a regressor's RMSE."""
         if self.classes is None:
             return float(task.measure(y, self.values))
         return measure(metric, self.classes, y, self.values, self.P, pos_label=pos_label)

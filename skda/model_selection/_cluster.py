@@ -22,7 +22,10 @@ _MIN_SHARED_ITEMS = 1000
 
 
 def _is_large(value: Any) -> bool:
-    """Frames and sparse matrices are pickled as the arrays inside them, so these two suffice."""
+    """Return whether a value is worth sending to each worker only once.
+
+    Frames and sparse matrices are pickled as the arrays inside them, so these two suffice.
+    """
     if isinstance(value, np.ndarray):
         return value.nbytes >= _MIN_SHARED_BYTES
     return type(value) is list and len(value) >= _MIN_SHARED_ITEMS

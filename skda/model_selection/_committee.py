@@ -41,7 +41,10 @@ class Committee(Saved):
 
     @classmethod
     def judging(cls, pool: Iterable[Any]) -> Self:
-        """An ensemble agrees with itself, right or not. So it judges no pool that it is in."""
+        """Return the judge for a pool of candidates.
+
+        An ensemble agrees with itself, right or not, so it judges no pool that it is in.
+        """
         committee, kinds = cls(), (AutoAdaptClassifier, AutoAdaptRegressor)
         committee.outside = any(isinstance(s, kinds) for model in pool for s in steps_of(model))
         return committee
@@ -64,7 +67,7 @@ class Committee(Saved):
     def predict(
         self, regresses: bool, source: Domain, X_target: Matrix, labeled: Domain | None, seed: int
     ) -> Array:
-        """Probabilities or values for the target's rows, and then for any labelled ones.
+        """Return probabilities or values for the target's rows, and then for any labelled ones.
 
         Labels are a vector of codes from 0, or columns of values.
         """
@@ -106,7 +109,7 @@ def _predict(
     seed: int,
     outside: bool,
 ) -> Array:
-    """By one classifier, or by one regressor for each column of ``y``."""
+    """Fit one classifier, or one regressor for each column of ``y``, and return the predictions."""
     groups = None if regresses else source.y
     source = sample_domain(source, _MAX_ROWS, np.random.default_rng(seed), groups)
     template = AutoAdaptRegressor() if regresses else AutoAdaptClassifier(preset="fast")

@@ -61,7 +61,7 @@ def _check_alike(domains: dict[Any, Domain], first_name: Any, name: Any, task: A
 
 
 def _named(domains: Any, tasks: Any) -> tuple[Mapping[Any, Any], Any]:
-    """The domains by name; and "rest", or the pairs of names."""
+    """Return the domains by name, and the tasks as "rest" or as pairs of names."""
     if isinstance(domains, list | tuple) and domains:
         if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in domains):
             raise ValueError("domains, as a list, must hold pairs ((X, y), (X_target, y_target)).")
@@ -85,7 +85,7 @@ def _named(domains: Any, tasks: Any) -> tuple[Mapping[Any, Any], Any]:
 
 
 def _tasks(domains: dict[Any, Domain], tasks: Any, task: Any) -> Iterator[tuple[Any, Any, Domain]]:
-    """The names of the source and the target, and the source's rows."""
+    """Yield the names of the source and the target, and the source's rows."""
     for source, target in product(list(domains)[:1], domains) if tasks == _REST else tasks:
         _check_alike(domains, source, target, task)
     if tasks != _REST:
@@ -101,7 +101,10 @@ def _tasks(domains: dict[Any, Domain], tasks: Any, task: Any) -> Iterator[tuple[
 def _predict(
     key: str, estimator: Any, source: Domain, X_target: Data, seed: int, metric: str, keep: bool
 ) -> dict[str, Any]:
-    """In a cache, ``key`` stands for the estimator. The target's labels never come here."""
+    """Fit one model, and return its predictions and its record.
+
+    In a cache, ``key`` stands for the estimator. The target's labels never come here.
+    """
     model = clone(estimator)
     if names := seed_names(estimator):
         model.set_params(**dict.fromkeys(names, seed))
@@ -127,7 +130,9 @@ def _key(name: str, estimator: Any) -> str:
 def _with_twins(
     candidates: Mapping[str, Any], has_twins: bool
 ) -> tuple[list[tuple[str, Any]], dict[str, int]]:
-    """All the models to fit, by name; and the position among them of each candidate's twin."""
+    """Return all the models to fit by name, and the position among them of each candidate's
+    unadapted twin.
+    """
     models, twins = list(candidates.items()), {}
     for name, estimator in candidates.items() if has_twins else ():
         if name != BASELINE and (twin := unadapted_twin(estimator)) is not None:
@@ -240,7 +245,7 @@ def compare_domains(
     keys = ["" if cache is None else _key(name, model) for name, model in models]
 
     def cell(m: int, p: int, seed: int) -> tuple[int, int, int]:
-        """The fit of model ``m`` on pair ``p`` that stands for this seed."""
+        """Return the fit of model ``m`` on pair ``p`` that stands for this seed."""
         return m, p, seed if seed_names(models[m][1]) else seeds[0]
 
     cells = list(

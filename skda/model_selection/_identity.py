@@ -8,7 +8,10 @@ from .._core.validation import from_tensor
 
 
 def identity(value: Any) -> Any:
-    """What tells an estimator from others. The pickle of a torch module differs each time."""
+    """Return a value that tells an estimator from others.
+
+    A pickle would not do, since that of a torch module differs each time.
+    """
     if isinstance(value, list | tuple):
         return [identity(item) for item in value]
     if isinstance(value, type):

@@ -46,7 +46,9 @@ class Case:
     pos_label: Any = None
 
     def outputs(self, model: Any, X: Data) -> tuple[Array, Array | None]:
-        """Its predictions, and if the metric needs them its probabilities of the held classes."""
+        """Return a model's predictions, and its probabilities of the source's classes if the metric
+        needs them.
+        """
         if self.metric not in OF_PROBABILITIES:
             return np.asarray(model.predict(X)), None
         return np.asarray(model.predict(X)), class_probabilities(model, X, np.unique(self.held.y))
@@ -60,7 +62,9 @@ class Case:
         )
 
     def merit(self, y: Array, predicted: Array, weight: Array | None = None) -> float:
-        """A regressor's: 1 less the RMSE, in deviations of the source's ``y``."""
+        """Return a regressor's score, which is 1 less the RMSE in deviations of the
+        source's ``y``.
+        """
         return 1 - Regression.measure(y, predicted, weight) / self.unit
 
     @property
@@ -96,7 +100,7 @@ def _reverse(case: Case) -> float:
 
 
 def _opinion(case: Case, y: Array, y_labeled: Array | None) -> list[Array]:
-    """The committee's, for the target's rows and for the labelled ones."""
+    """Return the reference ensemble's probabilities for ``X_target`` and ``X_target_labeled``."""
     extra = [] if case.labeled is None else [case.labeled.X]
     source, target, *known = as_vectors(case.estimator, case.held, case.X_target, *extra)
     labeled = Domain(known[0], y_labeled) if known else None
@@ -107,7 +111,9 @@ def _opinion(case: Case, y: Array, y_labeled: Array | None) -> list[Array]:
 
 
 def _committee_of_classifiers(case: Case) -> float:
-    """The metric that the committee expects, mended by what the labels show that it missed."""
+    """Return the metric that the reference ensemble expects, corrected by its errors on any
+    labelled rows.
+    """
     classes, codes = np.unique(case.held.y, return_inverse=True)
     if len(classes) < 2:
         raise ValueError("The held-out rows have one class. Use stratified or shuffled folds.")

@@ -13,7 +13,7 @@ _LIBRARIES = "skda", "sklearn", "numpy", "scipy", "torch", "skorch"
 
 
 def _steps(model: Any, prefix: str = "") -> list[tuple[str, Any]]:
-    """Each step that did some work, with the prefix of its parameters."""
+    """Return each step that did some work, with the prefix of its parameters."""
     if isinstance(model, Pipeline):
         return [pair for name, step in model.steps for pair in _steps(step, f"{prefix}{name}__")]
     if isinstance(model, BestPlain):

@@ -13,7 +13,7 @@ from .._stats.cross_validation import MARGIN, best_of, clear_lead, fold_scores
 
 
 def is_same(a: Any, b: Any) -> bool:
-    """Estimators are the same if their classes and parameters are."""
+    """Return whether two values are equal. Estimators are if their classes and parameters are."""
     if hasattr(a, "get_params") and type(a) is type(b) and not isinstance(a, type):
         theirs = b.get_params(deep=False)
         return all(is_same(value, theirs[name]) for name, value in a.get_params(deep=False).items())

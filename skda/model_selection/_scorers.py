@@ -64,11 +64,17 @@ class TargetScorer(Saved):
         return request
 
     def _accept_sample_weight(self) -> bool:
-        """scikit-learn asks this of every scorer in a dict, and offers no public way to answer."""
+        """Return whether this scorer takes weights.
+
+        scikit-learn asks that of every scorer in a dict, and offers no public way to answer.
+        """
         return True
 
     def objection(self, estimator: Any, y: Data) -> str | None:
-        """Why this scorer cannot judge this estimator, whether it is fitted or not."""
+        """Return why this scorer cannot judge this estimator, or None if it can.
+
+        The estimator need not be fitted.
+        """
         regresses = predicts_numbers(estimator)
         if regresses and self.method == "information":
             return 'method="information" needs a classifier; use "committee" for a regressor.'
@@ -93,7 +99,7 @@ class TargetScorer(Saved):
         return positive_label(self.metric, *np.unique(y, return_counts=True), self.pos_label)
 
     def _labeled_for(self, regresses: bool) -> Any:
-        """Only the estimator says whether the labels are classes or values."""
+        """Return the labelled target rows, with their labels checked as classes or as values."""
         if (rows := self.labeled) is None:
             return None
         check = Regression.check if regresses else Classification.check
@@ -160,7 +166,7 @@ def target_scorer(
     pool: Iterable[Any] = (),
     pos_label: Any = None,
 ) -> TargetScorer:
-    """``pool`` is the candidates, if they are known."""
+    """Build the scorer for a target. ``pool`` holds the candidates, if they are known."""
     one_of(*JUDGES).check("method", method)
     METRIC.check("metric", metric)
     if method == "information" and metric != "accuracy":

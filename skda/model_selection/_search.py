@@ -68,7 +68,10 @@ class _Job:
         return {"score": score, "predicted": predicted, "fitted": fitted, **times}
 
     def run(self, models: list[Any], kept: int, raises: bool, verbose: Any) -> list[dict[str, Any]]:
-        """Only the best so far, and the one at position ``kept``, stay fitted."""
+        """Fit and score the models.
+
+        Only the best so far, and the one at position ``kept``, stay fitted.
+        """
         results: list[dict[str, Any]] = []
         for model in tqdm(models, unit="fit", disable=not verbose):
             try:
@@ -84,7 +87,12 @@ class _Job:
 
 
 def margins(predicted: list[Array | None], default: int, n_labels: int, classifies: bool) -> Array:
-    """By how much each candidate must beat the one at position ``default``, if there is one."""
+    """Return the lead over the default candidate that each other one must have.
+
+    The default is at position ``default``, or there is none if that is negative. A candidate
+    replaces it only if its score is higher by ``max(0.01, d / 4 * 5 / (5 + n_labels))``, where
+    ``d`` is the part of the rows on which two classifiers differ.
+    """
     if default < 0 or (ours := predicted[default]) is None:
         return np.zeros(len(predicted))
     differ = np.array([classifies and p is not None and np.mean(p != ours) for p in predicted])
@@ -117,7 +125,7 @@ class BaseTargetSearch(Saved):
         raise NotImplementedError
 
     def get_metadata_routing(self) -> MetadataRequest:
-        """It requests the target, any labels, weights and source domains."""
+        """Request the target, any labelled target rows, the weights and the source domains."""
         request = MetadataRequest(owner=type(self).__name__)
         for name in OWN_ARGUMENTS:
             request.fit.add_request(param=name, alias=True)
@@ -125,7 +133,9 @@ class BaseTargetSearch(Saved):
         return request
 
     def _candidates(self) -> tuple[list[dict[str, Any]], list[Any], int]:
-        """The settings, the estimators, and the position of the estimator's own setting, or -1."""
+        """Return the settings, the estimators, and the position of the estimator's own setting, or
+        -1.
+        """
         own, settings = self.estimator.get_params(), list(self._settings())
         meant = resolved_params(self.estimator)
         is_own = [
@@ -265,7 +275,9 @@ class BaseTargetSearch(Saved):
             self.feature_names_in_ = self.best_estimator_.feature_names_in_
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """The chosen model's ``metric`` on labelled target rows; a regressor's own score."""
+        """Return the chosen model's ``metric`` on labelled target rows,
+        or a regressor's own score.
+        """
         check_is_fitted(self, "best_estimator_", msg="Fit this %(name)s first, with refit=True.")
         return float(self.scorer_(self.best_estimator_, X, y, sample_weight=sample_weight))
 

@@ -44,7 +44,7 @@ def _last_step_has(*methods: str) -> Any:
 
 
 def _without_samplers(name: str) -> Any:
-    """sklearn's method of this name, with the samplers skipped."""
+    """Return scikit-learn's method of this name, with the samplers skipped."""
 
     def method(self: "Pipeline", X: Data, **params: Any) -> Data:
         if vars(self).get("_unfinished"):  # scikit-learn 1.7 would only warn.
@@ -104,7 +104,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
     inverse_transform = _without_samplers("inverse_transform")
 
     def get_feature_names_out(self, input_features: Data = None) -> Data:
-        """The names of the columns that ``transform`` returns."""
+        """Return the names of the columns that ``transform`` returns."""
         return self._stock().get_feature_names_out(input_features)
 
     def fit(
@@ -154,17 +154,17 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
 
     @available_if(_last_step_has("suggest_labels"))
     def suggest_labels(self, X: Data, n: int = 20, **params: Any) -> Data:
-        """Positions in ``X`` of the target rows that the last step would have labelled."""
+        """Return positions in ``X`` of the target rows that the last step would have labelled."""
         return self[-1].suggest_labels(self._for_last_step(X), n, **params)
 
     @available_if(_last_step_has("predict_set"))
     def predict_set(self, X: Data, coverage: float = 0.9) -> Data:
-        """The last step's prediction sets for target rows."""
+        """Return the last step's prediction sets for target rows."""
         return self[-1].predict_set(self._for_last_step(X), coverage)
 
     @available_if(_last_step_has("predict_interval"))
     def predict_interval(self, X: Data, coverage: float = 0.9) -> Data:
-        """The last step's prediction intervals for target rows."""
+        """Return the last step's prediction intervals for target rows."""
         return self[-1].predict_interval(self._for_last_step(X), coverage)
 
     @available_if(lambda self: any(hasattr(step, "adapt") for _, step in self.steps))
@@ -201,7 +201,9 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         return self._through(len(self) - 1, X)
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """The steps' routing, plus the pipeline's own request for the target and the weights."""
+        """Return the steps' routing, plus the pipeline's own request for the target and the
+        weights.
+        """
         request = MetadataRequest(owner=self)
         for name in {"X_target", "sample_weight"} | self._taken():
             request.fit.add_request(param=name, alias=True)
@@ -212,7 +214,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         return not vars(self).get("_unfinished") and super().__sklearn_is_fitted__()
 
     def _stock(self) -> Any:
-        """This pipeline as sklearn's sees it."""
+        """Return this pipeline as scikit-learn's own class."""
         view = self
         if any(is_sampler(step) for _, step in self.steps):
             steps = [(name, None if is_sampler(step) else step) for name, step in self.steps]
@@ -226,11 +228,11 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         return X
 
     def as_source(self) -> Self:
-        """A view that takes source rows."""
+        """Return a view that takes source rows."""
         return with_source_parts(self)
 
     def _taken(self) -> set[str]:
-        """Those of skda's arguments that some step is handed."""
+        """Return those of skda's arguments that some step is handed."""
         steps = [(step, i == len(self) - 1) for i, (_, step) in enumerate(self.steps)]
         return set().union(*(own_arguments(step, last) for step, last in steps if is_active(step)))
 

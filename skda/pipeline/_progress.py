@@ -10,7 +10,7 @@ from ._steps import is_active
 
 
 def with_callbacks(pipeline: Any, run: Callable[..., Data]) -> Callable[..., Data]:
-    """``run``, followed by the teardown of callbacks where scikit-learn has them."""
+    """Wrap ``run`` so that the callbacks are torn down after it, where scikit-learn has them."""
     if not hasattr(pipeline, "set_callbacks"):
         return run
     import sklearn.callback
@@ -29,7 +29,10 @@ class Progress:
 
     @contextmanager
     def whole(self, rows: dict[str, Data]) -> Iterator[None]:
-        """``rows`` holds ``X`` and ``y``, and is read again at the end."""
+        """Report the start and the end of a whole fit.
+
+        ``rows`` holds ``X`` and ``y``, and is read again at the end.
+        """
         if self.context is None:
             yield
         else:

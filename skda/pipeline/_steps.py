@@ -49,7 +49,7 @@ def check_step(name: str, step: Any, is_last: bool) -> None:
 
 
 def own_arguments(step: Any, is_last: bool) -> set[str]:
-    """Those of skda's arguments that the step is handed."""
+    """Return those of skda's arguments that the step is handed."""
     if is_last or named(step, ["X_target"]):
         return fit_arguments(step, OWN_ARGUMENTS)
     # With routing off, a ColumnTransformer refuses weights even if its parts would take them.

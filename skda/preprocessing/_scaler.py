@@ -24,7 +24,7 @@ _MAX_ENTRIES = 10**7
 
 
 def _readings(domain: Domain) -> Domain:
-    """Signals or images as rows of one reading of each channel. Vectors stay as they are."""
+    """Return signals or images as rows of one reading of each channel. Vectors stay as they are."""
     if domain.X.ndim == 2:
         return domain
     shape = domain.X.shape[1:]

@@ -135,12 +135,12 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
         return np.c_[np.minimum(low, shares), np.maximum(high, shares)]
 
     def predict_proba(self, X: Data) -> Array:
-        """Class probabilities of target rows, by the linear model of the shift."""
+        """Return class probabilities of target rows, by the linear model of the shift."""
         X = self._scaled_rows(X)
         return self._shift_.predict_proba(X)
 
     def predict(self, X: Data) -> Array:
-        """The class of each target row."""
+        """Return the class of each target row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

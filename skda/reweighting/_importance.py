@@ -84,7 +84,7 @@ class BaseImportanceWeighted(BaseWrapper):
         return self
 
     def predict(self, X: Data) -> Array:
-        """The class or value of each target row."""
+        """Return the class or value of each target row."""
         return self._by_blocks("predict", X)
 
     def _by_blocks(self, method: str, X: Data) -> Array:
@@ -180,12 +180,12 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
 
     @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, X: Data) -> Array:
-        """The estimator's class probabilities."""
+        """Return the estimator's class probabilities."""
         return self._by_blocks("predict_proba", X)
 
     @available_if(_estimator_has("decision_function"))
     def decision_function(self, X: Data) -> Array:
-        """The estimator's decision values."""
+        """Return the estimator's decision values."""
         return self._by_blocks("decision_function", X)
 
 

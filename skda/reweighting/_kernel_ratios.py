@@ -23,7 +23,7 @@ _MAX_EM_STEPS = 300
 
 
 def kmm(source: Array, target_mean: Array, weight: Array, bound: float = 1000.0) -> Array:
-    """Kernel mean matching (Huang et al. 2007), on features whose inner product is the kernel.
+    """Match kernel means (Huang et al. 2007), on features whose inner product is the kernel.
 
     It returns the ``w`` in ``[0, bound]`` that minimises ``|mean(w_i f_i) - target_mean|^2``, for
     ``source`` features of shape (n_source, n_features). The paper holds the mean of ``w`` near one
@@ -58,7 +58,7 @@ def kmm(source: Array, target_mean: Array, weight: Array, bound: float = 1000.0)
 
 
 def kliep(source_mean: Array, target: Array) -> Array:
-    """KLIEP (Sugiyama et al. 2008): return the coefficients ``a >= 0`` of the ratio ``K a``.
+    """Return KLIEP's coefficients ``a >= 0`` of the ratio ``K a`` (Sugiyama et al. 2008).
 
     They maximise the mean of ``log(K a)`` over the target's kernel values, of shape (n_target,
     n_centers), while ``source_mean @ a`` is one. That is a mixture's likelihood, which EM raises.
@@ -74,7 +74,7 @@ def kliep(source_mean: Array, target: Array) -> Array:
 
 
 def ulsif(source_moments: Array, target_mean: Array, penalty: float) -> Array:
-    """uLSIF (Kanamori et al. 2009): return the coefficients ``max(0, (H + penalty I)^-1 h)``.
+    """Return uLSIF's coefficients ``max(0, (H + penalty I)^-1 h)`` (Kanamori et al. 2009).
 
     ``H`` is the source's mean outer product of kernel values, of shape (n_centers, n_centers), and
     ``h`` is the target's mean of them.

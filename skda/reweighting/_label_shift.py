@@ -147,7 +147,10 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         return self
 
     def _class_weight(self) -> Data:
-        """Calibration undoes the wrapped estimator's ``class_weight``, so it is applied again."""
+        """Return the wrapped estimator's ``class_weight``.
+
+        Calibration undoes it, so it is applied again.
+        """
         inner = getattr((steps_of(self.estimator) or [None])[-1], "class_weight", None)
         inner = "balanced" if inner == "balanced_subsample" else inner
         return inner if super()._class_weight() is None else self.class_weight
@@ -176,11 +179,11 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         return self._factor_ * logarithm(P) + self._offsets_
 
     def predict_proba(self, X: Data) -> Array:
-        """Corrected class probabilities of target rows."""
+        """Return corrected class probabilities of target rows."""
         X = self.validate_rows(X)
         return self._map_rows(lambda rows: softmax(self._logits(rows), axis=1), X)
 
     def predict(self, X: Data) -> Array:
-        """The class of each target row."""
+        """Return the class of each target row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]

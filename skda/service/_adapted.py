@@ -293,7 +293,10 @@ class AdaptedClassifier(ClassifierService, BaseAdapted):
             self._keeps_operating_point_ = weighs_classes(self.model) or self._has_own_threshold(X)
 
     def _has_own_threshold(self, X: Data) -> bool:
-        """With more than two classes, a rule other than the likeliest class is an SVC's votes."""
+        """Return whether a model of two classes often predicts the less likely one.
+
+        With more classes that would only be an SVC's votes.
+        """
         P = self._outputs(self.model, X)
         return P.shape[1] == 2 and bool(
             np.mean(P.argmax(axis=1) != self._codes(self.model, X)) > 0.01

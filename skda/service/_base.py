@@ -55,7 +55,7 @@ class Batch(Saved):
     features: dict[str, float] | None = None
     #: How far the predictions would change if the columns that the checks name were mistakes.
     sensitivity: float = 0.0
-    #: For the sample of a classifier: its probabilities, and the unadapted model's classes.
+    #: A classifier keeps the sample's probabilities, and the unadapted model's classes for it.
     P: Any = None
     unadapted: Any = None
     #: The mean and the deviation of its rows' ``MetaFeatures.statistics``.

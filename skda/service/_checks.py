@@ -39,7 +39,10 @@ def _new_sentinels(profile: ColumnProfile | None, found: list[Finding]) -> list[
 
 
 def check_signals(profile: ColumnProfile, X: Array, encode: Callable[[Array], Matrix]) -> Checks:
-    """In the other reading, channels are converted and reordered, and sentinels are gaps."""
+    """Look for mistakes in signals, and encode them under both readings.
+
+    In the other reading, channels are converted and reordered, and sentinels are gaps.
+    """
     findings, X = profile.check(X, None), sample(X).astype(np.float64)
     if not (doubtful := _new_sentinels(profile, findings)):
         return Checks(findings, [])
@@ -62,7 +65,9 @@ def check_table(
     columns: Mapping[str, Any],
     encoded: Matrix,
 ) -> Checks:
-    """In the other reading, units are converted, and other doubtful cells are like the source's.
+    """Look for mistakes in a table, and encode it under both readings.
+
+    In the other reading, units are converted, and other doubtful cells are like the source's.
 
     ``columns`` is what ``summary`` says of the target, of which ``encoded`` is a sample.
     """

@@ -89,7 +89,10 @@ class ClassifierService(ClassifierMixin, BaseService):
         return self._adapted(X_target, target_shares)
 
     def _describe(self, rows: Reading) -> MetaFeatures:
-        """The directions are the logits themselves, and the steps from those to each group's."""
+        """Return the rows' meta-features.
+
+        Their directions are the logits themselves, and the steps from those to each group's logits.
+        """
         logits = centered_logits(rows.P, shares := self._floor_shares_)
         steps = [centered_logits(rows.outputs @ g, shares) - logits for g in self._groups_.T]
         directions, Z = np.stack([logits, *steps], axis=2, dtype=np.float32), self._embedding_(rows)
@@ -186,7 +189,10 @@ class ClassifierService(ClassifierMixin, BaseService):
         return Labels.of(features, codes, self._hashes(X, rows), positions, learn)
 
     def _strata(self) -> Strata | None:
-        """They follow from the probabilities before any label, and so are the same in each draw."""
+        """Return the strata in which labels are drawn.
+
+        They follow from the probabilities before any label, and so are the same in each draw.
+        """
         if not weighs_rare_classes(self._metric):
             return None
         return Strata.of(softmax(self._batch_.sample.decision, axis=1))
@@ -273,7 +279,10 @@ class ClassifierService(ClassifierMixin, BaseService):
         return self._new_classes_.extend(P, self._landmarks_.points[self._cells_])
 
     def _best_decision(self, P: Array) -> Decision:
-        """Costs that the user states come first, then the model's own rule, and then the metric."""
+        """Return the rule that turns probabilities into classes.
+
+        Costs that the user states come first, then the model's own rule, and then the metric.
+        """
         batch, shares = self._batch_, P.mean(axis=0)
         if np.ptp(self._costs_):
             return Decision()
@@ -357,7 +366,10 @@ class ClassifierService(ClassifierMixin, BaseService):
         return new.extend(P, self._landmarks_.locate(rows))
 
     def _familiarity(self, rows: Reading) -> Array:
-        """A row that is likelier than not of a class that labels added is familiar too."""
+        """Return each row's familiarity.
+
+        A row that probably has a class which labels added is familiar too.
+        """
         positions = self._landmarks_.locate(rows)
         values = self._landmarks_.score(positions)
         if self._new_classes_ is None:

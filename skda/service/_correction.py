@@ -50,7 +50,7 @@ class MetaFeatures(Saved):
 
     #: Logits or values, of shape (rows, outputs).
     decision: Array
-    #: Of shape (rows, outputs, directions).
+    #: The decision may be moved along these. Their shape is (rows, outputs, directions).
     directions: Array
     embedding: Matrix
     #: The rows' ``LinearScores``. They have no columns if the source's classes are not known.
@@ -71,7 +71,7 @@ class MetaFeatures(Saved):
         return np.c_[self.decision, np.ptp(self.decision, axis=1), 10 * self.scores]
 
     def aggregated(self, groups: Array, rng: np.random.Generator) -> "MetaFeatures":
-        """What a model may keep of many rows: means of those that are alike.
+        """Return what a model may keep of many rows, which is the means of those that are alike.
 
         Rows of one group have like predictions.
         """
@@ -87,7 +87,9 @@ class MetaFeatures(Saved):
         return MetaFeatures(decision, directions, embedding, scores)
 
     def coarsened(self, sample: "MetaFeatures", resolution: float) -> "MetaFeatures":
-        """What a model may keep of single rows: rounded values, and a place of the ``sample``."""
+        """Return what a model may keep of single rows: rounded values, and the nearest place in the
+        ``sample``.
+        """
         decision, directions, scores = (
             step * np.round(values / step)
             for values, step in [
@@ -162,7 +164,7 @@ class LogitCorrection(Saved):
     local: Array
 
     def __call__(self, rows: MetaFeatures) -> Array:
-        """The corrected probabilities."""
+        """Return the corrected probabilities."""
         local = _linear_kernel(rows.embedding, self.landmarks) @ self.local
         return softmax(rows.decision + self.offsets + rows.directions @ self.steps + local, axis=1)
 
@@ -254,7 +256,7 @@ class ValueCorrection(Saved):
     inverse_length: float
 
     def __call__(self, rows: MetaFeatures) -> Array:
-        """The corrected values, as one column."""
+        """Return the corrected values, as one column."""
         scale = self.inverse_length
         local = _gaussian_kernel(scale * rows.embedding, scale * self.landmarks) @ self.local
         return rows.decision + rows.directions @ self.steps + (self.offset + local)[:, None]
@@ -269,7 +271,7 @@ class ValueCorrection(Saved):
         knows_mean: bool,
         weight: Array,
     ) -> tuple[Self, Array]:
-        """The mean correction, and each row's residual under one that lacks its label.
+        """Return the mean correction, and each row's residual under one that lacks its label.
 
         All but the offset are centred on the ``sample`` of the target, and so keep its mean.
         """
@@ -311,7 +313,7 @@ class ValueCorrection(Saved):
 
 
 def _regress(F: Array, y: Array, noise: float) -> tuple[Array, float, Array, Array]:
-    """Bayesian regression with coefficients of unit variance.
+    """Fit a Bayesian linear regression whose coefficients have a prior variance of one.
 
     Returns their mean, the log evidence, and each row's residual and negative log density given
     the other rows.

@@ -96,7 +96,10 @@ def log_rmse_error(held: HeldOut, n_target: int) -> float:
 def expected_accuracy(
     held: HeldOut, features: Mapping[str, float], n_target: int, kind: str, lost: float
 ) -> Estimate:
-    """``lost`` is the part of what the model relies on that has gone missing in the target."""
+    """Estimate the accuracy on the target.
+
+    ``lost`` is the part of what the model relies on that has gone missing there.
+    """
     middle, low, high = interval(
         held.score, accuracy_error(held, n_target), features, ACCURACY[kind]
     )

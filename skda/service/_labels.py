@@ -17,7 +17,7 @@ from .._core.validation import holds_numbers
 from .._stats.gaussian import Location
 from ._correction import MetaFeatures
 
-#: Of earlier batches, unless a single one had more.
+#: A model keeps so many labels of earlier batches, unless a single batch had more.
 _MAX_EARLIER_LABELS = 200
 _N_STRATA, _LEAST_WEIGHT = 4, 0.01
 #: A model's faults on a batch like the source, against those that one deviation of drift adds.
@@ -38,13 +38,13 @@ def _digests(rows: Iterable[bytes]) -> Array:
 
 
 def row_hashes(X: Matrix) -> Array:
-    """A number for each encoded row, by which it is known again."""
+    """Return a number for each encoded row, by which it is known again."""
     rows = (np.nan_to_num(dense(X[i : i + 1]) + 0.0, nan=np.inf) for i in range(X.shape[0]))
     return _digests(row.tobytes() for row in rows)
 
 
 def hashes_as_given(X: Data) -> Array:
-    """The same for rows as the user gave them, such as texts or signals."""
+    """Return a hash of each row as the user gave it, such as a text or a signal."""
     if holds_numbers(X):
         return row_hashes(X)
     if hasattr(X, "arrays"):
@@ -54,12 +54,14 @@ def hashes_as_given(X: Data) -> Array:
 
 
 def file_hashes(paths: Array) -> Array:
-    """The same for pictures. A file may move, and another may take its name."""
+    """Return a hash of each picture's content,
+    since a file may move and another may take its name.
+    """
     return _digests(Path(path).read_bytes() for path in paths)
 
 
 def rows_repeat(X: Matrix) -> bool:
-    """Whether different cases often have equal rows."""
+    """Return whether different cases often have equal rows."""
     hashes = row_hashes(X[spaced_rows(X.shape[0], 500)])
     return len(np.unique(hashes)) < 0.8 * len(hashes)
 
@@ -67,7 +69,9 @@ def rows_repeat(X: Matrix) -> bool:
 def stratified_sample(
     P: Array, size: int, rng: np.random.Generator, chances: Array | None = None
 ) -> Array:
-    """Systematic sampling along the sorted predictions ``P``, in proportion to any ``chances``."""
+    """Draw a systematic sample along the sorted predictions ``P``, in proportion to any
+    ``chances``.
+    """
     order = np.lexsort((rng.random(len(P)), P.max(axis=1).round(2), P.argmax(axis=1)))
     chances = np.ones(len(P)) if chances is None else chances[order]
     sure = np.zeros(len(P), dtype=bool)
@@ -91,7 +95,7 @@ class Strata:
 
     @classmethod
     def of(cls, P: Array) -> Self:
-        """For the probabilities of the target's sample."""
+        """Form the strata from the probabilities of the target's sample."""
         shares = P.mean(axis=0) + 1 / len(P)
         rarity = np.sort(P @ (1 / shares))
         mass = np.cumsum(rarity) / rarity.sum()
@@ -104,7 +108,9 @@ class Strata:
         return np.searchsorted(self.edges, P @ (1 / self.shares))
 
     def weights(self, P: Array) -> Array:
-        """Of mean 1. They make labelled rows stand for the target, drawn in this way or evenly."""
+        """Return weights of mean one that make labelled rows stand for the target, whether they
+        were drawn by strata or evenly.
+        """
         stratum = self(P)
         weights = self.parts[stratum].clip(1e-3) / np.bincount(stratum)[stratum]
         return weights / weights.mean()
@@ -119,7 +125,7 @@ class Labels(Saved):
     hashes: Array
     #: Where a classifier's rows lie among its landmarks.
     positions: Array
-    #: Among earlier labels, the number of each one's batch, counted from the latest.
+    #: Earlier labels have the number of their batch here, counted from the latest.
     batches: Array
     #: Whether the model may learn from each, and whether its batch's labels look random.
     learns: Array
@@ -161,7 +167,7 @@ def look_random(labels: Labels, weights: Array, moments: Array | None) -> bool:
 
 
 def resemblance(a: Location, b: Location) -> float:
-    """The part of the model's faults on one batch that those on the other explain.
+    """Return the part of the model's faults on one batch that those on the other explain.
 
     The faults are taken to grow as a random walk does, along the way that the rows have moved from
     the source. So two batches share the faults of the way that they have in common.
@@ -190,7 +196,10 @@ class EarlierLabels(Saved):
         now_at: Location,
         n_known: float,
     ) -> "EarlierLabels | None":
-        """Those that count most for a new batch. Codes from ``n_known`` are added classes."""
+        """Keep the labels that count most for a new batch.
+
+        Codes from ``n_known`` on are of added classes.
+        """
         batches = [] if latest is None else [(latest, was_at, 0)]
         if old is not None:
             each = (np.flatnonzero(old.labels.batches == k) for k in range(len(old.ages)))

@@ -38,14 +38,14 @@ _APART = 0.6
 
 
 def _nearest(similarity: Array) -> tuple[Array, Array]:
-    """Each row's most similar columns, and its mean similarity to them."""
+    """Return each row's most similar columns, and its mean similarity to them."""
     k = min(_N_NEIGHBORS, similarity.shape[1])
     columns = np.argpartition(-similarity, k - 1, axis=1)[:, :k]
     return columns, np.take_along_axis(similarity, columns, axis=1).mean(axis=1).clip(1e-3)
 
 
 def _cosines(A: Block, a: Array, B: Block, b: Array) -> Array:
-    """Between the rows of ``A - a`` and those of ``B - b``."""
+    """Return the cosines between the rows of ``A - a`` and those of ``B - b``."""
     (A_a, A_b), (B_a, B_b) = ((rows @ np.c_[a, b]).T for rows in (A, B))
     sizes = squared_norms(A) - 2 * A_a + a @ a, squared_norms(B) - 2 * B_b + b @ b
     products = inner_products(A, B) - A_b[:, None] - B_a + a @ b
@@ -83,7 +83,7 @@ def _familiarity_by_angles(source: Domain, X: Matrix, P: Array) -> Array:
 
 
 def familiarity_by_distance(source: Matrix, target: Matrix, relevance: Array) -> Array:
-    """How near each target row is to the source. Under 1, it is out of distribution.
+    """Return how near each target row is to the source. Under 1, it is out of distribution.
 
     Columns count by how much they say about the label, and a little if they do not. If most
     rows are unfamiliar the domain has drifted, and those count that alignment does not bring near.
@@ -173,13 +173,16 @@ class NewClasses(Saved):
     n_known: int
 
     def __call__(self, positions: Array) -> Array:
-        """The probability of each new class."""
+        """Return the probability of each new class."""
         squares = euclidean_distances(positions @ self.whiten, self.centers, squared=True)
         spread = squares / self.variances + self.centers.shape[1] * np.log(self.variances)
         return softmax(self.log_priors - spread / 2, axis=1)[:, self.n_known :]
 
     def extend(self, P: Array, positions: Array) -> Array:
-        """Probabilities of all classes, from those given that a row is of the source's."""
+        """Return the probabilities of all classes.
+
+        ``P`` holds those of the source's, given that the row has one of them.
+        """
         new = self(positions)
         return np.c_[(1 - new.sum(axis=1, keepdims=True)).clip(0) * P, new]
 
@@ -190,20 +193,20 @@ class Landmarks(Saved):
 
     #: This gives the position of each row.
     locate: Embedding
-    #: Of each landmark: its position, the rows that it stands for, and their mean familiarity and
-    #: class probabilities.
+    #: Each landmark has its position, the number of rows that it stands for, and their mean
+    #: familiarity and class probabilities.
     points: Array
     sizes: Array
     familiarity: Array
     P: Array
     #: Nearly every target row is so near to a landmark.
     radius: float
-    #: Makes the positions' covariance within the predicted classes the identity.
+    #: This makes the positions' covariance within the predicted classes the identity.
     whiten: Array
 
     @classmethod
     def fit(cls, locate: Embedding, rows: Reading, familiarity: Array) -> Self:
-        """Place them among a batch's rows. Those whose familiarity is NaN are left out."""
+        """Place landmarks among a batch's rows. Rows whose familiarity is NaN are left out."""
         known = np.flatnonzero(~np.isnan(familiarity))
         some = known[fixed_sample(len(known), MAX_ROWS)]
         return cls(locate, **cls._placed(locate(rows)[some], familiarity[some], rows.P[some]))
@@ -230,12 +233,15 @@ class Landmarks(Saved):
         return pairwise_distances_argmin_min(positions, self.points)[0]
 
     def score(self, positions: Array) -> Array:
-        """The nearest landmark's familiarity; under 1 for a row that is far from them all."""
+        """Return the nearest landmark's familiarity, or a value under 1 for a row that is far from
+        them all.
+        """
         cells, distances = pairwise_distances_argmin_min(positions, self.points)
         return np.minimum(self.familiarity[cells], self.radius / distances.clip(1e-12))
 
     def blur(self, positions: Array, is_new: Array) -> Array:
-        """A position gives its row away, so the nearest landmark stands in for it.
+        """Replace each position by its nearest landmark's, since a position would give its row
+        away.
 
         A new class may have no landmark. Its rows are rounded to a class's own spread.
         """
@@ -243,13 +249,18 @@ class Landmarks(Saved):
         return np.where(is_new[:, None], rounded, self.points[self.cells(positions)])
 
     def with_known_rows(self, positions: Array) -> Self:
-        """With the landmarks of these rows, whose classes are known, no longer taken for new."""
+        """Return a copy in which the landmarks of these rows, whose classes are known, are no
+        longer taken for new.
+        """
         familiarity, cells = self.familiarity.copy(), self.cells(positions)
         familiarity[cells] = familiarity[cells].clip(1)
         return replace(self, familiarity=familiarity)
 
     def new_classes(self, positions: Array, y: Array, n_classes: int) -> NewClasses:
-        """By EM over the landmarks, from labelled rows. Codes past the source's are new classes."""
+        """Fit the added classes to labelled rows, by EM over the landmarks.
+
+        Codes past the source's are of new classes.
+        """
         n_known, points, Y = self.P.shape[1], self.points @ self.whiten, np.eye(n_classes)[y]
         R = np.c_[self.P, np.zeros((len(points), n_classes - n_known))]
         shares = Y.sum(axis=0) + self.sizes @ R / self.sizes.sum() * n_known + 1e-9

@@ -51,7 +51,7 @@ class LinearScores(Saved):
     columns: Array
     scaler: Standardize
     coef: Array
-    #: For classes: their proportions, and their means and covariance among held-out scores.
+    #: Classes also have their proportions, and their means and covariance among held-out scores.
     shares: Array
     means: Array
     within: Array

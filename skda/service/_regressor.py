@@ -54,7 +54,10 @@ class RegressorService(RegressorMixin, BaseService):
         return self._adapted(X_target, target_mean)
 
     def _describe(self, rows: Reading) -> MetaFeatures:
-        """The directions are the value itself, and each group's contrast of the members."""
+        """Return the rows' meta-features.
+
+        Their directions are the value itself, and each group's contrast of the members.
+        """
         values, outputs = ((part - self._level_) / self._unit_ for part in (rows.P, rows.outputs))
         directions = np.dstack([values, outputs @ self._groups_])
         return MetaFeatures(values, directions, self._embedding_(rows), values[:, :0])

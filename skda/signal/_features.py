@@ -34,7 +34,7 @@ _FLOOR = 1e-6
 
 
 def _fill_gaps(X: Array) -> Array:
-    """Straight lines through missing readings. A channel with none is flat."""
+    """Fill missing readings by linear interpolation. A channel with no reading becomes flat."""
     X, time = X.astype(np.float64), np.arange(X.shape[2])
     for i, j in np.argwhere(np.isnan(X).any(axis=2)):
         seen = ~np.isnan(X[i, j])
@@ -43,7 +43,9 @@ def _fill_gaps(X: Array) -> Array:
 
 
 def _log_correlations(X: Array) -> Array:
-    """The off-diagonal of the logarithm of each window's correlation matrix: its tangent vector."""
+    """Return the off-diagonal of the logarithm of each window's correlation matrix: its tangent
+    vector.
+    """
     Z = (X - X.mean(axis=2, keepdims=True)) / X.std(axis=2, keepdims=True).clip(1e-300)
     values, vectors = np.linalg.eigh(Z @ Z.transpose(0, 2, 1) / X.shape[2])
     logs = (vectors * np.log(values.clip(0) + 0.1)[:, None]) @ vectors.transpose(0, 2, 1)
@@ -77,7 +79,7 @@ def _is_informative(features: Array, codes: Array) -> bool:
 
 
 def _stages(power: Array, n_stages: int, floor: float) -> Array:
-    """The spectrum in each stage, less their mean. Stages hold equal parts of the loudness.
+    """Return the spectrum in each stage, less their mean. Stages hold equal parts of the loudness.
 
     So it does not matter when in the window an event starts, or how fast it goes.
     """
@@ -201,7 +203,9 @@ class SignalFeatures(
         return band_matrix(power.shape[2], n_bands) @ power
 
     def _blocks(self, X: Array) -> tuple[Array, Array]:
-        """The features of whole windows, which are NaN for a dead channel, and those of stages."""
+        """Return the features of whole windows, which are NaN for a dead channel, and those of
+        stages.
+        """
         X, (n, n_channels, _) = _fill_gaps(X), X.shape
         power = self._powers(X, self._frames_, self.n_bands_).mean(axis=3)
         deviation = np.where(np.ptp(X, axis=2) > 0, X.std(axis=2), np.nan)[..., None]
@@ -219,7 +223,7 @@ class SignalFeatures(
         return np.hstack(whole), stages
 
     def transform(self, X: Data) -> Data:
-        """The features of each window."""
+        """Return the features of each window."""
         check_is_fitted(self)
         X = check_signals(X, "X")
         if X.shape[1:] != self._shape_:
@@ -233,7 +237,7 @@ class SignalFeatures(
 
 
 def _as_classes(y: Array) -> Array:
-    """Codes of the labels, or of the quarters of a regressor's values."""
+    """Return codes of the labels, or of the quarters of a regressor's values."""
     y = y.reshape(len(y), -1)[:, 0]
     if y.dtype.kind in "iuf" and (type_of_target(y) == "continuous" or len(set(y)) > len(y) / 4):
         y = np.searchsorted(np.quantile(y, [0.25, 0.5, 0.75]), y)

@@ -14,7 +14,10 @@ from ..base import BaseAdapter
 
 
 def resolve_components(requested: int | str, default: int, limit: int) -> int:
-    """ "auto" shrinks to fit small data. A number that the user chose does not."""
+    """Return the number of components.
+
+    "auto" shrinks to fit small data, and a number that the user chose does not.
+    """
     if isinstance(requested, str):
         return max(1, min(default, limit))
     if requested > max(1, limit):

@@ -22,7 +22,7 @@ _SCALABLE_RANK = 128
 
 
 def covariance_root(domain: Domain, mean: Array, ridge: float, solver: str) -> tuple[Array, Array]:
-    """Axes and factors of ``(Cov / ridge + I)^(1/2)``, for ``spectral_update``."""
+    """Return axes and factors of ``(Cov / ridge + I)^(1/2)``, for ``spectral_update``."""
     X = domain.X
     exact = is_exact(solver, X.shape[1], MAX_EXACT_WIDTH)
     rank = X.shape[1] if exact else _SCALABLE_RANK

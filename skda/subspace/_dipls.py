@@ -112,7 +112,7 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
         return self
 
     def predict(self, X: Data) -> Array:
-        """The value of each target row. For source rows use ``skda.as_source``."""
+        """Return the value of each target row. For source rows use ``skda.as_source``."""
         X = self._scaled_rows(X)
         mean, level = (
             (self.source_mean_, self._source_level_)
@@ -124,7 +124,7 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
         )
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """The R² of target rows. Warns if they look like source rows."""
+        """Return the R² of target rows. Warns if they look like source rows."""
         if self._mistakes_source_rows(self._scaled_rows(X)[:]):
             warn(MISTAKEN_ROWS)
         return super().score(X, y, sample_weight)

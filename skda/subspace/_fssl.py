@@ -18,7 +18,7 @@ from ._base import BaseProjection
 
 
 def label_embedding(y: Array) -> Array:
-    """Orthonormal top eigenvectors of the same-class graph, without the constant one."""
+    """Return orthonormal top eigenvectors of the same-class graph, without the constant one."""
     roots = np.sqrt(np.bincount(y))
     return one_hot(y, len(roots)) @ (linalg.null_space(roots[None]) / roots[:, None])
 

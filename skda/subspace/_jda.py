@@ -20,7 +20,7 @@ from ._tca import BaseTransferComponents, gram_root, mean_gap, transfer_componen
 
 
 def least_squares_labels(Z: Array, y: Array, weights: Array | None = None) -> Array:
-    """Labels for the rows of ``Z`` after the first ``len(y)``, from a ridge fit on those."""
+    """Return labels for the rows of ``Z`` after the first ``len(y)``, from a ridge fit on those."""
     w = np.ones(len(y)) if weights is None else weights
     mean = w @ Z[: len(y)] / w.sum()
     source, Y = Z[: len(y)] - mean, one_hot(y, y.max() + 1, w)
@@ -39,7 +39,10 @@ def jda(
     kernelized: bool,
     unit: bool,
 ) -> tuple[Array, int]:
-    """The projection of ``Phi`` and the number of rounds it took. Round one is TCA."""
+    """Run JDA, and return the projection of ``Phi`` and the number of rounds.
+
+    The first round is TCA.
+    """
     scatter, root = features.scatter(), gram_root(features.gram()) if kernelized else None
     W = transfer_components(scatter, mean_gap(features, len(y), weights), lam, k, root)
     labels, n_rounds = np.full(features.n_rows - len(y), -1), 1

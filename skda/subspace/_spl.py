@@ -36,7 +36,8 @@ _INVERSE_TEMPERATURE = 10.0
 def locality_preserving_projection(
     Z: Array, labels: Array, n_classes: int, weights: Array | None = None
 ) -> Array:
-    """All vectors of ``Z' D Z p = phi (Z' L Z + r I) p`` for the same-class graph, of length one.
+    """Return all vectors of ``Z' D Z p = phi (Z' L Z + r I) p`` for the same-class graph, of length
+    one.
 
     Rows labelled -1 take no part. The graph has one block a class, so class sums stand for it.
     The paper's r = 1 fades as rows are added, and then the directions in which the source hardly
@@ -87,7 +88,7 @@ class Prototypes(Saved):
         return unit_rows(embedded) if self.unit else embedded
 
     def scores(self, embedded: Array) -> Array:
-        """For each class, the larger of its two soft assignments."""
+        """Return, for each class, the larger of its two soft assignments."""
         each = [softmax(-_distances(embedded, c), axis=1) for c in self.centers]
         return np.max(each, axis=0)
 
@@ -233,7 +234,7 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         return map_rows(one_block, X, max(self._pca_.working_width(X), len(self.classes_)))
 
     def predict_proba(self, X: Data) -> Array:
-        """Soft assignments of target rows to the classes. They are not calibrated."""
+        """Return soft assignments of target rows to the classes. They are not calibrated."""
         X = self._scaled_rows(X)
         model = self._prototypes_
 
@@ -248,10 +249,10 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         return map_rows(averaged, X, 8 * max(stored_width(X), len(self.classes_)))
 
     def as_source(self) -> Self:
-        """A view that takes source rows."""
+        """Return a view that takes source rows."""
         return changed(self, _shift_=None)
 
     def predict(self, X: Data) -> Array:
-        """The class of each target row."""
+        """Return the class of each target row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]

@@ -37,7 +37,7 @@ _DEFAULT_COMPONENTS = 30
 def transfer_components(
     scatter: Symmetric, gaps: Array, lam: float, k: int, root: Array | None = None
 ) -> Array:
-    """The top ``k`` vectors of ``scatter w = phi (gaps gaps' + lam P) w``.
+    """Return the top ``k`` vectors of ``scatter w = phi (gaps gaps' + lam P) w``.
 
     ``gaps`` is ``Phi' E``, so that ``gaps gaps'`` is ``Phi' M Phi``. The penalty ``P`` is the
     identity, or the pseudo-inverse of ``root root'``. Vectors are scaled so that the right-hand
@@ -61,13 +61,13 @@ def transfer_components(
 
 
 def gram_root(gram: Array) -> Array:
-    """A matrix ``R`` with ``R R' = gram``."""
+    """Return a matrix ``R`` with ``R R' = gram``."""
     jitter = 1e-12 * (np.trace(gram) or 1.0)
     return linalg.cholesky(gram + jitter * np.eye(len(gram)), lower=True)
 
 
 def mean_gap(features: Features, n_source: int, weights: Array | None = None) -> Array:
-    """``Phi' e``: the difference of the domains' means, as one column."""
+    """Return ``Phi' e``, the difference of the domains' means, as one column."""
     if n_source == features.n_rows:
         return np.zeros((features.width, 1))
     unlabeled = np.full(features.n_rows, -1)
@@ -77,7 +77,10 @@ def mean_gap(features: Features, n_source: int, weights: Array | None = None) ->
 
 
 def tca(features: Features, n_source: int, lam: float, k: int, kernelized: bool) -> Array:
-    """The projection of ``Phi``. With ``K = Phi Phi'``, the kernel form penalises ``|a|^2``."""
+    """Return the projection of ``Phi``.
+
+    With ``K = Phi Phi'``, the kernel form penalises ``|a|^2``.
+    """
     root = gram_root(features.gram()) if kernelized else None
     return transfer_components(features.scatter(), mean_gap(features, n_source), lam, k, root)
 
@@ -129,7 +132,10 @@ class BaseTransferComponents(BaseProjection):
         )
 
     def _set_components(self, features: Features, weights: Array) -> None:
-        """Fix each column's sign by the rows, since the order of the landmarks is arbitrary."""
+        """Store the projection.
+
+        The rows fix each column's sign, since the order of the landmarks is arbitrary.
+        """
         mixture = np.random.default_rng(0).standard_normal((features.n_rows, 1))
         signs = np.where(features.sums(mixture).T @ weights < 0, -1, 1)
         self._set_projection(features.map, weights * signs)

@@ -13,7 +13,7 @@ from ._tca import gram_root, mean_gap, transfer_components
 
 
 def tjm(features: Features, n_source: int, lam: float, k: int, n_rounds: int) -> Array:
-    """The projection ``w = Phi' a`` of kernel TCA with the penalty ``a' G a``, reweighted.
+    """Return the projection ``w = Phi' a`` of kernel TCA with the penalty ``a' G a``, reweighted.
 
     The cheapest ``a`` that gives ``w`` is ``G^-1 Phi (Phi' G^-1 Phi)^-1 w``, and it costs
     ``w' (Phi' G^-1 Phi)^-1 w``. So no round needs an n x n matrix.

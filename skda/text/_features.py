@@ -132,7 +132,7 @@ class TextFeatures(
         return self.n_embedding_features_ + sum(len(block.terms) for block in self._terms_)
 
     def transform(self, X: Data) -> Data:
-        """The features of the texts ``X``."""
+        """Return the features of the texts ``X``."""
         check_is_fitted(self)
         texts = check_texts(X, "X")
         blocks = [block(texts) for block in self._terms_]

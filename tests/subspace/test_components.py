@@ -12,8 +12,6 @@ from skda import JDA, TCA, TJM
 from skda.datasets import make_shift
 from tests import textbook
 
-pytestmark = pytest.mark.usefixtures("keeps_rows")
-
 Xs, ys, Xt, yt = make_shift(n_source=40, n_target=30, n_features=8, random_state=0)
 UNKNOWN = np.full(30, -1)
 MARGINAL = textbook.mmd_matrix(ys, UNKNOWN)
@@ -35,7 +33,7 @@ def design(kernel):
 def test_tca(kernel, lam):
     F = design(kernel)
     W = textbook.pencil(F, MARGINAL, lam * np.eye(F.shape[1]), 3)
-    model = TCA(3, lam=lam, kernel=kernel).fit(Xs, X_target=Xt)
+    model = TCA(3, lam=lam, kernel=kernel, solver="exact").fit(Xs, X_target=Xt)
     assert_same_embedding(model, np.sqrt(lam) * F @ W)
 
 
@@ -54,7 +52,9 @@ def test_jda(kernel):
         Z = F @ textbook.pencil(F, textbook.mmd_matrix(ys, labels), np.eye(F.shape[1]), 4)
         ridge = RidgeClassifier(alpha=0.1 * 40 * Z[:40].var(0).mean())
         labels = ridge.fit(Z[:40], ys).predict(Z[40:])
-    assert_same_embedding(JDA(4, kernel=kernel, max_rounds=3).fit(Xs, ys, X_target=Xt), Z)
+    assert_same_embedding(
+        JDA(4, kernel=kernel, max_rounds=3, solver="exact").fit(Xs, ys, X_target=Xt), Z
+    )
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
@@ -63,7 +63,9 @@ def test_tjm(kernel):
     for _ in range(3):
         A = textbook.pencil(K, MARGINAL, np.diag(G), 4)
         G[:40] = 1 / (2 * np.linalg.norm(A[:40], axis=1))
-    assert_same_embedding(TJM(4, kernel=kernel, max_rounds=3).fit(Xs, X_target=Xt), K @ A)
+    assert_same_embedding(
+        TJM(4, kernel=kernel, max_rounds=3, solver="exact").fit(Xs, X_target=Xt), K @ A
+    )
 
 
 def test_too_many_components_are_refused():

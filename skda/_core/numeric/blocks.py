@@ -15,17 +15,17 @@ _BLOCK_ENTRIES = 2**22
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Slices of rows that take about 32 MB as float64 of this width."""
+    """Yield slices of rows that take about 32 MB as float64 of this width."""
     return gen_batches(n_rows, max(1, _BLOCK_ENTRIES // max(1, int(width))))
 
 
 def stored_width(X: Matrix) -> int:
-    """The number of entries that a row of ``X`` takes on average."""
+    """Return the number of entries that a row of ``X`` takes on average."""
     return 1 + (X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1])
 
 
 def dense(X: Matrix) -> Array:
-    """``X`` as a float64 array, which may be ``X`` itself."""
+    """Return ``X`` as a float64 array, which may be ``X`` itself."""
     return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
 
 
@@ -76,19 +76,19 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
 
 
 def take_rows(parts: Sequence[Matrix], index: Array) -> Matrix:
-    """The rows at a sorted ``index`` of the stacked ``parts``, without stacking them."""
+    """Return the rows at a sorted ``index`` of the stacked ``parts``, without stacking them."""
     starts = np.cumsum([0, *(part.shape[0] for part in parts)])
     pieces = np.split(index, np.searchsorted(index, starts[1:-1]))
     return stack_rows([p[i - s] for p, i, s in zip(parts, pieces, starts, strict=False)])
 
 
 def spaced_rows(n_rows: int, limit: int) -> slice:
-    """At most ``limit`` evenly spaced rows."""
+    """Return at most ``limit`` evenly spaced rows."""
     return slice(None, None, -(-n_rows // limit))
 
 
 def sample_rows(n_rows: int, limit: int, rng: np.random.Generator) -> Array:
-    """The sorted positions of at most ``limit`` random rows."""
+    """Return the sorted positions of at most ``limit`` random rows."""
     return np.sort(rng.choice(n_rows, min(n_rows, limit), replace=False))
 
 
@@ -107,7 +107,7 @@ def _block_moments(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
 
 
 def column_moments(parts: Sequence[Matrix], weights: Array | None = None) -> tuple[Array, Array]:
-    """The mean and variance of each column over all ``parts``; zero variance if constant.
+    """Return the mean and variance of each column over all ``parts``; zero variance if constant.
 
     ``weights`` has one positive entry for each row of the stacked ``parts``.
     """
@@ -126,7 +126,7 @@ def column_moments(parts: Sequence[Matrix], weights: Array | None = None) -> tup
 
 
 def column_ranges(parts: Sequence[Matrix]) -> tuple[Array, Array]:
-    """The least and the greatest value of each column over all ``parts``."""
+    """Return the least and the greatest value of each column over all ``parts``."""
     blocks = (X[rows] for X in parts for rows in row_blocks(X.shape[0], stored_width(X)))
     ends = np.array(
         [[dense(end).ravel() for end in (X.min(axis=0), X.max(axis=0))] for X in blocks]
@@ -135,7 +135,7 @@ def column_ranges(parts: Sequence[Matrix]) -> tuple[Array, Array]:
 
 
 def unit_rows(X: Array) -> Array:
-    """Rows scaled to length one. Zero rows stay zero."""
+    """Return the rows scaled to length one. Rows of zeros stay as they are."""
     length = np.sqrt(np.einsum("ij,ij->i", X, X))[:, None]
     return X / np.where(length > 0, length, 1)
 
@@ -151,6 +151,6 @@ def require_memory(size: int, copies: int, advice: str = 'Use solver="scalable".
 
 
 def draw_by_weight(n_draws: int, weights: Array, rng: np.random.Generator) -> Array:
-    """``n_draws`` sorted positions, each within one of as often as its weight says."""
+    """Draw ``n_draws`` sorted positions. Each comes as often as its weight says, to within one."""
     points = (np.arange(n_draws) + rng.random()) * weights.sum() / n_draws
     return np.searchsorted(np.cumsum(weights), points).clip(max=len(weights) - 1)

@@ -7,7 +7,10 @@ from ..typing import Array, Matrix
 
 
 def one_hot(labels: Array, n_classes: int, weights: Array | None = None) -> Matrix:
-    """A sparse indicator matrix, with ``weights`` for ones. A negative label gives an empty row."""
+    """Return a sparse indicator matrix, with ``weights`` for ones.
+
+    A negative label gives an empty row.
+    """
     known = labels >= 0
     values = np.ones(known.sum()) if weights is None else weights[known]
     entries = (values, labels[known], np.concatenate([[0], np.cumsum(known)]))
@@ -15,7 +18,10 @@ def one_hot(labels: Array, n_classes: int, weights: Array | None = None) -> Matr
 
 
 def class_totals(labels: Array, n_classes: int, weights: Array | None = None) -> Array:
-    """The number or the weight of the rows of each class. A negative label counts for none."""
+    """Return the number or the weight of the rows of each class.
+
+    A negative label counts for none.
+    """
     return np.bincount(labels + 1, weights, n_classes + 1)[1:]
 
 
@@ -27,7 +33,8 @@ def mmd_factor(
     conditional: float = 1.0,
     weights: Array | None = None,
 ) -> Matrix:
-    """The sparse factor ``E`` of the MMD matrix ``M = E @ E.T``, scaled so that ``|M|_F = 1``.
+    """Return the sparse factor ``E`` of the MMD matrix ``M = E @ E.T``, scaled so that ``|M|_F =
+    1``.
 
     Column 0 is 1/ns on source rows and -1/nt on target rows. Column ``c + 1`` is the same
     within class ``c``, and empty unless both domains have the class. ``marginal`` and
@@ -62,5 +69,5 @@ def admit_confident(labels: Array, confidence: Array, share: float) -> Array:
 
 
 def logarithm(P: Array) -> Array:
-    """Finite log-probabilities, also of a model that says 0."""
+    """Return log-probabilities that are finite even where a probability is 0."""
     return np.log(np.maximum(P, 1e-30))

@@ -45,13 +45,13 @@ class Features:
         return self._blocks(self.map) if self._kept is None else iter(self._kept)
 
     def take(self, index: Array) -> Block:
-        """The rows at a sorted index."""
+        """Return the rows at a sorted index."""
         if self._kept is None or self.map.weights is None:
             return self.map(take_rows(self.parts, index))
         return take_rows([block for _, block in self._kept], index)
 
     def dot(self, W: Array) -> Array:
-        """``Phi @ W``."""
+        """Return ``Phi @ W``."""
         out = np.empty((self.n_rows, W.shape[1]))
         if self._kept is None:
             for rows, block in self._blocks(self.map.then(W)):
@@ -62,7 +62,7 @@ class Features:
         return out
 
     def sums(self, E: Matrix) -> Array:
-        """``Phi.T @ E``, for a dense or CSR matrix ``E``."""
+        """Return ``Phi.T @ E``, for a dense or CSR matrix ``E``."""
         weights = self.map.weights
         if self._kept is None and weights is not None:
             # Summing first spares the product of every row with the weights.
@@ -71,7 +71,7 @@ class Features:
         return np.asarray(sum(weighted_sums(block, E[rows]) for rows, block in self))
 
     def gram(self, weights: Array | None = None) -> Symmetric:
-        """``Phi.T @ diag(weights) @ Phi``, for weights >= 0."""
+        """Return ``Phi.T @ diag(weights) @ Phi``, for weights >= 0."""
         if self.implicit:
             factor = 1.0 if weights is None else weights[:, None]
             return symmetric_operator(self.width, lambda W: self.sums(factor * self.dot(W)))
@@ -87,7 +87,7 @@ class Features:
         return total
 
     def scatter(self, weights: Array | None = None) -> Symmetric:
-        """``Phi.T @ H @ Phi``, where ``H`` subtracts the mean row and weighs the rows."""
+        """Return ``Phi.T @ H @ Phi``, where ``H`` subtracts the mean row and weighs the rows."""
         mass = np.ones(self.n_rows) if weights is None else weights
         total = self.sums(mass[:, None]) / np.sqrt(mass.sum())
         gram = self.gram(weights)
@@ -110,7 +110,9 @@ _COPIES = 7
 
 
 def is_exact(solver: str, size: int, limit: int) -> bool:
-    """Whether to build ``size`` x ``size`` matrices. Refuses if they cannot fit."""
+    """Return whether to build ``size`` x ``size`` matrices,
+    and raise an error if they cannot fit.
+    """
     exact = solver == "exact" or (solver == "auto" and size <= limit)
     if exact:
         require_memory(size, _COPIES)
@@ -118,7 +120,7 @@ def is_exact(solver: str, size: int, limit: int) -> bool:
 
 
 def linear_features(parts: Sequence[Matrix], scaling: Scaling, solver: str) -> Features:
-    """The scaled rows themselves. Both solvers are exact here, and linear in the rows."""
+    """Return the scaled rows themselves. Both solvers are exact here, and linear in the rows."""
     width = parts[0].shape[1]
     # Iterating gains nothing on narrow data, whatever was asked for.
     direct = width <= 256 or is_exact(solver, width, MAX_EXACT_WIDTH)
@@ -133,7 +135,7 @@ def kernel_features(
     n_landmarks: int,
     rng: np.random.Generator,
 ) -> Features:
-    """Nystroem features. The exact solver makes every row a landmark."""
+    """Return the Nystroem features of the rows. The exact solver makes every row a landmark."""
     sizes = [part.shape[0] for part in parts]
     if is_exact(solver, sum(sizes), MAX_EXACT_ROWS):
         rows = stack_rows(parts)

@@ -35,7 +35,7 @@ def one_blas_thread() -> Iterator[None]:
 
 @contextmanager
 def one_blas_pool() -> Iterator[None]:
-    """One thread for the BLAS in SciPy's wheel, which leaves the cores to NumPy's.
+    """Limit the BLAS in SciPy's wheel to one thread, which leaves the cores to NumPy's.
 
     A fit alternates between the two, and the threads of the idle one spin on the same cores.
     """
@@ -57,7 +57,7 @@ def symmetric_operator(size: int, product: Callable[[Array], Array]) -> LinearOp
 
 
 def top_eigenpairs(S: Symmetric, k: int) -> tuple[Array, Array]:
-    """The ``k`` largest eigenvalues, descending, and their vectors with a fixed sign."""
+    """Return the ``k`` largest eigenvalues, descending, and their vectors with a fixed sign."""
     size = S.shape[0]
     start = np.random.default_rng(0).standard_normal(size)
     if not np.any(S @ start):
@@ -78,7 +78,9 @@ def top_eigenpairs(S: Symmetric, k: int) -> tuple[Array, Array]:
 
 
 def _subspace_iteration(S: LinearOperator, width: int) -> tuple[Array, Array]:
-    """Approximate leading eigenpairs in a few passes over the data; Lanczos takes several k."""
+    """Approximate the leading eigenpairs in a few passes over the data, where Lanczos would take
+    several times k.
+    """
     basis = np.random.default_rng(0).standard_normal((S.shape[0], width))
     for _ in range(_SUBSPACE_PASSES):
         basis = linalg.qr(S @ basis, mode="economic", check_finite=False)[0]
@@ -87,7 +89,7 @@ def _subspace_iteration(S: LinearOperator, width: int) -> tuple[Array, Array]:
 
 
 def is_significant(eigenvalues: Array) -> Array:
-    """Which eigenvalues are more than rounding. The vectors of the others are arbitrary."""
+    """Return which eigenvalues are more than rounding. The vectors of the others are arbitrary."""
     return eigenvalues > 1e-12 * eigenvalues.max()
 
 
@@ -98,7 +100,7 @@ def spectral_update(X: Array, vectors: Array, factors: Array) -> Array:
 
 
 def ridge_solver(S: Symmetric, ridge: float | Array) -> Callable[[Array], Array]:
-    """A function that solves ``(S + diag(ridge)) W = B`` for any ``B``."""
+    """Return a function that solves ``(S + diag(ridge)) W = B`` for any ``B``."""
     diagonal = np.broadcast_to(ridge, S.shape[:1])
     if isinstance(S, LinearOperator):
         return lambda B: _conjugate_gradients(S, diagonal[:, None], B)

@@ -42,14 +42,14 @@ def to_array(A: Block) -> Array:
 
 
 def weighted_sums(A: Block, E: Matrix) -> Array:
-    """``A.T @ E``."""
+    """Return ``A.T @ E``."""
     if isinstance(A, CenteredSparse):
         return safe_sparse_dot(A.X.T, E, dense_output=True) - np.outer(A.center, A.factors @ E)
     return (E.T @ A).T
 
 
 def inner_products(A: Block, B: Block) -> Array:
-    """``A @ B.T``."""
+    """Return ``A @ B.T``."""
     if isinstance(B, CenteredSparse):
         return A @ B.X.T - np.outer(A @ B.center[:, None], B.factors)
     return A @ B.T
@@ -91,7 +91,9 @@ class Scaling(Saved):
 
 
 def kernel_matrix(A: Block, B: Block, gamma: float | None) -> Array:
-    """The Gaussian kernel ``exp(-gamma |a - b|^2)``, or the linear one if ``gamma`` is None."""
+    """Return the Gaussian kernel ``exp(-gamma |a - b|^2)``,
+    or the linear one if ``gamma`` is None.
+    """
     K = inner_products(A, B)
     if gamma is None:
         return K
@@ -112,7 +114,7 @@ class FeatureMap(Saved):
 
     @classmethod
     def nystroem(cls, scaling: Scaling, landmarks: Block, gamma: float | None) -> "FeatureMap":
-        """Features whose inner product is the kernel, exactly so if one side is a landmark.
+        """Return features whose inner product is the kernel, exactly so if one side is a landmark.
 
         A pivoted Cholesky factor drops the rows that the others already span.
         """
@@ -128,12 +130,12 @@ class FeatureMap(Saved):
         return len(self.scaling.center) if self.weights is None else self.weights.shape[1]
 
     def working_width(self, X: Matrix) -> int:
-        """The widest temporary that mapping a row of ``X`` makes."""
+        """Return the widest temporary that mapping a row of ``X`` makes."""
         n_landmarks = 0 if self.landmarks is None else self.landmarks.shape[0]
         return max(stored_width(X), n_landmarks, 0 if self.weights is None else self.width)
 
     def then(self, W: Array) -> "FeatureMap":
-        """This map followed by a product with ``W``."""
+        """Return this map followed by a product with ``W``."""
         W = W if self.weights is None else self.weights @ W
         if self.landmarks is not None and self.gamma is None:
             return FeatureMap(self.scaling, weights=weighted_sums(self.landmarks, W))

@@ -15,7 +15,9 @@ from .maps import Block, Scaling, weighted_sums
 def principal_axes(
     parts: Sequence[Matrix], scaling: Scaling, k: int, solver: str, weights: Array | None = None
 ) -> tuple[Array, Array]:
-    """Variances and axes of the scaled rows: ``k`` of them, or as many as have any variance."""
+    """Return the variances and the principal axes of the scaled rows: ``k`` of them, or as many as
+    have any variance.
+    """
     features = linear_features(parts, scaling, solver)
     values, axes = top_eigenpairs(
         features.scatter(weights), min(k, features.width, features.n_rows)
@@ -40,7 +42,7 @@ def leading_axes(X: Block, k: int, seed: int = 0) -> Array:
 
 
 def geodesic_flow_root(source: Array, target: Array) -> Array:
-    """``R`` of shape (d, 2k) such that ``R R'`` is the mean projector along the geodesic.
+    """Return ``R`` of shape (d, 2k) such that ``R R'`` is the mean projector along the geodesic.
 
     ``source`` and ``target`` are orthonormal bases of shape (d, k).
     """
@@ -62,7 +64,7 @@ def geodesic_flow_root(source: Array, target: Array) -> Array:
 
 
 def subspace_disagreement(source: Array, target: Array, joint: Array) -> Array:
-    """For each dimension, the mean sine of the two largest angles to the joint subspace."""
+    """Return, for each dimension, the mean sine of the two largest angles to the joint subspace."""
     overlaps = [basis.T @ joint for basis in (source, target)]
     cosines = [
         [linalg.svdvals(overlap[:k, :k])[-1] for overlap in overlaps]
@@ -78,7 +80,8 @@ def gfk(
     solver: str,
     weights: Array | None = None,
 ) -> Array:
-    """The root of the kernel between the first and the last of ``parts``, of dimension <= k.
+    """Return the root of the geodesic flow kernel between the first and the last of ``parts``, for
+    subspaces of dimension at most k.
 
     ``weights`` are those of the first part's rows.
     """
@@ -100,7 +103,9 @@ _ADVICE = "Select or bin the columns first."
 
 
 def _basis(parts: Sequence[Matrix], means: Sequence[Array]) -> Array | None:
-    """Orthonormal columns that span the centred rows, if those are fewer than the features."""
+    """Return orthonormal columns that span the centred rows,
+    if those are fewer than the features.
+    """
     n_rows, width = sum(X.shape[0] for X in parts), parts[0].shape[1]
     if n_rows >= width:
         require_memory(width, 8, _ADVICE)
@@ -113,7 +118,7 @@ def _basis(parts: Sequence[Matrix], means: Sequence[Array]) -> Array | None:
 def _scatter(
     X: Matrix, mean: Array, basis: Array | None, y: Array, weight: Array
 ) -> tuple[Array, Array]:
-    """``X' W X`` and ``X' W y`` of centred rows, in the basis."""
+    """Return ``X' W X`` and ``X' W y`` of centred rows, in the basis."""
     size = X.shape[1] if basis is None else basis.shape[1]
     S, cross = np.zeros((size, size)), np.zeros(size)
     for rows in row_blocks(X.shape[0], X.shape[1]):
@@ -125,7 +130,9 @@ def _scatter(
 
 
 def _without(S: Array, w: Array) -> Array:
-    """The scatter of the rows after their regression on the scores along ``w`` is taken out."""
+    """Return the scatter of the rows after their regression on the scores along
+    ``w`` is taken out.
+    """
     image = S @ w
     return S - np.outer(image, image) / (w @ image) if w @ image > 1e-14 * np.trace(S) else S
 
@@ -138,7 +145,9 @@ def pls_path(
     X_target: Matrix | None = None,
     lam: float | None = 0.0,
 ) -> Array:
-    """Coefficients for centred rows: row k of the result is that of k + 1 components.
+    """Return the PLS coefficients for centred rows.
+
+    Row k of the result is that of k + 1 components.
 
     Each direction minimises ``|X - y w'|^2 + lam w' |Cs - Ct| w``, where the absolute value is
     that of the eigenvalues. With ``lam`` None, the two terms are equal at the ordinary direction.
