@@ -29,7 +29,9 @@ from skda.service import _estimate
 from skda.service._report import DROP
 
 #: The penalty on the squared coefficients, beside a loss in the score's own units.
-PENALTY = 0.002
+PENALTY = 0.006
+#: The vote allows for other class proportions, so these say nothing of its error.
+UNUSED = {("vote", "other predictions")}
 
 
 def describe(model: Any, task: TableTask, mix: str) -> dict[str, Any]:
@@ -143,7 +145,7 @@ def judged(rows: pd.DataFrame, unit: float) -> pd.Series:
 def report(title: str, rows: pd.DataFrame, features: list[str], jobs: int) -> None:
     table, is_classes = {}, "others" in rows
     for kind, own in rows.groupby("kind"):
-        names = [name for name in features if own[name].any()]
+        names = [name for name in features if (kind, name) not in UNUSED]
         own = own.assign(weight=1 / own.groupby("data")["mix"].transform("size") ** 0.5)
         each = (joblib.delayed(left_out)(own, names, data) for data in own["data"].unique())
         honest = pd.concat(joblib.Parallel(jobs)(each))

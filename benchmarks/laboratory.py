@@ -94,6 +94,7 @@ def instruments(folder: Path) -> None:
         name: pd.DataFrame([transferred(*task, seed) for seed in range(N_DRAWS)]).mean()
         for name, task in tasks.items()
     }
+    table["tablets, the first draw"] = pd.Series(transferred(*tasks["tablets"], 0))
     show(f"RMSE of PLS, over {N_DRAWS} draws", pd.DataFrame(table).T, 3)
 
 

@@ -16,4 +16,5 @@ def fit_skada(model, X, y, X_target):
     masked = np.full(len(X_target), np.nan if y.dtype.kind == "f" else -1)
     domain = np.repeat([1, -2], [len(X), len(X_target)])
     with sklearn.config_context(enable_metadata_routing=True):
-        return model.fit(np.r_[X, X_target], np.r_[y, masked], sample_domain=domain)
+        model.fit(np.r_[X, X_target], np.r_[y, masked], sample_domain=domain)
+    return model

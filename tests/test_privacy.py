@@ -58,7 +58,9 @@ def recovered(model, X, parts):
     for table in tables_in(model):
         for image in (image for image in images if image.shape[1] == table.shape[1] and len(table)):
             gaps = np.abs(image[:, None] - table).max(axis=2).min(axis=1)
-            hits |= gaps < 1e-4 * image.std()
+            # A mean of rows with nearly one image is near each of them, and tells none apart.
+            to_another = np.sort(np.abs(image[:, None] - image).max(axis=2), axis=1)[:, 1]
+            hits |= gaps < np.minimum(1e-4 * image.std(), to_another / 10)
     return hits.sum()
 
 

@@ -95,10 +95,10 @@ def _reference(model: Any, is_source: bool) -> Reference | None:
     if hasattr(model, "classes_"):
         shares = model.estimator_[-1]._source_shares_
         score = report.source_accuracy
-        held, of_y = HeldOut(score, _N_ROWS, 1 - report.agreement, shares, score), shares
+        held, of_y = HeldOut(score, _N_ROWS, shares, score), shares
     else:
         moments = np.array([report.source_mean, model._unit_])
-        held, of_y = HeldOut(report.source_rmse, _N_ROWS, 0.0, moments, 4.0), report.source_mean
+        held, of_y = HeldOut(report.source_rmse, _N_ROWS, moments, 4.0), report.source_mean
     return Reference(
         columns, gaussian, _N_ROWS, True, None, held if held.score > 0 else None, None, of_y
     )

@@ -60,6 +60,13 @@ def centered_logits(P: Array, shares: Array | None = None) -> Array:
     return logits - logits.mean(axis=-1, keepdims=True)
 
 
+def uncentered_probabilities(logits: Array, shares: Array | None = None) -> Array:
+    """Return the probabilities of which these are the ``centered_logits``."""
+    floor = np.full(logits.shape[-1], 0.01 / logits.shape[-1]) if shares is None else 0.01 * shares
+    P = (softmax(logits, axis=-1) * (1 + floor.sum()) - floor).clip(0)
+    return P / P.sum(axis=-1, keepdims=True)
+
+
 def match_confidence(logits: Array, confidence: float) -> float:
     """Return the factor, at most 1, that lowers the mean top probability to ``confidence``."""
 

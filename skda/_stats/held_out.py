@@ -12,17 +12,6 @@ from .calibration import calibrate, centered_logits
 from .label_shift import shares_of
 
 
-def disagreement(P: Array, outputs: Array, weights: Array) -> float:
-    """Return how far the members' ``outputs`` lie from their vote ``P``, by their ``weights``.
-
-    For classes it is the part of the predictions that differ, and for values the root mean square.
-    """
-    if P.shape[1] > 1:
-        return float(np.mean(outputs.argmax(axis=1) != P.argmax(axis=1)[:, None], axis=0) @ weights)
-    gaps = outputs[:, 0] - outputs[:, 0] @ weights[:, None]
-    return float(np.sqrt(np.mean(gaps**2, axis=0) @ weights))
-
-
 @dataclass(frozen=True)
 class HeldOut(Saved):
     """A summary of held-out predictions. It holds no row's own."""
@@ -30,7 +19,6 @@ class HeldOut(Saved):
     #: The accuracy or the RMSE, and the effective number of rows that it rests on.
     score: float
     n_rows: float
-    disagreement: float
     #: The proportions of the predicted classes, or the mean and the deviation of the values.
     predicted: Array
     #: The mean top probability; or the variance of the squared errors over their mean squared.
@@ -45,21 +33,20 @@ class HeldOut(Saved):
         return weight / weight.sum(), weight.sum() ** 2 / (weight @ weight)
 
     @classmethod
-    def of_classes(cls, P: Array, held: Domain, outputs: Array, weights: Array) -> Self:
+    def of_classes(cls, P: Array, held: Domain) -> Self:
         (w, n), best = cls._weights(held), P.argmax(axis=1)
         return cls(
             float(w @ (best == held.y)),
             n,
-            disagreement(P, outputs, weights),
             shares_of(best, P.shape[1], w),
             float(w @ P.max(axis=1)),
             *calibrate(centered_logits(P, P.mean(axis=0) + 1 / n), held.y, held.weight),
         )
 
     @classmethod
-    def of_values(cls, P: Array, held: Domain, outputs: Array, weights: Array) -> Self:
+    def of_values(cls, P: Array, held: Domain) -> Self:
         (w, n), squares = cls._weights(held), (P[:, 0] - held.y) ** 2 + 1e-300
         mean, error = w @ P[:, 0], w @ squares
         moments = np.array([mean, np.sqrt(w @ (P[:, 0] - mean) ** 2)])
         tails = float(w @ (squares / error - 1) ** 2)
-        return cls(float(np.sqrt(error)), n, disagreement(P, outputs, weights), moments, tails)
+        return cls(float(np.sqrt(error)), n, moments, tails)

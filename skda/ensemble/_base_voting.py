@@ -216,7 +216,7 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             rows, unshifted = source.X[test], {"target_shares": "source"}
             fits = self._fit_each(templates, source.take(train), rows, unshifted).values()
             if not any(isinstance(fit, str) for fit in fits):
-                outputs.append(np.stack([self._output(fit, rows) for fit in fits], axis=2))
+                outputs.append(np.stack([self._held_out_output(fit, rows) for fit in fits], axis=2))
                 tested = np.r_[tested, test]
         return source.take(tested), np.concatenate(outputs) if outputs else np.zeros(0)
 
@@ -229,7 +229,7 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
     def _summary(self, held: Domain, outputs: Array) -> HeldOut:
         summarise = HeldOut.of_classes if hasattr(self, "classes_") else HeldOut.of_values
         P = changed(self, _offset_=0.0).combine(outputs)
-        return summarise(P, held, outputs, self.weights_)
+        return summarise(P, held)
 
     def _weigh(self, sample: Data) -> None:
         """Set the weights for a sample of one target or for none."""
@@ -292,6 +292,9 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
     def _output(self, member: Any, X: Data) -> Array:
         """Return one member's probabilities, or its values as one column."""
         raise NotImplementedError
+
+    def _held_out_output(self, member: Any, X: Data) -> Array:
+        return self._output(member, X)
 
     def _calibrated(self, outputs: Array) -> Array:
         return outputs

@@ -30,14 +30,14 @@ from ._regressors import PLSRegressorCV, RobustRidgeRegressor
 Members = dict[str, Any]
 
 PRIOR_WEIGHTS = {
-    "linear": 0.91,
-    "forest": 1.29,
-    "boosting": 1.05,
-    "self_training": 0.81,
-    "aligned_self_training": 0.92,
-    "aligned_spl": 1.05,
-    "aligned_roots": 1.04,
-    "words_linear": 0.96,
+    "linear": 0.94,
+    "forest": 1.37,
+    "boosting": 1.12,
+    "self_training": 0.86,
+    "aligned_self_training": 0.82,
+    "aligned_spl": 0.97,
+    "aligned_roots": 1.02,
+    "words_linear": 0.97,
     "words_self_training": 1.05,
     "words_balanced_self_training": 0.99,
     # The wide benchmark has no embedded texts, so this one is set by hand.

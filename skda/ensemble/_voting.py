@@ -1,13 +1,12 @@
 """A weighted vote of any estimators, each of which is handed the target."""
 
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._core.estimators import changed, class_probabilities
+from .._core.estimators import changed, class_probabilities, source_view
 from .._core.numeric.blocks import spaced_rows
 from .._core.numeric.classes import logarithm
 from .._core.params import FLAG, NONE, NUMBER, Rule
@@ -222,9 +221,10 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
         distance = 0.0 if sample is None else self._gaussian_.locate(sample)[0].a_distance
         priors: Any = self.prior_estimator_
         separation, unchanged = priors.separation_, priors.probability_unchanged_
-        # Alignment is right if the proportions are known, and is safe if its members then agree.
+        # Alignment is safe if its members agree, and twice as safe if the proportions are known.
         is_known = 1.0 if self._given_ is not None else np.nan_to_num(unchanged, nan=1)
-        drift = distance and distance * separation * is_known * self._agreement(sample) ** 4
+        drift = distance and distance * separation * self._agreement(sample) ** 4
+        drift *= (1 + is_known) / 2
         return {
             "held-out accuracy": self._shortfalls_,
             "adapts, by distance": self.adapts_ * (distance - 1),
@@ -234,12 +234,10 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
 
     def _agreement(self, sample: Data) -> float:
         """Return the part of the sample on which all the aligning members predict the same."""
-        rows, members = (
-            sample[spaced_rows(sample.shape[0], 1000)],
-            compress(self.estimators_, self.aligns_),
-        )
-        votes = np.array([self._output(member, rows).argmax(axis=1) for member in members])
-        return float(np.mean(np.ptp(votes, axis=0) == 0)) if len(votes) else 0.0
+        rows = sample[spaced_rows(sample.shape[0], 1000)]
+        outputs = self._calibrated(np.dstack([self._output(m, rows) for m in self.estimators_]))
+        votes = outputs[..., self.aligns_].argmax(axis=1)
+        return float(np.mean(np.ptp(votes, axis=1) == 0)) if self.aligns_.any() else 0.0
 
     def adapt(self, X_target: Data, *, target_shares: Any = None) -> Self:
         """Return a copy for a new target, with its class proportions if they are known.
@@ -333,6 +331,10 @@ class AdaptiveVotingRegressor(RegressorMixin, BaseAdaptiveVoting):
     def _output(self, member: Any, X: Data) -> Array:
         return np.asarray(member.predict(X), dtype=np.float64).reshape(-1, 1)
 
+    def _held_out_output(self, member: Any, X: Data) -> Array:
+        # Aligning a few rows moves them by chance, and that would swamp a small error.
+        return self._output(source_view(member), X)
+
     def _weighted(self, source: Domain) -> Domain:
         return robustly_weighted(source, linear=False) if self.robust else source
 
@@ -359,10 +361,7 @@ class AdaptiveVotingRegressor(RegressorMixin, BaseAdaptiveVoting):
         self._site_gain_ = gain_from_aligning(source, columns)
         self._errors_ = np.zeros(len(self._priors_))
         if len(held):
-            # Aligning the held-out rows moves them by chance, which says nothing of the member.
-            offsets = np.average(outputs[:, 0] - held.y[:, None], axis=0, weights=held.weight)
-            errors = log_rmse(outputs[:, 0] - self.aligns_ * offsets)
-            self._errors_ = errors - errors.min()
+            self._errors_ = (errors := log_rmse(outputs[:, 0])) - errors.min()
         self._weigh(None)
         is_preferred = np.array([name == self.preferred for name in self.named_estimators_])
         if len(held) and is_preferred.any():

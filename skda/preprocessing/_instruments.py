@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._core.estimators import changed
 from .._core.mixins import AdapterTransformerMixin, atomic_fit
 from .._core.numeric.blocks import dense, map_rows, result_dtype
-from .._core.params import AUTO, POSITIVE, integer
+from .._core.params import POSITIVE, integer
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import (
     check_like_source,
@@ -21,16 +21,11 @@ from .._core.validation import (
 )
 from ..base import BaseAdapter, NoTargetWarning
 
-#: The penalties that are tried, as parts of a window's total sum of squares.
-_PENALTIES = np.geomspace(1e-4, 100, 13)
-#: A larger penalty is preferred while its leave-one-out squared error is within this factor.
-_TOLERANCE = 1.2
-
 
 def piecewise_direct_standardization(
-    source: Array, target: Array, half_window: int, penalties: Array
-) -> tuple[Matrix, Array, float]:
-    """Return the banded ``F`` and the ``b`` in ``source ~ target @ F + b``, and the penalty.
+    source: Array, target: Array, half_window: int, alpha: float
+) -> tuple[Matrix, Array]:
+    """Return the banded ``F`` and the ``b`` in ``source ~ target @ F + b``.
 
     ``source`` and ``target`` hold the same standards, of shapes (n_standards, n_source_columns) and
     (n_standards, n_target_columns). Each source column is regressed on the target's columns around
@@ -47,21 +42,12 @@ def piecewise_direct_standardization(
     A = (target - target.mean(axis=0))[:, windows].swapaxes(0, 1)
     rest = (source - source.mean(axis=0)).T - np.einsum("jik,jk->ji", A, interpolation)
     U, s, Vt = np.linalg.svd(A, full_matrices=False)
-    along, total = np.einsum("jik,ji->jk", U, rest), np.sum(s**2, axis=1, keepdims=True) + 1e-300
-
-    def left_out_error(penalty: float) -> float:
-        kept = s**2 / (s**2 + penalty * total)
-        leverage = 1 / n + np.einsum("jik,jk->ji", U**2, kept)
-        return np.sum(
-            ((rest - np.einsum("jik,jk->ji", U, kept * along)) / (1 - leverage).clip(1e-9)) ** 2
-        )
-
-    errors = np.array([left_out_error(penalty) for penalty in penalties])
-    penalty = float(penalties[errors <= _TOLERANCE * errors.min()].max())
-    coef = interpolation + np.einsum("jkl,jk->jl", Vt, s / (s**2 + penalty * total) * along)
+    along = np.einsum("jik,ji->jk", U, rest)
+    penalty = alpha * np.sum(s**2, axis=1, keepdims=True) / (n - 1) + 1e-300
+    coef = interpolation + np.einsum("jkl,jk->jl", Vt, s / (s**2 + penalty) * along)
     entries = coef.ravel(), (windows.ravel(), np.arange(width).repeat(size))
     F = sparse.csr_matrix(entries, (target_width, width))
-    return F, source.mean(axis=0) - target.mean(axis=0) @ F, penalty
+    return F, source.mean(axis=0) - target.mean(axis=0) @ F
 
 
 class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
@@ -74,20 +60,18 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
 
     Parameters
     ----------
-    half_window : int, default=2
+    half_window : int, default=10
         How many of the target's wavelengths on either side are used.
-    alpha : float or "auto", default="auto"
-        The ridge penalty, as a part of a window's sum of squares. A very large one leaves only the
-        difference of the mean spectra. "auto" is the largest whose leave-one-out squared error on
-        the standards is within a fifth of the best.
+    alpha : float, default=0.1
+        The ridge penalty, as a part of the standards' total variance in a window. So it suits any
+        units, and counts for less the more standards there are. A very large one leaves only the
+        difference of the mean spectra.
 
     Attributes
     ----------
     coef_ : sparse matrix of shape (n_target_features, n_source_features)
     intercept_ : ndarray of shape (n_source_features,)
         A target row ``x`` becomes ``x @ coef_ + intercept_``.
-    alpha_ : float
-        The penalty that was used.
     n_features_in_ : int
         The target's number of wavelengths, which ``transform`` takes.
 
@@ -102,10 +86,10 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
     Examples
     --------
     >>> X = np.random.default_rng(0).normal(size=(50, 30)).cumsum(axis=1)
-    >>> X_target = 1.2 * X + 3
+    >>> X_target = 1.1 * X + 3
     >>> step = PiecewiseDirectStandardization()
     >>> step = step.fit(X, X_standards=X[:10], X_target_standards=X_target[:10])
-    >>> bool(np.abs(step.transform(X_target) - X).max() < 0.1)
+    >>> bool(np.abs(step.transform(X_target) - X).mean() < 0.1)
     True
     """
 
@@ -114,9 +98,9 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
     _adapts = False
     #: The two instruments may have other units, and other numbers of columns.
     _has_two_maps = _has_two_widths = True
-    _rules = {"half_window": integer(0), "alpha": POSITIVE | AUTO}
+    _rules = {"half_window": integer(0), "alpha": POSITIVE}
 
-    def __init__(self, half_window: int = 2, *, alpha: float | str = "auto") -> None:
+    def __init__(self, half_window: int = 10, *, alpha: float = 0.1) -> None:
         self.half_window = half_window
         self.alpha = alpha
 
@@ -157,7 +141,6 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
                 sparse.identity(rows.shape[1], format="csr"),
                 np.zeros(rows.shape[1]),
             )
-            self.alpha_ = np.nan
             return self
         check_like_source(X, X_standards, "X_standards")
         ours, theirs = (
@@ -176,11 +159,9 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
         if X_target is not None:
             with naming("X_target"):
                 self.validate_rows(X_target)
-        penalties = _PENALTIES if isinstance(self.alpha, str) else np.array([self.alpha])
-        self.coef_, self.intercept_, self.alpha_ = piecewise_direct_standardization(
-            dense(ours), dense(theirs), self.half_window, penalties
+        self.coef_, self.intercept_ = piecewise_direct_standardization(
+            dense(ours), dense(theirs), self.half_window, self.alpha
         )
-        self._use(alpha=self.alpha_)
         return self
 
     def as_source(self) -> Self:

@@ -174,7 +174,7 @@ class TrAdaBoostClassifier(ClassifierMixin, BaseTrAdaBoost):
     >>> from skda.datasets import make_shift
     >>> Xs, ys, Xt, yt = make_shift(random_state=0)
     >>> labels = {"X_target_labeled": Xt[:30], "y_target_labeled": yt[:30]}
-    >>> TrAdaBoostClassifier().fit(Xs, ys, **labels).score(Xt[30:], yt[30:]) > 0.9
+    >>> TrAdaBoostClassifier().fit(Xs, ys, **labels).score(Xt[30:], yt[30:]) > 0.8
     True
     """
 

@@ -231,7 +231,7 @@ class BaseAdapted(BaseService, Saved, BaseEstimator):
             replace(given, X=rows.encoded),
             0 if classes is None else len(classes),
             ColumnProfile.fit(rows.encoded, reader.comes_from(Numbers)) if self._width_ else None,
-            summarise(P, held, P[..., None], np.ones(1)),
+            summarise(P, held),
         )
         return replace(given, X=rows.filled), [TRAINED_ON] * (redone is not None)
 

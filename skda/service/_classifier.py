@@ -16,7 +16,7 @@ from .._core.params import make_rng
 from .._core.task import Classification
 from .._core.typing import Array, Data
 from .._core.validation import n_rows, take
-from .._stats.calibration import centered_logits
+from .._stats.calibration import centered_logits, uncentered_probabilities
 from .._stats.label_shift import SHARES, check_shares, offsets_for_shares, shares_of
 from .._stats.microaggregation import group_means, similar_groups
 from .._stats.performance import Predictions
@@ -117,7 +117,9 @@ class ClassifierService(ClassifierMixin, BaseService):
             floor = rows.P.mean(axis=0) + 1 / n
             self._floor_shares_ = floor if weighs_rare_classes(self._metric) else None
         if source is not None and reference.linear is not None:
-            familiarity = familiarity_of_target(source, rows, reference.linear, self._reader)
+            familiarity = familiarity_of_target(
+                source, rows, self.target_shares_, reference.linear, self._reader
+            )
         # A position means what it did for earlier batches, so their labels keep theirs.
         locate = self._landmarks_.locate if self._landmarks_ else self._embedding_
         self._landmarks_ = landmarks = Landmarks.fit(locate, rows, familiarity)
@@ -131,8 +133,7 @@ class ClassifierService(ClassifierMixin, BaseService):
         if batch["known"] is not None:
             batch["known"] = check_shares(batch["known"], self._task_.classes[:n_classes], True)
         if held is not None:
-            about = rows.P, rows.outputs, members["weight"], batch["distance"]
-            batch["features"] = found = accuracy_features(held, *about)
+            batch["features"] = found = accuracy_features(held, rows.P, batch["distance"])
             kind = "vote" if len(members["name"]) > 1 else "single"
             batch["expected"] = expected_accuracy(held, found, batch["n_rows"], kind, lost)
         self._cells_ = landmarks.cells(positions[kept])
@@ -233,7 +234,7 @@ class ClassifierService(ClassifierMixin, BaseService):
         return np.arange(len(cases)) if self._batch_.rows_repeat else cases
 
     def _fit_correction(self, labels: Labels, used: Array) -> None:
-        self._held_out_ = softmax(labels.features.decision, axis=1)
+        self._held_out_ = uncentered_probabilities(labels.features.decision, self._floor_shares_)
         if len(own := np.flatnonzero(used[: self._labels_.count])):
             self._landmarks_ = self._landmarks_.with_known_rows(labels.positions[own])
         are_fair = bool(np.any(used & labels.is_fair))

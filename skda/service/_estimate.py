@@ -12,7 +12,7 @@ import numpy as np
 from scipy import stats
 
 from .._core.typing import Array
-from .._stats.held_out import HeldOut, disagreement
+from .._stats.held_out import HeldOut
 from .._stats.label_shift import share_gap, shares_of
 from .._stats.performance import Estimate
 
@@ -20,55 +20,47 @@ Coefficients = Mapping[str, tuple[float, float, float]]
 
 #: These are in points of accuracy, over 100.
 ACCURACY: dict[str, Coefficients] = {
-    "vote": {"distance": (-0.05, 0.2, 0.15), "lost confidence": (-0.7, 0.0, 0.0)},
-    "single": {"distance": (-0.1, 0.25, 0.15), "lost confidence": (-0.7, 0.0, 0.0)},
+    "single": {
+        "distance": (-0.0, 0.18, 0.06),
+        "uncertainty": (-0.36, 0.0, 0.4),
+        "lost confidence": (-0.74, 0.14, 0.0),
+        "gained confidence": (0.08, 0.0, 0.35),
+        "other predictions": (-0.18, 0.59, 0.21),
+    },
+    "vote": {
+        "distance": (0.03, 0.14, 0.08),
+        "uncertainty": (-0.37, 0.37, 0.32),
+        "lost confidence": (-0.54, 0.3, 0.11),
+        "gained confidence": (0.09, 0.0, 0.27),
+    },
 }
 #: These are in the logarithm of the RMSE.
 RMSE: dict[str, Coefficients] = {
-    "vote": {"distance": (0.2, 0.3, 0.5)},
-    "single": {"distance": (0.2, 0.3, 0.5)},
+    "single": {"distance": (0.06, 0.61, 0.48), "distance by skill": (0.73, 0.17, 0.81)},
+    "vote": {"distance": (-0.1, 0.42, 0.57), "distance by skill": (0.71, 0.67, 0.28)},
 }
 _NORMAL_95 = float(stats.norm.ppf(0.95))
 
 
-def accuracy_features(
-    held: HeldOut, P: Array, outputs: Array, weights: Array, distance: float
-) -> dict[str, float]:
-    """Describe a target from its probabilities ``P``, and its members' ``outputs``."""
-    size, confidence = np.sqrt(distance / 2), P.max(axis=1).mean() - held.confidence
-    predicted = shares_of(P.argmax(axis=1), P.shape[1])
-    features = {
-        "distance": size,
-        "uncertainty": 1 - P.max(axis=1).mean(),
-        "lost confidence": max(0.0, -confidence),
-        "gained confidence": max(0.0, confidence),
-        "disagreement": max(0.0, disagreement(P, outputs, weights) - held.disagreement),
-        "other predictions": share_gap(predicted, held.predicted),
-    }
-    return {name: float(value * (distance > 0)) for name, value in features.items()}
-
-
-def rmse_features(
-    held: HeldOut, P: Array, outputs: Array, weights: Array, distance: float, alignment: float
-) -> dict[str, float]:
-    """Describe a target from its predictions ``P``, and its members' ``outputs``.
-
-    ``alignment`` is how far aligning the target moves the mean prediction.
-    """
-
-    def in_errors(size: float) -> float:
-        # A model may fit its source exactly, so the ratio has a limit.
-        return np.log(np.hypot(1, min(abs(size) / held.score, 1e4)))
-
-    spread = max(0.0, disagreement(P, outputs, weights) ** 2 - held.disagreement**2) ** 0.5
+def accuracy_features(held: HeldOut, P: Array, distance: float) -> dict[str, float]:
+    """Describe a target from its probabilities ``P``, and its A-distance from the source."""
+    confidence = P.max(axis=1).mean()
     features = {
         "distance": np.sqrt(distance / 2),
-        "distance by skill": np.sqrt(distance / 2) * in_errors(held.predicted[1]),
-        "disagreement": in_errors(spread),
-        "other predictions": in_errors(P.mean() - held.predicted[0]),
-        "alignment": in_errors(alignment),
+        "uncertainty": 1 - confidence,
+        "lost confidence": max(0.0, held.confidence - confidence),
+        "gained confidence": max(0.0, confidence - held.confidence),
+        "other predictions": share_gap(shares_of(P.argmax(axis=1), P.shape[1]), held.predicted),
     }
     return {name: float(value * (distance > 0)) for name, value in features.items()}
+
+
+def rmse_features(held: HeldOut, distance: float) -> dict[str, float]:
+    """Describe a target by its A-distance. A model with more skill has more to lose by it."""
+    # A model may fit its source exactly, so the ratio has a limit.
+    skill = np.log(np.hypot(1, min(held.predicted[1] / held.score, 1e4)))
+    size = float(np.sqrt(distance / 2))
+    return {"distance": size, "distance by skill": size * float(skill)}
 
 
 def interval(

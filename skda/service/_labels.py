@@ -100,6 +100,11 @@ class Strata:
         rarity = np.sort(P @ (1 / shares))
         mass = np.cumsum(rarity) / rarity.sum()
         edges = np.unique(rarity[np.searchsorted(mass, np.arange(1, _N_STRATA) / _N_STRATA)])
+        # A model may give few distinct outputs. An edge must lie between two, since labelled rows
+        # are rounded.
+        above = np.unique(np.searchsorted(rarity, 1.001 * edges))
+        above = above[above < len(rarity)]
+        edges = np.sqrt(rarity[above - 1] * rarity[above])
         stratum = np.searchsorted(edges, rarity)
         counts, totals = (np.bincount(stratum, w, len(edges) + 1) for w in (None, rarity))
         return cls(shares, edges, counts / len(P), (totals + rarity[-1]) / (counts + 1))

@@ -32,7 +32,7 @@ _N_COMPONENTS, _N_NEIGHBORS, _N_STEPS = 48, 5, 6
 #: A cluster is taken for a new class under these parts of the median row's nearness to the source,
 #: and of its reach towards a class. Lower values miss new classes, and higher ones flag classes
 #: that have only drifted.
-_LEAST_FAMILIARITY = (0.65, 0.55)
+_LEAST_FAMILIARITY = (0.67, 0.55)
 #: From this separation on, the source's classes are clusters.
 _APART = 0.6
 
@@ -52,14 +52,14 @@ def _cosines(A: Block, a: Array, B: Block, b: Array) -> Array:
     return products / np.sqrt(np.outer(*(size.clip(1e-12) for size in sizes)))
 
 
-def _familiarity_by_angles(source: Domain, X: Matrix, P: Array) -> Array:
+def _familiarity_by_angles(source: Domain, X: Matrix, P: Array, shares: Array) -> Array:
     """Return the familiarity of wide rows that form clusters, which may have drifted.
 
     A familiar row is about as near to the source as to its own neighbours, and its scores reach
     out towards a class. That is averaged over the neighbour graph, and set against the median
     row's, so fewer than half of the rows may be new.
     """
-    classes, shares = SourceClasses.fit(source, X), P.mean(axis=0)
+    classes = SourceClasses.fit(source, X)
     S, T, n = (
         classes.scaler(source.X[fixed_sample(len(source), MAX_ROWS)]),
         classes.scaler(X),
@@ -112,7 +112,7 @@ def familiarity_by_distance(source: Matrix, target: Matrix, relevance: Array) ->
 
 
 def familiarity_of_target(
-    source: Domain, rows: Reading, linear: LinearScores, reader: TableReader
+    source: Domain, rows: Reading, shares: Array, linear: LinearScores, reader: TableReader
 ) -> Array:
     """Return how familiar each target row is, from the filled source. Under 1, it may be new."""
     X, P, relevance = rows.filled, rows.P, relevance_for_classes(source)
@@ -125,7 +125,7 @@ def familiarity_of_target(
     ):
         some = fixed_sample(len(P), MAX_ROWS)
         values = np.full(len(P), np.nan)
-        values[some] = _familiarity_by_angles(source, X[some], P[some])
+        values[some] = _familiarity_by_angles(source, X[some], P[some], shares)
         return values
     values = familiarity_by_distance(source.X, X, relevance)
     if not is_apart or X.shape[1] > gaussian.MAX_COLUMNS:

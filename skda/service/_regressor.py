@@ -96,9 +96,7 @@ class RegressorService(RegressorMixin, BaseService):
         )
         aligned = aligned if aligns.any() else unaligned
         if held is not None:
-            batch["features"] = found = rmse_features(
-                held, rows.P, rows.outputs, weights, batch["distance"], aligned - unaligned
-            )
+            batch["features"] = found = rmse_features(held, batch["distance"])
             kind = "vote" if len(weights) > 1 else "single"
             batch["expected"] = expected_log_rmse(held, found, batch["n_rows"], kind)
         findings = {

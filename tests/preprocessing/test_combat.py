@@ -51,15 +51,15 @@ def test_covariates_are_found_by_name():
 
 def test_controls_keep_an_illness_that_most_of_the_new_site_has():
     rng = np.random.default_rng(0)
-    effect, drift = rng.normal(0, 0.5, 30), rng.normal(0, 1.5, 30)
+    effect, drift = rng.normal(0, 0.8, 30), rng.normal(0, 1.5, 30)
     y, truth = np.arange(400) % 2, 1 * (np.arange(400) >= 60)
     X, X_target = (np.outer(c, effect) + rng.normal(size=(400, 30)) for c in (y, truth))
-    X_target += drift - effect
+    X_target += drift
     model = skda.make_pipeline(skda.ComBat(), LogisticRegression())
     blind = model.fit(X, y, X_target=X_target).score(X_target[30:], truth[30:])
     controls = {"X_target_labeled": X_target[:30], "y_target_labeled": truth[:30]}
     guided = model.fit(X, y, X_target=X_target, **controls).score(X_target[30:], truth[30:])
-    assert guided > 0.85 > 0.7 > blind
+    assert guided > 0.85 > 0.75 > blind
 
 
 def test_the_sources_batches_are_brought_together():

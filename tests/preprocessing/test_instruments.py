@@ -42,7 +42,7 @@ def test_without_a_penalty_it_is_chemotools_with_all_components():
 
 def test_each_column_is_a_regression_on_its_window():
     source, target, new = np.random.default_rng(0).normal(size=(3, 20, 12))
-    step = PiecewiseDirectStandardization(alpha=1e-12)
+    step = PiecewiseDirectStandardization(2, alpha=1e-12)
     found = step.fit(source, X_standards=source, X_target_standards=target).transform(new)
     coef = np.linalg.lstsq(np.c_[target[:, 4:9], np.ones(20)], source[:, 6])[0]
     assert_allclose(found[:, 6], new[:, 4:9] @ coef[:5] + coef[5], atol=1e-8)
@@ -58,7 +58,7 @@ def test_a_pipeline_transforms_the_standards_and_takes_another_width(width):
     assert skda.as_source(model).score(X, y) > 0.95
 
 
-@pytest.mark.parametrize("search", [GridSearchCV, skda.TargetGridSearchCV])
+@pytest.mark.parametrize("search", [GridSearchCV, skda.model_selection.TargetGridSearchCV])
 def test_a_search_does_not_slice_the_standards(search):
     X_target = second_instrument(X)
     model = skda.make_pipeline(PiecewiseDirectStandardization(), PLSRegression(6))
