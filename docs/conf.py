@@ -17,6 +17,7 @@ sphinx_gallery_conf = {
 }
 html_theme, html_title, html_show_copyright = "furo", "skda", False
 myst_heading_anchors = 3
+myst_enable_extensions = ["dollarmath"]
 templates_path = ["_templates"]
 exclude_patterns = ["_templates"]
 # Docstrings inherited from scikit-learn point into its own manual.

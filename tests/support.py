@@ -63,8 +63,8 @@ SHALLOW = [
     skda.AutoAdaptClassifier(preset="fast", random_state=0),
 ]
 ALL = SHALLOW + DEEP
-#: The other networks differ from these in their loss alone, and read their input by the same code.
-READERS = SHALLOW + DEEP[:2]
+#: The other networks differ from these in their loss alone.
+METHODS = SHALLOW + DEEP[:3]
 REGRESSORS = [
     skda.AutoAdaptRegressor(random_state=0),
     skda.ImportanceWeightedRegressor(),
@@ -99,6 +99,20 @@ def label(estimator):
     return "-".join(
         [type(estimator).__name__, *(o for o in options if o not in (None, "auto", "classifier"))]
     )
+
+
+#: One estimator for each way of reading input. The others share their code with one of these.
+READERS = [
+    estimator
+    for estimator in ALL
+    if label(estimator)
+    in {
+        *("DomainScaler", "MomentAligner", "ComBat", "CORAL", "OptimalTransport-linear"),
+        *("TCA-linear", "ARRLSClassifier-rbf", "SelfTrainingRidgeClassifier-rbf", "JDOTClassifier"),
+        *("ImportanceWeightedClassifier", "LabelShiftClassifier", "AutoAdaptClassifier"),
+        "DTNClassifier",
+    }
+]
 
 
 def fresh(estimator, **params):

@@ -26,6 +26,7 @@ from tests.memory import peak_of
 from tests.support import (
     ALL,
     BASELINES,
+    METHODS,
     READERS,
     as_classifier,
     blobs,
@@ -37,7 +38,7 @@ from tests.support import (
 )
 
 pytestmark = pytest.mark.usefixtures("few_trees")
-_estimator = each(ALL)
+_estimator = each(METHODS)
 Xs, ys, Xt, yt = blobs()
 NAMES = list("abcdef")
 TWO_SIDED = (
@@ -168,14 +169,17 @@ OF_READING = [
 ]
 
 
-@pytest.mark.parametrize("case", AWKWARD)
+AWKWARD_CASES = [
+    pytest.param(estimator, case, id=f"{label(estimator)}-{case}")
+    for estimator in ALL
+    for case in AWKWARD
+    # All networks read their input by the same code.
+    if estimator in METHODS or case not in OF_READING
+]
+
+
+@pytest.mark.parametrize("estimator, case", AWKWARD_CASES, indirect=["estimator"])
 def test_awkward_data(estimator, case, monkeypatch):
-    if (
-        hasattr(estimator, "module")
-        and label(estimator) not in map(label, READERS)
-        and case in OF_READING
-    ):
-        pytest.skip("All networks read their input by the same code.")
     if "12,000" in case and hasattr(estimator, "n_landmarks"):
         estimator.set_params(n_landmarks=60)
     if "12,000" in case and hasattr(estimator, "n_neighbors"):

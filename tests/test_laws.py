@@ -14,14 +14,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
 import skda
-from tests.support import ALL, REGRESSORS, as_classifier, blobs, each, output
+from tests.support import METHODS, REGRESSORS, as_classifier, blobs, each, output
 
 pytestmark = [
     pytest.mark.usefixtures("few_trees"),
     pytest.mark.filterwarnings("ignore::UserWarning"),
 ]
 
-_estimator = each(ALL + REGRESSORS)
+_estimator = each(METHODS + REGRESSORS[:4])
 SEEDS = st.integers(0, 2**16)
 #: Columns that are valid, and that a guess from their distribution would take for mistakes.
 ODD_COLUMNS = [

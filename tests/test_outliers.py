@@ -18,11 +18,11 @@ from skda._stats.robust import bounds_of_wild_columns, clip, robust_bounds
 from skda.datasets import load_shifted_digits, make_shift
 from skda.metrics import mmd, proxy_a_distance
 from skda.model_selection import make_target_scorer
-from tests.support import ALL, REGRESSORS, as_classifier, each, label, only, spectra
+from tests.support import METHODS, REGRESSORS, as_classifier, each, label, only, spectra
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
-_estimator = each(ALL)
+_estimator = each(METHODS)
 Xs, ys, Xt, yt = make_shift(n_source=300, n_target=400, n_features=8, strength=0.3, random_state=0)
 
 
@@ -41,7 +41,7 @@ def test_outliers_do_not_move_the_class_proportions():
         assert clean[0] < 0.15 and np.abs(shares - clean).max() < 0.03
 
 
-@only([e for e in ALL if not isinstance(e, skda.ClassPriorEstimator)])
+@only([e for e in METHODS if not isinstance(e, skda.ClassPriorEstimator)])
 def test_outliers_cost_the_others_nothing(estimator):
     model = as_classifier(estimator)
     clean = clone(model).fit(Xs, ys, X_target=Xt).score(Xt[3:], yt[3:])

@@ -15,7 +15,7 @@ from sklearn.tree import BaseDecisionTree
 
 import skda
 from skda._core.numeric.maps import CenteredSparse, to_array
-from tests.support import ALL, REGRESSORS, blobs, label
+from tests.support import METHODS, REGRESSORS, blobs, label
 
 pytestmark = [
     pytest.mark.usefixtures("few_trees"),
@@ -75,7 +75,7 @@ def fitted(estimator, width):
     return model, np.r_[X, X_target], (X, X_target)
 
 
-DEFAULTS = [e for e in ALL + REGRESSORS if getattr(e, "method", None) != "entropic"]
+DEFAULTS = [e for e in METHODS + REGRESSORS if getattr(e, "method", None) != "entropic"]
 
 
 @pytest.mark.parametrize("width", [6, 40])

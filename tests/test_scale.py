@@ -13,7 +13,7 @@ from skda._core.numeric.maps import Scaling
 from skda.datasets import load_shifted_digits, make_shift
 from skda.kernel._graph import neighborhoods
 from tests.memory import peak_of
-from tests.support import READERS, SHALLOW, as_classifier, blobs, fresh, label, output
+from tests.support import METHODS, SHALLOW, as_classifier, blobs, fresh, label, output
 
 WITH_SOLVER = [e for e in SHALLOW if getattr(e, "solver", None) == "auto"]
 #: The manual says that these make sparse rows dense.
@@ -40,7 +40,7 @@ def test_nothing_is_n_by_n(estimator):
     assert peak_of_fit(fresh(estimator, n_landmarks=50), Xs, ys, Xt) < 160e6
 
 
-@pytest.mark.parametrize("estimator", [e for e in READERS if label(e) not in MADE_DENSE], ids=label)
+@pytest.mark.parametrize("estimator", [e for e in METHODS if label(e) not in MADE_DENSE], ids=label)
 def test_wide_sparse_rows_are_not_made_dense(estimator, few_trees):
     rng = np.random.default_rng(0)
     n, width, y = 2100, 30_000, np.arange(2100) % 2

@@ -63,7 +63,8 @@ def add_mixture(model: Any) -> None:
 
 
 def _scaler(old: Any) -> views.OldScaler:
-    scaler, moved = views.OldScaler(**vars(old)), old.alignment
+    scaler: Any = views.OldScaler(**vars(old))
+    moved = old.alignment
     scaler.is_quantity = vars(scaler).pop("graded")
     scaler.alignment = Standardize.by(-moved.shift / moved.stretch, 1 / moved.stretch)
     return scaler

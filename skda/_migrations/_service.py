@@ -1,7 +1,7 @@
 """From the ensembles and wrappers of format 4 to a pipeline of today's classes in service."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -136,7 +136,7 @@ def _keep_labels(model: Any, state: Any) -> None:
     if hasattr(model, "classes_"):
         model._task_, model._costs_, model._cells_ = state.task, state.costs, state.cells
         model._landmarks_ = state.landmarks or Landmarks(
-            parts.OneLandmark(),
+            cast(Any, parts.OneLandmark()),
             np.zeros((1, 1)),
             np.ones(1),
             np.ones(1),

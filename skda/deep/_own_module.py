@@ -156,8 +156,8 @@ class OwnModule(Saved):
             raise
         except (IndexError, RuntimeError) as error:
             raise ValueError(f"model cannot take rows of shape {X.shape[1:]}: {error}") from error
-        out, *features = (torch.cat(parts).numpy() for parts in zip(*results, strict=True))
-        return out, features[0] if features else None
+        outputs, *features = (torch.cat(parts).numpy() for parts in zip(*results, strict=True))
+        return outputs, features[0] if features else None
 
     def _run(self, module: nn.Module, X: Matrix) -> tuple[Array, Array]:
         """Return the logits, and what the last linear layer saw, or else the logits again."""

@@ -197,7 +197,7 @@ class AutoAdaptClassifier(ClassifierService, BaseAutoAdapt):
             recipe = (
                 recipes.classifiers_for_counts if is_counts else recipes.classifiers_for_vectors
             )
-            members = recipe(*source.X.shape, len(self.classes_))
+            members = recipe(len(source), source.X.shape[1], len(self.classes_))
         weights = {name: recipes.PRIOR_WEIGHTS[name] for name in members}
         own = {f"own {n}" if n in members else n: m for n, m in _named(self.estimators).items()}
         weights |= dict.fromkeys(own, round(sum(weights.values()) / 3, 2) or 1.0)
@@ -305,7 +305,7 @@ class AutoAdaptRegressor(RegressorService, BaseAutoAdapt):
             members = recipes.regressors_for_words()
         else:
             n_quantities = int(np.sum(~has_few_values(measured_rows(source.X))))
-            members = recipes.regressors_for_vectors(*source.X.shape, n_quantities)
+            members = recipes.regressors_for_vectors(len(source), source.X.shape[1], n_quantities)
         return AdaptiveVotingRegressor(
             list(members.items()),
             weights={name: recipes.REGRESSOR_WEIGHTS.get(name, 1.0) for name in members},

@@ -7,6 +7,7 @@ vote. ``_kinds.py`` chooses the first, and ``_recipes.py`` the members of the la
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 
@@ -175,10 +176,11 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         self._reference_ = Reference.of_source(
             reader, tables[0].X, ours, n_classes, profile, held_out
         )
+        positions = np.asarray(theirs.rows)
         self._observe(
-            take(raw[-1].X, theirs.rows),
+            take(raw[-1].X, positions),
             self._read_table(theirs.X, "X_target"),
-            raw[-1].rows[theirs.rows],
+            np.asarray(raw[-1].rows)[positions],
             len(given.target or ()),
             known,
             notes + vote.failures_,
@@ -214,6 +216,7 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         """Describe the source's signals or table, and refuse a target in other units."""
         if self._kind_ not in ("signals", "table"):
             return None
+        measured: Any
         reader, parts, measured = encoder.reader_, [rows.X for rows in raw], True
         if self._kind_ == "table":
             parts, measured = [encoder.read(rows.X) for rows in tables], reader.comes_from(Numbers)

@@ -70,6 +70,10 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
     drop_failures: bool
     n_jobs: int | None
     verbose: bool
+    #: The offset moves the logits or values to what is known of the target.
+    _offset_: Array | float
+    #: These calibrate the members of a classifier.
+    _exponents_: Array | None
 
     def _members(self) -> dict[str, Any]:
         pairs = self.estimators if _is_named(self.estimators) else ()
@@ -167,7 +171,7 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             if unknown := set(weights or ()) - set(names):
                 raise ValueError(f"weights names {sorted(unknown)}, but the members are {names}.")
             weights = [(weights or {}).get(name, 1.0) for name in names]
-        is_valid = all(isinstance(w, Real) and 0 <= w < np.inf for w in weights)
+        is_valid = all(isinstance(w, Real) and 0 <= float(w) < np.inf for w in weights)
         if len(weights) != len(names) or not is_valid:
             raise ValueError(
                 f"weights must be a number >= 0 for each of the {len(names)} members; got "
@@ -192,7 +196,10 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             # With no target, the source stands in, so that each member need not warn of that.
             rows = source.X if X_target is None else X_target
             fitted = fit_on(member, source, rows)
-            if self.drop_failures and not np.isfinite(self._output(fitted, take(rows, [0]))).all():
+            if (
+                self.drop_failures
+                and not np.isfinite(self._output(fitted, take(rows, np.arange(1)))).all()
+            ):
                 raise ValueError("its predictions are not finite.")
         except Exception as error:
             if not self.drop_failures:
@@ -283,7 +290,8 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
         if not holds_vectors(X):
             return self.combine(self.predict_members(X))
         view, n_outputs = changed(self, _column_names_=None), len(getattr(self, "classes_", "y"))
-        vars(view).pop("feature_names_in_", None)
+        if hasattr(view, "feature_names_in_"):
+            del view.feature_names_in_
         width = max(stored_width(X), n_outputs * len(self.weights_))
         return map_rows(lambda rows: view.combine(view.predict_members(rows)), X, 4 * width)
 

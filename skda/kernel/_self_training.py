@@ -196,8 +196,9 @@ class SelfTrainingRidgeClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter
         self._use(normalize=wants_unit_rows(self.normalize, data.X.shape[1]))
         source = sample_domain(data.source, _MAX_SOURCE_ROWS, rng, data.y)
         adapts = data.target is not None and data.has_measurable_target
-        target = sample_domain(data.target if adapts else source, _MAX_TARGET_ROWS, rng, None)
-        S, T, self._maps_ = source.X[:], target.X[:], []
+        target = sample_domain((adapts and data.target) or source, _MAX_TARGET_ROWS, rng, None)
+        self._maps_: list[FeatureMap] = []
+        S, T = source.X[:], target.X[:]
         close = T
         if self.kernel == "rbf":
             S, T, close = self._fit_features(S, T, rng)
@@ -216,6 +217,7 @@ class SelfTrainingRidgeClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter
         if isinstance(alpha, str):
             alpha = best_alpha(S, source.y, weight) if self._maps_ else _LINEAR_ALPHA
         self._use(alpha=alpha)
+        self._coef_: Any
         self._coef_, self._intercept_ = self_train(
             S, source.y, weight, T, neighbours, alpha, rounds, shares
         )
@@ -224,7 +226,7 @@ class SelfTrainingRidgeClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter
         self._inverse_temperature_ = _INVERSE_TEMPERATURE
         return self
 
-    def _fit_features(self, S: Matrix, T: Matrix, rng: np.random.Generator) -> list[Array]:
+    def _fit_features(self, S: Matrix, T: Matrix, rng: np.random.Generator) -> list[Matrix]:
         """Return each domain's kernel features, and the target rows that the kernel compares."""
         rows, unit = stack_rows([S, T]), self._used_["normalize"]
         k = self.n_components or rows.shape[1]

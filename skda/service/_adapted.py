@@ -189,7 +189,7 @@ class BaseAdapted(BaseService, Saved, BaseEstimator):
             if self._is_module:
                 self.model = self.model.for_rows(first)
             self._start_task(take(first, np.arange(min(n_rows(first), 500))))
-        source, notes = None, []
+        source, notes = None, list[str]()
         if X is None:
             self._learn_to_read(first, self.model)
         else:

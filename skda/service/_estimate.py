@@ -21,23 +21,23 @@ Coefficients = Mapping[str, tuple[float, float, float]]
 #: These are in points of accuracy, over 100.
 ACCURACY: dict[str, Coefficients] = {
     "single": {
-        "distance": (-0.0, 0.18, 0.06),
+        "distance": (0.0, 0.18, 0.06),
         "uncertainty": (-0.36, 0.0, 0.4),
         "lost confidence": (-0.74, 0.14, 0.0),
         "gained confidence": (0.08, 0.0, 0.35),
         "other predictions": (-0.18, 0.59, 0.21),
     },
     "vote": {
-        "distance": (0.03, 0.14, 0.08),
-        "uncertainty": (-0.37, 0.37, 0.32),
-        "lost confidence": (-0.54, 0.3, 0.11),
-        "gained confidence": (0.09, 0.0, 0.27),
+        "distance": (0.02, 0.16, 0.09),
+        "uncertainty": (-0.37, 0.29, 0.31),
+        "lost confidence": (-0.56, 0.41, 0.01),
+        "gained confidence": (0.09, 0.0, 0.23),
     },
 }
 #: These are in the logarithm of the RMSE.
 RMSE: dict[str, Coefficients] = {
     "single": {"distance": (0.06, 0.61, 0.48), "distance by skill": (0.73, 0.17, 0.81)},
-    "vote": {"distance": (-0.1, 0.42, 0.57), "distance by skill": (0.71, 0.67, 0.28)},
+    "vote": {"distance": (-0.11, 0.41, 0.57), "distance by skill": (0.71, 0.68, 0.28)},
 }
 _NORMAL_95 = float(stats.norm.ppf(0.95))
 

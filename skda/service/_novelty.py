@@ -32,7 +32,7 @@ _N_COMPONENTS, _N_NEIGHBORS, _N_STEPS = 48, 5, 6
 #: A cluster is taken for a new class under these parts of the median row's nearness to the source,
 #: and of its reach towards a class. Lower values miss new classes, and higher ones flag classes
 #: that have only drifted.
-_LEAST_FAMILIARITY = (0.67, 0.55)
+_LEAST_FAMILIARITY = (0.65, 0.55)
 #: From this separation on, the source's classes are clusters.
 _APART = 0.6
 

@@ -26,7 +26,7 @@ _FEW_ROWS, _MANY_UNFAMILIAR = 50, 0.2
 MANY_CHANGED = 0.05
 #: It warns if the estimated accuracy is so far under the source's, or only this part of the way
 #: from chance to no errors.
-DROP, _LITTLE_SKILL = 0.09, 0.1
+DROP, _LITTLE_SKILL = 0.1, 0.1
 #: It warns if alignment moves the mean by this part of the source's RMSE, or if the estimate is so
 #: many times that RMSE.
 MEANS_APART, _HIGH_RMSE = 0.5, 1.5

@@ -173,7 +173,7 @@ class SignalFeatures(
         self._stage_frames_ = _frames(length, int(np.clip(length // self.n_stages_, 2, _FRAME)))
         whole, stages = self._blocks(X[rows])
         whole = np.where(np.isnan(whole), _medians(whole), whole)
-        if tries:
+        if tries and codes is not None:
             ours, theirs = (
                 np.quantile(relevance_for_classes(Domain(block, codes)), 0.9)
                 for block in (stages, whole)
@@ -185,8 +185,9 @@ class SignalFeatures(
                 self._powers(_fill_gaps(X[rows]), self._frames_, _BANDS).mean(axis=3) + 1e-300
             )
             if not _is_informative(bands.reshape(len(rows), -1), codes):
-                self.n_bands_, whole = 1, None
-        self._fill_ = _medians(self._blocks(X[rows])[0] if whole is None else whole)
+                self.n_bands_ = 1
+                whole = self._blocks(X[rows])[0]
+        self._fill_ = _medians(whole)
         self._use(n_bands=self.n_bands_, n_stages=self.n_stages_, n_samples=self.n_samples_)
         self._n_features_out = self.transform(X[:1]).shape[1]
         return self

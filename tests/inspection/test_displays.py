@@ -11,11 +11,11 @@ from sklearn.model_selection import GridSearchCV
 import skda
 from skda.inspection import DomainDisplay, HistoryDisplay, ParameterScoreDisplay
 from skda.model_selection import make_target_scorer
-from tests.support import ALL, TINY, blobs, each
+from tests.support import METHODS, TINY, blobs, each
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 
-_estimator = each(ALL)
+_estimator = each(METHODS)
 Xs, ys, Xt, yt = blobs()
 
 

@@ -57,16 +57,19 @@ def record(request):
     return record
 
 
-def test_a_stored_model_predicts_as_it_did_also_when_saved_again(record, tmp_path):
-    X_target, model = inputs(record["input"], tmp_path)[2], pickle.loads(record["model"])
-    for loaded in model, pickle.loads(pickle.dumps(model)):
-        assert_allclose(output(loaded, X_target), record["expected"], atol=1e-4)
+def test_a_stored_model_predicts_as_it_did_and_still_works(record, tmp_path, monkeypatch, request):
+    model, rows = pickle.loads(record["model"]), inputs(record["input"], tmp_path)
+    saved_again = pickle.loads(pickle.dumps(model))
+    for loaded in model, saved_again:
+        assert_allclose(output(loaded, rows[2]), record["expected"], atol=1e-4)
+    check_that_it_learns_reports_and_scores(saved_again, record, rows, request)
+    request.getfixturevalue("few_trees")
+    check_that_it_prints_clones_and_refits(model, record, rows, tmp_path, monkeypatch)
 
 
-def test_a_stored_model_learns_reports_and_scores_as_it_did(record, tmp_path, request):
-    model = pickle.loads(pickle.dumps(pickle.loads(record["model"])))
+def check_that_it_learns_reports_and_scores(model, record, rows, request):
     if expected := record.get("behaviour"):
-        X, y, X_target = inputs(record["input"], tmp_path)
+        X, y, X_target = rows
         found = behaviour(model, X, y, X_target)
         if "score" in expected and model.scoring.method == "committee":
             # A scorer fits an ensemble anew, so it must equal today's scorer of the same rows.
@@ -94,16 +97,16 @@ def test_modules_results_and_reports_open_by_themselves(path):
         assert model.adapt(rows).report_.earlier_labels == 6
 
 
-def test_a_stored_model_prints_clones_and_refits(record, tmp_path, monkeypatch, few_trees):
-    model, (X, y, X_target) = pickle.loads(record["model"]), inputs(record["input"], tmp_path)
+def check_that_it_prints_clones_and_refits(model, record, rows, tmp_path, monkeypatch):
+    X, y, X_target = rows
     assert repr(model) == repr(clone(model)) and type(model).__name__ in estimator_html_repr(model)
     assert len(output(skda.as_source(model), X)) == len(y)
     if hasattr(model, "report_"):
         assert ("Class proportions" if is_classifier(model) else "RMSE") in str(model.report_)
         assert model.adapt(X_target).report_.n_target == len(X_target)
         for taught in copy.copy(model), model.adapt(X_target):
-            rows = taught.suggest_labels(X_target, 6)
-            assert taught.update(take(X_target, rows), y[rows]).report_.n_labels >= 6
+            chosen = taught.suggest_labels(X_target, 6)
+            assert taught.update(take(X_target, chosen), y[chosen]).report_.n_labels >= 6
             assert "label(s)" in str(taught.report_) or not taught.report_.labels_look_random
     if hasattr(model, "to_torch") and hasattr(model, "adapt"):
         assert model.to_torch().head.out_features == len(model.classes_)
