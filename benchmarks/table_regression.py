@@ -29,7 +29,7 @@ Figures = dict[tuple[str, str], list[float]]
 
 
 def boosting(task: TableTask, seed: int) -> np.ndarray:
-    numbers = encoded(task)
+    numbers = encoded(task) if isinstance(task.X, pd.DataFrame) else task
     model = HistGradientBoostingRegressor(random_state=seed)
     return model.fit(numbers.X, task.y).predict(numbers.X_target)
 

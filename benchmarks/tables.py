@@ -4,12 +4,14 @@ import argparse
 import time
 import warnings
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import peer
 import table_regression
+import wide_tasks
 from common import Task, show
 from joblib import Parallel, delayed
 from measure import fastest, isolated
@@ -196,7 +198,16 @@ def main() -> None:
     parser.add_argument(
         "--parts",
         nargs="+",
-        choices=["accuracy", "regression", "regressors", "tuning", "networks", "skada", "speed"],
+        choices=[
+            "accuracy",
+            "regression",
+            "fields",
+            "regressors",
+            "tuning",
+            "networks",
+            "skada",
+            "speed",
+        ],
         default=["accuracy", "regression"],
     )
     parser.add_argument("--seeds", type=int, default=3)
@@ -210,6 +221,10 @@ def main() -> None:
         accuracy_tables(tasks, args.seeds, args.jobs)
     for part in {"regression", "regressors", "tuning"} & set(args.parts):
         getattr(table_regression, part)(regression(args.folder), args.seeds, args.jobs)
+    if "fields" in args.parts:
+        # The wide benchmark's other regressions lie in the folder above.
+        fields = list(wide_tasks.regressions(Path(args.folder).parent))[-4:]
+        table_regression.regression(fields, args.seeds, args.jobs)
     if "networks" in args.parts:
         networks(tasks, args.seeds, args.jobs)
     if "skada" in args.parts:

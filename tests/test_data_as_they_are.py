@@ -143,6 +143,7 @@ def test_a_rare_large_y_that_the_features_explain_is_learned():
         assert clone(model).fit(X, y, X_target=X).score(X, y) > 0.98
 
 
+@pytest.mark.slow
 def test_many_long_tailed_codes_are_classes(estimator, few_trees):
     rng = np.random.default_rng(0)
     codes = np.r_[np.arange(101), np.arange(300) % 10]

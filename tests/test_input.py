@@ -240,6 +240,7 @@ def test_saving_and_loading(estimator, tmp_path):
         assert_allclose(output(copy, Xt), expected, atol=1e-12)
 
 
+@pytest.mark.slow
 @only(READERS)
 def test_two_jobs(estimator):
     model, params = as_classifier(estimator), {"X_target": Xt}
@@ -247,6 +248,7 @@ def test_two_jobs(estimator):
     assert all(fitted.score(Xt, yt) > 0.9 for fitted in results["estimator"])
 
 
+@pytest.mark.slow
 @only(READERS)
 def test_a_million_rows_are_predicted_in_chunks(estimator):
     estimator.fit(Xs, ys, X_target=Xt)
@@ -354,7 +356,8 @@ def test_a_raw_target_beside_a_scaled_source_warns(estimator):
         estimator.fit(scaler.transform(8 * Xs), ys, X_target=scaler.transform(8 * Xt))
         assert not caught
         estimator.fit(scaler.transform(8 * Xs), ys, X_target=8 * Xt)
-    handles_it = isinstance(estimator, TWO_SIDED)
+    # MomentAligner stretches a column threefold at most.
+    handles_it = isinstance(estimator, TWO_SIDED) and not isinstance(estimator, skda.MomentAligner)
     assert sum("different scale" in str(w.message) for w in caught) == (not handles_it)
     assert not (handles_it and caught)
 

@@ -112,6 +112,7 @@ def test_any_cell_is_read_by_itself():
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["generated", "real"])
 def test_the_order_of_the_rows_does_not_matter_to_fit(estimator, kind):
     model = estimator if is_regressor(estimator) else as_classifier(estimator)

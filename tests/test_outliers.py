@@ -137,6 +137,7 @@ def test_a_wild_target_label_does_not_capture_an_update():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [3, 30, 1e4])
 @pytest.mark.parametrize("model", [REGRESSORS[0], REGRESSORS[2]], ids=label)
 def test_one_spike_in_one_spectrum_does_bounded_harm(model, size):

@@ -42,6 +42,7 @@ assert config == sklearn.get_config()
     )
 
 
+@pytest.mark.slow
 def test_the_demonstration_shows_each_method_beside_no_adaptation(capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["skda"])
     runpy.run_module("skda", run_name="__main__")

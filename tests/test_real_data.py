@@ -50,11 +50,13 @@ FLOORS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator, floor", FLOORS, ids=[label(e) for e, _ in FLOORS])
 def test_shallow_methods_on_surf(surf, estimator, floor):
     assert accuracies(protocol(as_classifier(estimator)), surf).mean() >= floor
 
 
+@pytest.mark.slow
 def test_dtn_beats_its_baseline_on_raw_counts(surf):
     baseline = accuracies(skda.SourceOnlyClassifier(random_state=0), surf[:2]).mean()
     assert accuracies(skda.DTNClassifier(random_state=0), surf[:2]).mean() > baseline + 1

@@ -63,6 +63,7 @@ def test_a_sensor_that_was_stuck_in_the_source_does_not_drown_the_others():
     assert np.allclose(exported, model.predict_proba(rows), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_scaling_by_the_source_alone_costs_little():
     model = skda.ARRLSClassifier()
     scaled = skda.make_pipeline(StandardScaler(), model)
@@ -82,6 +83,7 @@ def payments(seed, n=1500):
     return X, large | (X[:, 1] > 1), large
 
 
+@pytest.mark.slow
 def test_rare_real_values_are_kept_beside_sentinels(estimator, monkeypatch):
     monkeypatch.undo()  # A tenth of the boosting rounds does not reach so rare a case.
     (X, y, _), (X_target, y_target, large) = payments(0), payments(1)
@@ -110,6 +112,7 @@ STRAYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", STRAYS)
 def test_a_counter_beside_good_columns_costs_nothing(estimator, kind):
     X, X_target = np.c_[STRAYS[kind][:200], Xs], np.c_[STRAYS[kind][200:], Xt]

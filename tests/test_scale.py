@@ -40,6 +40,7 @@ def test_nothing_is_n_by_n(estimator):
     assert peak_of_fit(fresh(estimator, n_landmarks=50), Xs, ys, Xt) < 160e6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [e for e in METHODS if label(e) not in MADE_DENSE], ids=label)
 def test_wide_sparse_rows_are_not_made_dense(estimator, few_trees):
     rng = np.random.default_rng(0)
@@ -58,13 +59,15 @@ def test_linear_transport_refuses_rows_too_wide_for_its_covariances():
         skda.OptimalTransport(method="linear").fit(X, X_target=X[::-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", [e for e in WITH_SOLVER if hasattr(e, "kernel")], ids=label)
 def test_landmarks_come_near_the_exact_solver(estimator):
     Xs, ys, Xt, yt = load_shifted_digits(return_X_y=True)
     exact, scalable = (
         as_classifier(fresh(estimator, solver=solver, n_landmarks=1200)).fit(Xs, ys, X_target=Xt)
-        for solver in ("exact", "scalable")
+        for solver in ("auto", "scalable")
     )
+    # On so few rows, "auto" solves exactly. Both then keep means of rows in place of the rows.
     assert scalable.score(Xt, yt) == pytest.approx(exact.score(Xt, yt), abs=0.01)
 
 

@@ -48,6 +48,7 @@ def test_light_rows_are_outvoted(estimator):
     )
 
 
+@pytest.mark.slow
 def test_a_costly_class_is_flagged_more(estimator):
     (X, y), (X_target, _) = overlapping(400, 0.14, 0), overlapping(300, 0.14, 1)
     plain, balanced, costly = (

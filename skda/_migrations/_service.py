@@ -11,7 +11,6 @@ from .._core.metric import Decision, positive_label
 from .._core.task import Classification
 from .._stats.gaussian import Location
 from .._stats.held_out import HeldOut
-from .._stats.performance import Estimate
 from ..ensemble._gate import PrincipalAxes
 from ..pipeline import Pipeline
 from ..service import Reference
@@ -109,10 +108,10 @@ def _batch(model: Any, state: Any) -> Batch:
     is_classifier = hasattr(model, "classes_")
     if report.knows_source and is_classifier:
         # After labels the estimate without them is lost, and the one with them stands in.
-        expected = Estimate(report.estimated_accuracy, *report.accuracy_interval)
+        expected = (report.estimated_accuracy, *report.accuracy_interval)
     elif report.knows_source:
         middle = np.log(state.unit * state.expected_rmse)
-        expected = Estimate(*(middle + 1.86 * state.uncertainty * np.array([0, -1, 1])))
+        expected = tuple(middle + 1.86 * state.uncertainty * np.array([0, -1, 1]))
     known = (
         state.known_shares if is_classifier else report.target_mean if state.knows_mean else None
     )

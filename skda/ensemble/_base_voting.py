@@ -21,7 +21,15 @@ from .._core.params import FLAG, N_JOBS, NONE, SEED, Rule, draw_seed, integer
 from .._core.routing import fit_on
 from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
-from .._core.validation import check_any_rows, check_rows, holds_vectors, naming, take, warn
+from .._core.validation import (
+    check_any_rows,
+    check_rows,
+    holds_numbers,
+    holds_vectors,
+    naming,
+    take,
+    warn,
+)
 from .._stats.cross_validation import folds, near_duplicates
 from .._stats.held_out import HeldOut
 from ..base import BaseAdapter, Domain, Domains
@@ -103,7 +111,9 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
     def _check_rows(self, X: Data, name: str) -> Matrix:
         """Leave frames and texts to the members. The gate needs numbers to measure the shift."""
         rows = check_any_rows(X, name)
-        return check_rows(X, name) if self.gate or (rows.shape[0], 0) == rows.shape else rows
+        # No member could take numbers without columns, so those get the usual error.
+        lacks_columns = holds_numbers(rows) and rows.shape[1:] in ((), (0,))
+        return check_rows(X, name) if self.gate or lacks_columns else rows
 
     def _check_units(self, data: Domains, names: Data) -> None:
         """Leave the units to the members, some of which may scale each domain by itself."""

@@ -20,7 +20,6 @@ from .._core.task import task_of
 from .._core.typing import Array, Data
 from .._core.validation import n_rows, naming, take, warn
 from .._stats.gaussian import Location
-from .._stats.performance import Estimate
 from .._tables.column_types import Ignored
 from .._tables.reader import TableReader
 from ._checks import Checks, check_table, lost_columns
@@ -50,8 +49,9 @@ class Batch(Saved):
     distance: float
     #: The class proportions or the mean of ``y``, if the user gave them.
     known: Any
-    #: The estimate without labels, if the source is known, and what it was computed from.
-    expected: Estimate | None = None
+    #: If the source is known, these are the estimate without labels and the ends of its interval,
+    #: and what they were computed from.
+    expected: tuple[float, ...] | None = None
     features: dict[str, float] | None = None
     #: How far the predictions would change if the columns that the checks name were mistakes.
     sensitivity: float = 0.0

@@ -81,13 +81,13 @@ def accuracy_error(held: HeldOut, n_target: int) -> float:
 def log_rmse_error(held: HeldOut, n_target: int) -> float:
     """Return the standard error of the gap between the logarithms of two samples' RMSEs."""
     # A few errors understate their own tails, so ten of a usual kind join them.
-    tails = (held.confidence * held.n_rows + 10 * 4) / (held.n_rows + 10)
+    tails = (min(held.confidence, held.n_rows) * held.n_rows + 10 * 4) / (held.n_rows + 10)
     return float(np.sqrt(tails * (1 / held.n_rows + 1 / n_target)) / 2)
 
 
 def expected_accuracy(
     held: HeldOut, features: Mapping[str, float], n_target: int, kind: str, lost: float
-) -> Estimate:
+) -> tuple[float, ...]:
     """Estimate the accuracy on the target.
 
     ``lost`` is the part of what the model relies on that has gone missing there.
@@ -98,13 +98,14 @@ def expected_accuracy(
     # A model is not less sure of a filled-in value, so that harm does not show in the features.
     skill = max(0.0, held.score - 1 / len(held.predicted))
     harm = max(0.0, middle - (held.score - lost * skill)) * (lost > 0)
-    return Estimate(*np.clip([middle - harm, low - harm, high], 0, 1).tolist())
+    return tuple(np.clip([middle - harm, low - harm, high], 0, 1).tolist())
 
 
 def expected_log_rmse(
     held: HeldOut, features: Mapping[str, float], n_target: int, kind: str
-) -> Estimate:
-    return interval(np.log(held.score), log_rmse_error(held, n_target), features, RMSE[kind])
+) -> tuple[float, ...]:
+    """Estimate the logarithm of the RMSE on the target, with the ends of its interval."""
+    return tuple(interval(np.log(held.score), log_rmse_error(held, n_target), features, RMSE[kind]))
 
 
 def conformal_bound(errors: Array, weights: Array, coverage: float) -> float | None:

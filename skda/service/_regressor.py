@@ -132,9 +132,7 @@ class RegressorService(RegressorMixin, BaseService):
             return
         error = np.sqrt(np.mean(residuals**2) / 2) + _RESOLUTION
         if (expected := self._batch_.expected) is not None:
-            error = np.sqrt(
-                np.exp(expected.estimate) * np.fmin(self._source_rmse, np.exp(expected.estimate))
-            )
+            error = np.sqrt(np.exp(expected[0]) * np.fmin(self._source_rmse, np.exp(expected[0])))
             error /= self._unit_
         # The priors are multiples of the error, and must reach an offset that all the labels show.
         self._correction_, self._held_out_[used] = ValueCorrection.fit(
@@ -146,7 +144,7 @@ class RegressorService(RegressorMixin, BaseService):
             weights[used],
         )
 
-    def _log_rmse(self) -> tuple[float, float, float]:
+    def _log_rmse(self) -> tuple[float, ...]:
         """Return the logarithm of the error on the target, and the ends of its interval."""
         expected = self._batch_.expected
         if self._held_out_ is None:

@@ -102,7 +102,7 @@ def estimate_score(
         found = np.array(estimate_performance(parts[0], n_rows, prior, parts[1], metric))  # type: ignore[arg-type]
         if labeled is None and metric == "accuracy" and is_corrected:
             # Labels that are no random sample changed the model, and nothing says for the better.
-            found[1] = min(found[1], batch.expected.low)  # type: ignore[union-attr]
+            found[1] = min(found[1], (batch.expected or NO_ESTIMATE)[1])
             found[2] = min(1.0, found[2] + changed)
     if found[0] < 0:
         return Estimate(*found.tolist())

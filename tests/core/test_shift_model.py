@@ -68,6 +68,7 @@ METHODS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*See report_")
 @pytest.mark.parametrize("rows", TARGETS.values(), ids=TARGETS)
 @pytest.mark.parametrize("method", METHODS, ids=label)

@@ -32,6 +32,7 @@ def mean_accuracy(model, task):
     return np.mean(scores)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["digits", "moons"])
 def test_defaults_adapt(task):
     baseline = mean_accuracy(SourceOnlyClassifier(), task)
@@ -40,6 +41,7 @@ def test_defaults_adapt(task):
     assert mean_accuracy(ARRLSClassifier(), task) > mean_accuracy(RLSClassifier(), task) + 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model, switched_off",
     [(DTNClassifier(), DTNClassifier(lam=0, mu=0)), (DSANClassifier(), DSANClassifier(lam=0))],
@@ -49,6 +51,7 @@ def test_the_terms_matter_on_a_shift_of_the_means(model, switched_off):
     assert mean_accuracy(model, "means") > mean_accuracy(switched_off, "means") + 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight, term", [("lam", "marginal"), ("mu", "conditional")])
 def test_each_dtn_weight_shrinks_its_own_term(weight, term):
     Xs, ys, Xt, _ = TASKS["means"](0)
@@ -57,6 +60,7 @@ def test_each_dtn_weight_shrinks_its_own_term(weight, term):
     assert on.history_[-1, term] < off.history_[-1, term] / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "method", [DANClassifier, DeepCORALClassifier, DANNClassifier, CDANClassifier]
 )

@@ -157,6 +157,7 @@ EXPORTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", EXPORTS)
 def test_the_exported_module_agrees_from_raw_rows(kind, tmp_path):
     model, X = EXPORTS[kind]

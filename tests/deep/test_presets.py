@@ -65,6 +65,7 @@ def test_dsans_loss_and_gradient_are_the_authors():
     torch.testing.assert_close(*(torch.autograd.grad(loss, Z)[0] for loss in (found, expected)))
 
 
+@pytest.mark.slow
 def test_on_images_dtns_first_round_is_enough_to_learn_the_source():
     X, y, X_target, _ = load_shifted_digits(as_images=True, return_X_y=True)
 

@@ -111,6 +111,7 @@ def test_the_baseline_is_the_same_fit_without_the_penalty():
     assert_array_equal(alone.predict_proba(Xt), baseline.fit(Xs, ys).predict_proba(Xt))
 
 
+@pytest.mark.slow
 def test_labelled_target_rows_teach_what_the_source_cannot(estimator):
     source, target = np.c_[Xs, 0 * Xs], np.c_[0 * Xt, Xt]
     estimator.set_params(max_steps=100)
@@ -214,6 +215,7 @@ def test_a_fitted_model_holds_neither_rows_nor_optimiser_state(estimator):
     assert isinstance(estimator.net_, NeuralNet) and not isinstance(estimator, NeuralNet)
 
 
+@pytest.mark.slow
 def test_no_step_reads_a_tensor_back(estimator):
     """On a GPU, each such read would make the host wait."""
 
@@ -258,6 +260,7 @@ def test_verbose_shows_progress(capsys):
     assert "40/40" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_images_get_a_convolutional_network(estimator):
     Xs, ys, Xt, _ = load_shifted_digits(as_images=True, return_X_y=True)
     estimator.set_params(max_steps=120, lr=0.003, hidden_layer_sizes=64)

@@ -87,6 +87,7 @@ def test_a_failing_member_is_dropped_with_a_warning():
         fast(preset=None, estimators=broken).fit(Xs, ys, X_target=Xt)
 
 
+@pytest.mark.slow
 def test_jobs_change_nothing():
     one, two = (fast(n_jobs=n).fit(Xs, ys, X_target=Xt).predict_proba(Xt) for n in (1, 2))
     assert_allclose(one, two, atol=1e-6)

@@ -58,6 +58,7 @@ def model():
     return fit()
 
 
+@pytest.mark.slow
 def test_another_population_keeps_its_risks(model):
     models = [model, *(fit(params={"random_state": seed}) for seed in range(1, 6))]
     assert np.mean([np.abs(m.predict_proba(Xt)[:, 1] - RISK) for m in models]) < 0.1
@@ -213,6 +214,7 @@ def test_the_aligning_members_learn_from_sites_that_are_aligned_with_one_another
     assert rows[:, 0].mean() == pytest.approx(0, abs=0.1) and member.score(target, truth) > 0.78
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("routing", [False, True])
 def test_sites_pass_through_a_pipeline_in_a_search(routing):
     (source, labels, site), (target, _, _) = instruments([-2, 0, 2], 0), instruments([3], 1)
@@ -233,6 +235,7 @@ def test_sites_pass_through_a_pipeline_in_a_search(routing):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "site", [np.zeros(800), np.arange(800), y], ids=["one", "each row", "class"]
 )

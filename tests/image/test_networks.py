@@ -77,6 +77,7 @@ class Groups(Callback):
         self.kind_, self.size_ = type(net.optimizer_), net.batch_size
 
 
+@pytest.mark.slow
 def test_fine_tuning(tiny_model, folders):
     (Xs, ys), (Xt, yt) = map(load_image_folder, folders)
     backbone = PretrainedBackbone(tiny_model, bottleneck=12, freeze="backbone.model.embedder")
@@ -104,6 +105,7 @@ def test_only_training_batches_are_augmented(tiny_model, folders):
     assert not torch.equal(augmenting(X, rng), augmenting(X, rng))
 
 
+@pytest.mark.slow
 def test_memory_does_not_follow_the_number_of_pictures(tiny_model, folders, monkeypatch):
     (Xs, ys), (Xt, _) = map(load_image_folder, folders)
     model = skda.DTNClassifier(module=PretrainedBackbone(tiny_model), max_steps=1, batch_size=8)

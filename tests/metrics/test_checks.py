@@ -117,6 +117,7 @@ def test_bad_input_is_named():
         check_domains(signals(0), signals(1)[:, :2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pounds", "many codes", "recoded", "gaps"])
 def test_the_report_warns_and_widens_only_if_the_model_relies_on_the_column(name):
     target, column, _ = MISTAKES[name]

@@ -70,6 +70,7 @@ def test_a_given_classifier_is_used():
     assert found > 1.5
 
 
+@pytest.mark.slow
 def test_memory_is_bounded_at_100_000_rows():
     Xs, ys, Xt, yt = make_shift(n_source=100_000, n_target=100_000, random_state=0)
     tracemalloc.start()

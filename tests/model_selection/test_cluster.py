@@ -56,6 +56,7 @@ def serial():
     return run(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", [dask_cluster, lambda _: joblib.parallel_config("dask")])
 def test_results_equal_the_serial_run(client, backend, serial):
     with backend(client):
@@ -103,6 +104,7 @@ def test_errors_reach_the_caller(client):
         scores(skda.RLSClassifier(), {"sigma": [1, -1]})
 
 
+@pytest.mark.slow
 def test_workers_share_the_cores(client, monkeypatch):
     def threads_in_a_fit():
         clone(DTN).fit(Xs, ys, X_target=Xt)

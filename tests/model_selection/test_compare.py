@@ -38,6 +38,7 @@ def test_the_table():
     assert table.target_accuracy["dtn"] == alone.score(Xt, yt)
 
 
+@pytest.mark.slow
 def test_target_labels_and_jobs_change_nothing_else():
     blind = compare(MODELS, Xs, ys, Xt, method="reverse").drop(columns="fit_time")
     told = compare(MODELS, Xs, ys, Xt, y_target=yt[::-1], method="reverse", n_jobs=2)

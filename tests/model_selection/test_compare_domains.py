@@ -90,6 +90,7 @@ def test_an_interrupted_run_resumes_and_a_failure_is_a_marked_cell(tmp_path, cap
     assert "6/6" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_workers_change_nothing():
     expected = compare_domains(MODELS, DOMAINS).drop(columns="seconds")
     assert_frame_equal(compare_domains(MODELS, DOMAINS, n_jobs=2).drop(columns="seconds"), expected)

@@ -33,6 +33,7 @@ CASES = [
 CASES += [(MODELS[0], metric) for metric in OF_PROBABILITIES]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model, metric", CASES)
 def test_it_is_right_with_no_shift_and_labels_mend_it_under_one(model, metric):
     model.fit(*TRAIN)

@@ -34,6 +34,7 @@ _estimator = each(READERS)
 Xs, ys, Xt, yt = blobs()
 
 
+@pytest.mark.slow
 @every_method
 def test_every_estimator_can_be_scored(estimator, method):
     scorer = pickle.loads(pickle.dumps(make_target_scorer(Xt, method)))
@@ -42,6 +43,7 @@ def test_every_estimator_can_be_scored(estimator, method):
     assert (0.01 if method == "information" else 0.7) < scorer(model, Xs[30:], labels[30:]) < 1.001
 
 
+@pytest.mark.slow
 @every_method
 @pytest.mark.parametrize("routing", [False, True])
 def test_stock_searches_and_a_constant_model_never_wins(method, routing):

@@ -66,6 +66,7 @@ def test_one_fit_each_on_all_rows_with_the_default_and_the_labels_only_in_the_re
     assert pickle.loads(saved).score(XT, YT) == search.best_estimator_.score(XT, YT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_it_finds_what_the_source_cannot_show_and_passes_over_failures(n_jobs):
     X, y, Xt, yt = blobs(100, 100)

@@ -48,6 +48,7 @@ def model(saved):
     return pickle.loads(saved)
 
 
+@pytest.mark.slow
 def test_the_interval_after_the_loop_holds_as_often_as_it_says():
     def holds(seed):
         model = auto().set_params(random_state=seed).fit(X, y, X_target=Xt)
@@ -136,6 +137,7 @@ def test_a_row_is_judged_without_its_own_label(model):
     assert_allclose(held_out[:1], again[:1], atol=0.1)
 
 
+@pytest.mark.slow
 def test_intervals_and_sets_hold_at_about_their_rate(model):
     holds, covered = [], []
     for seed in range(40):

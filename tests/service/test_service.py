@@ -38,6 +38,7 @@ def usual():
     return auto(*RARE, X_RARE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "metric", ["balanced_accuracy", "f1", "f1_macro", "recall", "roc_auc", "neg_log_loss"]
 )

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
@@ -20,6 +20,7 @@ Symmetric: TypeAlias = Any
 
 _MAX_CG_STEPS = 2000
 _MAX_LANCZOS_VECTORS = 40
+_MAX_RESTARTS = 30
 _SUBSPACE_PASSES = 5
 
 _POOLS = ThreadpoolController()
@@ -65,7 +66,11 @@ def top_eigenpairs(S: Symmetric, k: int) -> tuple[Array, Array]:
     if isinstance(S, LinearOperator) and _MAX_LANCZOS_VECTORS < k < size / 2:
         values, vectors = _subspace_iteration(S, k + k // 2)
     elif isinstance(S, LinearOperator) and 2 * k < size:
-        values, vectors = eigsh(S, k, which="LA", v0=start, tol=1e-10)
+        try:
+            values, vectors = eigsh(S, k, which="LA", v0=start, tol=1e-10, maxiter=_MAX_RESTARTS)
+        except ArpackNoConvergence:
+            # The last eigenvalues are nearly tied, so any vectors among theirs will do.
+            values, vectors = _subspace_iteration(S, 2 * k)
     elif 16 * k < size:
         # Lanczos alternates between numpy's and scipy's BLAS, whose idle threads fight for cores.
         with one_blas_thread():
