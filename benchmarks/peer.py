@@ -80,13 +80,15 @@ def shallow(
                 last.set_fit_request(sample_weight=True)
             if method == "JDOTRegressor":
                 data["y"] = np.where(data["sample_domain"] < 0, np.nan, data["y"])
-                model = skada.JDOTRegressor(last, **params).fit(**data)
+                model = skada.JDOTRegressor(last, **params)
+                model.fit(**data)
                 scores.append(100 * model.score(task.X_target, task.y_target))
                 continue
             if method == "JDOTClassifier":
                 model = skada.JDOTClassifier(last, **params)
             else:
                 model = skada.make_da_pipeline(getattr(skada, f"{method}Adapter")(**params), last)
-            scores.append(_accuracy(model.fit(**data), task))
+            model.fit(**data)
+            scores.append(_accuracy(model, task))
 
     return fastest(work, repeats) | {"accuracy": float(np.mean(scores))}

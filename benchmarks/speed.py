@@ -7,7 +7,7 @@ A time is the shortest of REPEATS runs, except at 10,000 rows.
 import argparse
 import time
 import warnings
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -166,6 +166,7 @@ def digits_of_10000_rows() -> list[Task]:
     return [Task(name, X.astype(float), y, X_target.astype(float), y_target)]
 
 
+@cache
 def digits_of(n_rows: int, regresses: bool) -> Task:
     """Return so many rows of MNIST, half as they are and half moved by a pixel."""
     name, _, _, X, y = usps_to_mnist()[:5]
@@ -189,7 +190,7 @@ def one_method(model: Any, task: Task) -> dict[str, float]:
     return fastest(work, 1) | {"accuracy": 100 * scores[0]}
 
 
-def methods_table() -> None:
+def methods_table(prefix: str) -> None:
     weighted = partial(skda.ImportanceWeightedClassifier, LINEAR)
     methods = {
         "SubspaceAlignment": (skda.SubspaceAlignment(), {"n_components": 30}),
@@ -204,6 +205,8 @@ def methods_table() -> None:
     }
     rows = {}
     for name, (model, params) in methods.items():
+        if not name.startswith(prefix):
+            continue
         small, large = (digits_of(n, name == "JDOTRegressor") for n in (5000, 50_000))
         ours, grown = (pd.Series(isolated(one_method, model, task)) for task in (small, large))
         rows[name] = row = {"seconds": ours["seconds"], "score": ours["accuracy"]}
@@ -222,6 +225,7 @@ def main() -> None:
     parts = ["steps", "large", "tca", "tca-10000", "methods"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", default="", help="the start of the names of some methods")
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     print(f"{torch.get_num_threads()} thread(s)")
@@ -230,7 +234,7 @@ def main() -> None:
     if "large" in args.parts:
         large_table(args.device)
     if "methods" in args.parts:
-        methods_table()
+        methods_table(args.only)
     if "tca" in args.parts:
         tca_table("the 12 SURF tasks", [preprocessed(task) for task in office_caltech()], REPEATS)
     if "tca-10000" in args.parts:

@@ -91,7 +91,7 @@ class BaseJDOT(StandardizeMixin, BaseAdapter):
         *,
         alpha: float = 0.5,
         max_rounds: int = 10,
-        batch_size: int = 500,
+        batch_size: int = 1250,
         standardize: bool | str = "auto",
         random_state: Any = 0,
     ) -> None:
@@ -148,7 +148,7 @@ class JDOTClassifier(ClassifierMixin, BaseJDOT):
         rest.
     max_rounds : int, default=10
         The most rounds of matching and fitting. They end early once the labels hardly change.
-    batch_size : int, default=500
+    batch_size : int, default=1250
         The most rows of each domain in one transport plan. If both fit in one, it is the paper's.
     standardize : bool, "auto" or "clip", default="auto"
         As in ``RLSClassifier``. False leaves the rows as they are.
