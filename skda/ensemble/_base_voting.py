@@ -24,7 +24,6 @@ from .._core.typing import Array, Data, Matrix
 from .._core.validation import (
     check_any_rows,
     check_rows,
-    holds_numbers,
     holds_vectors,
     naming,
     take,
@@ -112,7 +111,8 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
         """Leave frames and texts to the members. The gate needs numbers to measure the shift."""
         rows = check_any_rows(X, name)
         # No member could take numbers without columns, so those get the usual error.
-        lacks_columns = holds_numbers(rows) and rows.shape[1:] in ((), (0,))
+        is_numeric = isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
+        lacks_columns = is_numeric and rows.shape[1:] in ((), (0,))
         return check_rows(X, name) if self.gate or lacks_columns else rows
 
     def _check_units(self, data: Domains, names: Data) -> None:

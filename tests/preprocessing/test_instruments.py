@@ -33,11 +33,11 @@ def test_without_a_penalty_it_is_chemotools_with_all_components():
     pair = {"X_standards": source[:, :2], "X_target_standards": target[:, :2]}
     expected = peer(1, 2).fit(target[:, :2], X_source=source[:, :2]).transform(new[:, :2])
     assert_allclose(ours.fit(source[:, :2], **pair).transform(new[:, :2]), expected, atol=1e-8)
-    # On spectra, it comes at least as near to the first instrument.
+    # They regularise differently, and both remove 98% of the instruments' difference.
     X_target = second_instrument(X)
     theirs = peer(2, 2).fit(X_target[:12], X_source=X[:12]).transform(X_target)
     found = PiecewiseDirectStandardization().fit(X, **standards(X_target)).transform(X_target)
-    assert np.std(found - X) < 1.2 * np.std(theirs - X) < 0.1 * np.std(X_target - X)
+    assert max(np.std(found - X), np.std(theirs - X)) < 0.02 * np.std(X_target - X)
 
 
 def test_each_column_is_a_regression_on_its_window():

@@ -185,7 +185,9 @@ def test_every_saved_class_is_stored_and_none_is_named_by_its_path():
         return set().union(*map(leaves, heirs)) if heirs else {cls}
 
     live = [cls.__name__ for cls in leaves(saving.Saved) if "_migrations" not in cls.__module__]
-    assert len(set(live)) == len(live) and set(live) - names == set()
+    # These two are made for the length of a call, and no model keeps them.
+    transient = {"Monitor", "OneOutputRegression"}
+    assert len(set(live)) == len(live) and set(live) - names == transient
 
 
 def test_every_estimator_has_a_stored_model():

@@ -7,6 +7,7 @@ from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -68,6 +69,7 @@ def models(scratch):
             skda.AutoAdaptClassifier(preset=None, estimators=own, random_state=0),
             "dense",
         ),
+        "AutoAdaptClassifier-controls": (skda.AutoAdaptClassifier(**fast), "embeddings"),
         "AutoAdaptClassifier-sites": (skda.AutoAdaptClassifier(**fast), "sites"),
         "AutoAdaptRegressor-instrument": (skda.AutoAdaptRegressor(random_state=0), "instrument"),
         "AutoAdaptRegressor-sites": (
@@ -121,7 +123,9 @@ def write_models(scratch):
             is_source_only = name.endswith("Features") or type(model) in SOURCE_ONLY
             target = {} if is_source_only else {"X_target": X_target}
             model.fit(X, y, **target, **fit_arguments(kind))
-            if hasattr(model, "update"):
+            if name.endswith("controls"):
+                model.update(X_target[::3], y[::3])
+            elif hasattr(model, "update"):
                 # One of them learns a new class.
                 model.update(X_target[:6], y[:6] + 2 * name.endswith("clusters") * (y[:6] == 1))
             model = model.adapt(X_target[3:]) if name.endswith("batches") else model
@@ -153,6 +157,8 @@ def write_parts(scratch):
             network.fit(X, np.eye(3)[y]).to_torch(),
         )
         models = [skda.adapt(model, X_target).update(X_target[:6], y[:6]) for model in own]
+        booster = lightgbm.train({"verbose": -1, "min_data": 3}, lightgbm.Dataset(X, y), 3)
+        models.append(skda.adapt(booster, X_target).update(X_target[:6], y[:6]))
         parts["own"] = [(model, output(model, X_target).tolist()) for model in models]
         network.fit(X, y)
         path.write_bytes(pickle.dumps(parts | {"expected": network.predict(X_target).tolist()}))
