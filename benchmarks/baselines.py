@@ -32,8 +32,13 @@ def scores(task: TableTask, methods: list[str], seed: int) -> pd.DataFrame:
             100 * model.fit(X, task.y, X_target=rows).score(X_target, task.y_target)
             for rows in (None, X_target)
         )
-        twin = unadapted_twin(model).fit(X, task.y).score(X_target, task.y_target)
-        found[name] = {"plain": plain, "twin": 100 * twin, "no target": own, "adapted": adapted}
+        twin = unadapted_twin(model).fit(X, task.y).predict(X_target) == task.y_target
+        found[name] = {
+            "plain": plain,
+            "twin": 100 * twin.mean(),
+            "no target": own,
+            "adapted": adapted,
+        }
     return pd.DataFrame(found).T
 
 
