@@ -182,10 +182,8 @@ class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
         if X_target_labeled is not None and task is not None:
             known, name = target_rows(X_target_labeled, "X_target_labeled"), "y_target_labeled"
             labels = task.check(y_target_labeled, name, known.shape[0], "X_target_labeled")
-            if labels[0].size != data.y[0].size:
-                raise ValueError(
-                    f"{name} has {labels[0].size} column(s), but y has {data.y[0].size}."
-                )
+            if (theirs := labels[:1].size) != (ours := data.y[:1].size):
+                raise ValueError(f"{name} has {theirs} column(s), but y has {ours}.")
             labels = labels.reshape(-1, *data.y.shape[1:])
             labels = self._encode_target_labels(task, labels)
             data = replace(data, labeled=Domain(known, labels))

@@ -374,3 +374,13 @@ def test_fit_is_silent_and_leaves_global_state_alone(estimator, seed, capsys):
     output(estimator.fit(Xs, ys, X_target=Xt), Xt)
     assert state() == before
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+@pytest.mark.parametrize("model", [skda.RLSClassifier(), skda.ComBat()], ids=label)
+def test_target_labels_may_be_a_column_of_strings(model, dtype):
+    def fitted(y, y_target):
+        return clone(model).fit(Xs, y, Xt, X_target_labeled=Xt[:9], y_target_labeled=y_target[:9])
+
+    named = fitted(*(pd.Series(np.array(NAMES)[y], dtype=dtype) for y in (ys, yt)))
+    assert_allclose(output(named, Xt), output(fitted(ys, yt), Xt))

@@ -236,13 +236,6 @@ def task_of(fitted: Any) -> Task:
     return kind() if issubclass(kind, Regression) else Classification(fitted.classes_)
 
 
-def encode_labels(y: Data, n_rows: int) -> tuple[Array, Array]:
-    """Return the sorted source classes, and each row's position among them."""
-    labels = check_labels(y, "y", n_rows, "X")
-    task = Classification.of(labels)
-    return task.classes, task.encode(labels, "y")
-
-
 def encode_known_labels(y: Data, name: str, n_rows: int, rows_name: str, classes: Array) -> Array:
     """Return the positions in ``classes`` of labels that must all occur there."""
     return Classification(classes).encode(check_labels(y, name, n_rows, rows_name), name)

@@ -1,7 +1,7 @@
 """Means of several rows, which a fitted model keeps in place of any row."""
 
 import numpy as np
-from scipy import linalg, sparse, stats
+from scipy import linalg, sparse
 
 from .._core.domains import GROUP_SIZE
 from .._core.numeric.blocks import row_blocks, stack_rows, stored_width, unit_rows
@@ -17,12 +17,9 @@ from .._core.numeric.maps import (
     weighted_sums,
 )
 from .._core.typing import Array, Matrix
-from .robust import quantiles
 
 #: How closely a function on means follows the original at its rows, against staying smooth.
 _RIDGE = 0.01
-#: Trees gain nothing from more distinct values in a column.
-_MAX_LEVELS = 1000
 #: The step is measured in bandwidths of the kernel.
 _STEP, _MAX_SLOPES = 0.1, 100
 
@@ -137,18 +134,3 @@ def group_means(values: Array, groups: Array) -> Array:
     totals = np.zeros((groups.max() + 1, *values.shape[1:]))
     np.add.at(totals, groups, values)
     return (totals.T / np.bincount(groups)).T[groups].astype(values.dtype)
-
-
-def with_pooled_values(X: Array) -> Array:
-    """Replace each value by the mean of five that are next to it in its column.
-
-    Trees split between the values that they are shown, so their thresholds would give those away.
-    """
-    n = len(X)
-    size = max(GROUP_SIZE, n // _MAX_LEVELS)
-    if n < GROUP_SIZE:
-        return X
-    means = quantiles(X, (np.arange(0, n - size + 1, size) + size // 2) / (n - 1))
-    # Equal values share their mean rank, and so stay equal.
-    groups = ((stats.rankdata(X, axis=0) - 1) // size).astype(int).clip(max=len(means) - 1)
-    return np.take_along_axis(means, groups, axis=0).astype(X.dtype)

@@ -40,8 +40,11 @@ def tradaboost(
     ``fit(weights)`` returns a fitted model, and each row's error ``e`` from 0 to 1. With ``eps``
     the weighted mean of ``e`` on the target, and ``b_t = eps / (1 - eps)``, a target row's weight
     is multiplied by ``b_t ** -e``. A source row's is multiplied by ``b ** e``, where
-    ``b = 1 / (1 + sqrt(2 log(n_source) / n_rounds))``. A round's vote is ``-log(b_t)``. With more
-    than two classes, ``b_t`` is divided by their number less one, as in SAMME (Zhu et al. 2009).
+    ``b = 1 / (1 + sqrt(2 log(n_source) / n_rounds))``. A round's vote is ``-log(b_t)``.
+
+    With more than two classes, an error above one half can still be better than chance. So the vote
+    gains ``log(n_classes - 1)``, as in SAMME (Zhu et al. 2009), and a wrong target row's weight at
+    least doubles. SAMME's own weights would let a single such row outweigh the whole source.
     """
     b, rounds = 1 / (1 + np.sqrt(2 * np.log(n_source) / n_rounds)), []
     for _ in range(n_rounds):
@@ -49,9 +52,10 @@ def tradaboost(
         model, e = fit(weights)
         eps = np.average(e[n_source:], weights=weights[n_source:])
         # The paper assumes a model that is better than chance, and not perfect.
-        b_t = float(np.clip(eps / max(1 - eps, 1e-12) / (n_classes - 1), 1e-6, 1 - 1e-6))
+        odds = eps / max(1 - eps, 1e-12)
+        b_t = np.clip(odds, 1e-6, 1.0 if n_classes == 2 else 0.5)
         weights = (weights * np.r_[b ** e[:n_source], b_t ** -e[n_source:]]).clip(1e-100)
-        rounds.append((model, eps, -np.log(b_t)))
+        rounds.append((model, eps, -np.log(np.clip(odds / (n_classes - 1), 1e-6, 1 - 1e-6))))
     models, errors, votes = zip(*rounds, strict=True)
     return Boosted(list(models), np.array(errors), np.array(votes), weights / weights.sum())
 

@@ -58,3 +58,16 @@ def test_without_labels_it_warns_and_is_its_estimator():
     with pytest.warns(skda.NoTargetWarning, match="X_target_labeled"):
         model = skda.TrAdaBoostClassifier(LogisticRegression()).fit(X, y, X_target)
     assert np.array_equal(model.predict(X_target), LogisticRegression().fit(X, y).predict(X_target))
+
+
+@pytest.mark.parametrize(
+    ("y_target", "factor", "vote"), [([0, 0, 0, 1], 3, 9), ([0, 1, 2, 3], 2, 1)]
+)
+def test_with_four_classes_a_wrong_row_gains_as_in_the_paper_and_at_least_doubles(
+    y_target, factor, vote
+):
+    X, always = np.arange(4.0)[:, None], DummyClassifier(strategy="constant", constant=0)
+    model = skda.TrAdaBoostClassifier(always, n_estimators=1)
+    weights = model.fit(X, [0, 1, 2, 3], **labelled(X, y_target)).target_weights_
+    assert_allclose(weights[-1] / weights[0], factor)
+    assert_allclose(model.estimator_weights_, np.log(vote), atol=1e-5)
