@@ -11,7 +11,7 @@ from .numeric.blocks import sample_rows
 from .saving import Saved
 from .task import check_length
 from .typing import Array, Data, Matrix
-from .validation import from_tensor, naming, take
+from .validation import from_tensor, n_rows, naming, take
 
 #: Nothing that a model stores may rest on fewer rows than this.
 GROUP_SIZE = 5
@@ -41,7 +41,7 @@ class Domain(Saved):
     rows: Array | None = None
 
     def __len__(self) -> int:
-        return self.X.shape[0]
+        return n_rows(self.X)
 
     def take(self, index: Array) -> "Domain":
         """Return the rows at these positions."""

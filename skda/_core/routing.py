@@ -95,15 +95,20 @@ def fit_any(
     return estimator.fit(X, y, sample_weight=weight, **params)
 
 
-def fit_on(estimator: Any, source: Domain, X_target: Data) -> Any:
-    """Fit any estimator with all that it takes of a source, whose ``y`` are the user's labels.
+def taken_by(estimator: Any) -> set[str]:
+    """Return those of our arguments of ``fit`` that an estimator or our pipeline can use."""
+    if hasattr(type(estimator), "_taken"):
+        return estimator._taken() | {"X_target"}
+    return fit_arguments(estimator, OWN_ARGUMENTS)
 
-    One that takes no weights gets rows that are drawn by weight, and a row of each class.
+
+def fit_on(estimator: Any, source: Domain, X_target: Data, labeled: Domain | None = None) -> Any:
+    """Fit any estimator with all that it takes of a source, a target and labelled target rows.
+
+    The domains' ``y`` are the user's labels. An estimator that takes no weights gets rows that are
+    drawn by weight, and a row of each class.
     """
-    is_ours = hasattr(type(estimator), "_taken")
-    taken = (
-        estimator._taken() | {"X_target"} if is_ours else fit_arguments(estimator, OWN_ARGUMENTS)
-    )
+    is_ours, taken = hasattr(type(estimator), "_taken"), taken_by(estimator)
     if is_ours and source.weight is not None and not fit_arguments(estimator[-1], _WEIGHT):
         taken.discard("sample_weight")
     is_stock = isinstance(estimator, sklearn.pipeline.Pipeline) and not is_ours
@@ -114,6 +119,8 @@ def fit_on(estimator: Any, source: Domain, X_target: Data) -> Any:
         firsts = np.unique(source.y, return_index=True)[1] if is_classifier(estimator) else drawn
         source = source.take(np.r_[drawn, np.setdiff1d(firsts, drawn)])
     given = {"X_target": X_target, "sample_weight": source.weight, "source_domain": source.site}
+    if labeled is not None:
+        given |= {"X_target_labeled": labeled.X, "y_target_labeled": labeled.y}
     params = {name: value for name, value in given.items() if name in taken and value is not None}
     if is_stock:
         return fit_any(estimator, source.X, source.y, X_target, params.get("sample_weight"))

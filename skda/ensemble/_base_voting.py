@@ -18,7 +18,7 @@ from .._core.estimators import changed, clone_unchecked, source_view
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, sample_rows, stored_width
 from .._core.params import FLAG, N_JOBS, NONE, SEED, Rule, draw_seed, integer
-from .._core.routing import fit_on
+from .._core.routing import fit_on, taken_by
 from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import (
@@ -56,6 +56,8 @@ def fill_in(estimator: Any, name: str, value: Any) -> Any:
 
 class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
     """A weighted mean of estimators that each get the target. Subclasses add the task."""
+
+    __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
 
     _rules = {
         "estimators": Rule("a list of (name, estimator) with distinct names", _is_named),
@@ -127,10 +129,18 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
         *,
         sample_weight: Data = None,
         source_domain: Data = None,
+        X_target_labeled: Data = None,
+        y_target_labeled: Data = None,
     ) -> Self:
         """Fit a copy of each member, and hand it those of these arguments that it takes."""
         data = self.validate_domains(
-            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+            X,
+            y,
+            X_target,
+            sample_weight=sample_weight,
+            source_domain=source_domain,
+            X_target_labeled=X_target_labeled,
+            y_target_labeled=y_target_labeled,
         )
         data, rng = replace(data, source=self._weighted(data.source)), self._rng()
         priors, templates = self._prior_weights(), {}
@@ -143,12 +153,14 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             checks = self._checks_units and data.target is not None
             own = clone(member) if checks else clone_unchecked(member)
             templates[name] = fill_in(own, "random_state", draw_seed(rng))
+        if data.labeled and not any("X_target_labeled" in taken_by(m) for m in templates.values()):
+            warn("No member's fit takes X_target_labeled, so the vote does not learn from it.")
         sample = None
         if data.target is not None and data.has_measurable_target:
             sample = take(data.X_target, sample_rows(len(data.target), MAX_SAMPLE_ROWS, rng))
 
         self._fit_known(data.source, sample)
-        fits = self._fit_each(templates, data.source, data.X_target, self._known_of_target())
+        fits = self._fit_each(templates, data, self._known_of_target())
         self.failures_ = [fit for fit in fits.values() if isinstance(fit, str)]
         fitted = {name: fit for name, fit in fits.items() if not isinstance(fit, str)}
         if not fitted:
@@ -190,22 +202,24 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
         return dict(zip(names, weights, strict=True))
 
     def _fit_each(
-        self, templates: dict[str, Any], source: Domain, X_target: Data, known: dict[str, Any]
+        self, templates: dict[str, Any], data: Domains, known: dict[str, Any]
     ) -> dict[str, Any]:
         """Return a fitted copy of each member, or a sentence on why it has none."""
-        source = replace(source, y=task_of(self).decode(source.y))
         members = {name: clone(member) for name, member in templates.items()}
         for member, (key, value) in ((m, pair) for m in members.values() for pair in known.items()):
             fill_in(member, key, value)
-        jobs = (delayed(self._fit_one)(*pair, source, X_target) for pair in members.items())
+        jobs = (delayed(self._fit_one)(*pair, data) for pair in members.items())
         progress = tqdm(jobs, total=len(members), unit="fit", disable=not self.verbose)
         return dict(zip(members, Parallel(self.n_jobs)(progress), strict=True))
 
-    def _fit_one(self, name: str, member: Any, source: Domain, X_target: Data) -> Any:
+    def _fit_one(self, name: str, member: Any, data: Domains) -> Any:
+        decode, known = task_of(self).decode, data.labeled
+        source = replace(data.source, y=decode(data.y))
+        labeled = None if known is None else replace(known, y=decode(known.y))
+        # With no target, the source stands in, so that each member need not warn of that.
+        rows = source.X if data.X_target is None else data.X_target
         try:
-            # With no target, the source stands in, so that each member need not warn of that.
-            rows = source.X if X_target is None else X_target
-            fitted = fit_on(member, source, rows)
+            fitted = fit_on(member, source, rows, labeled)
             if (
                 self.drop_failures
                 and not np.isfinite(self._output(fitted, take(rows, np.arange(1)))).all()
@@ -231,7 +245,9 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             if len(tested) >= self._least_held_out:
                 break
             rows, unshifted = source.X[test], {"target_shares": "source"}
-            fits = self._fit_each(templates, source.take(train), rows, unshifted).values()
+            fits = self._fit_each(
+                templates, Domains(source.take(train), Domain(rows)), unshifted
+            ).values()
             if not any(isinstance(fit, str) for fit in fits):
                 outputs.append(np.stack([self._held_out_output(fit, rows) for fit in fits], axis=2))
                 tested = np.r_[tested, test]

@@ -80,3 +80,20 @@ def test_the_gate_prefers_accurate_members_and_adapts_more_to_a_farther_target()
 def test_bad_parameters(params, cause):
     with pytest.raises(ValueError, match=cause):
         AdaptiveVotingClassifier(PLAIN).set_params(**params).fit(Xs, ys, X_target=Xt)
+
+
+def test_labelled_target_rows_reach_the_members_that_take_them():
+    names = np.array(["a", "b", "c"], dtype=object)
+    given = {"X_target": Xt, "X_target_labeled": Xt[:20], "y_target_labeled": names[yt[:20]]}
+    members = [
+        ("arrls", skda.ARRLSClassifier()),
+        ("combat", skda.make_pipeline(skda.ComBat(), LogisticRegression())),
+    ]
+    vote = AdaptiveVotingClassifier(PLAIN + members).fit(Xs, names[ys], **given)
+    for name, member in members:
+        alone = clone(member).fit(Xs, names[ys], **given)
+        assert_allclose(
+            vote.named_estimators_[name].decision_function(Xt), alone.decision_function(Xt)
+        )
+    with pytest.warns(UserWarning, match="No member's fit takes X_target_labeled"):
+        AdaptiveVotingClassifier(PLAIN).fit(Xs, names[ys], **given)

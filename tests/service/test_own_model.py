@@ -233,3 +233,14 @@ def test_a_booster_predicts_as_its_scikit_learn_wrapper(library, n_classes):
     adapted, method = skda.adapt(booster, XT), "predict_proba" if n_classes else "predict"
     adapted = pickle.loads(pickle.dumps(adapted))
     assert_allclose(getattr(adapted, method)(XT), getattr(model, method)(XT), atol=1e-5)
+
+
+def test_reference_rows_may_be_a_list_of_texts():
+    y = np.arange(90) % 2
+    texts = [f"{['dull', 'good'][label]} film {i % 7}" for i, label in enumerate(y)]
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(texts, y)
+    as_list, as_series = (
+        skda.adapt(model, form(texts[60:]), X_source=form(texts[:60]), y_source=y[:60]).report_
+        for form in (list, pd.Series)
+    )
+    assert as_list.estimated_accuracy == as_series.estimated_accuracy > 0.9
