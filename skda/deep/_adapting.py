@@ -70,7 +70,6 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
                 "source" if self._assumes_source_shares else self.target_shares,
                 self.classes_,
                 falls_back,
-                has_labels=data.labeled is not None,
             )
 
         plan, first = plan_with(pilot), pilot

@@ -23,6 +23,7 @@ from ..reweighting import ClassPriorEstimator
 _TOLERANCE = 0.1
 #: The way back to the unadapted network has this many stops.
 _STOPS = 4
+_SURELY_UNCHANGED = 0.995
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,6 @@ def make_plan(
     target_shares: Any,
     classes: Array,
     falls_back: bool,
-    has_labels: bool = False,
 ) -> Plan:
     """Decide which class proportions to train for, and how much adaptation to keep.
 
@@ -101,21 +101,11 @@ def make_plan(
         return Plan(shares, source_shares, _to_stop(trust) if falls_back else 1.0, known)
     rows = target()
     shift = Shift.fit(estimate.source, rows, target_shares, classes)
-    shares, changed = shift.shares, round(1 - shift.unchanged, 2)
-    if not known and not changed:
-        shares = source_shares
-    elif not known:
+    if not known and shift.unchanged < _SURELY_UNCHANGED:
+        # The estimate keeps near to the unadapted network, which is trained only if it is needed.
         P = softmax(logits(), axis=1)
         shift = Shift.fit(estimate.source, rows, None, classes, lambda _: P)
-        shares = shift.shares
-        # The model is linear, and a few rows can mislead it. So the network's own estimate is
-        # mixed in, with less weight the further the features have drifted, unless target labels
-        # have taught it the drift.
-        offsets = np.log(weights_for_shares(shares, source_shares))
-        weight = changed if has_labels else changed / (1 + shift.drift)
-        shares = shares + weight * (softmax(logits() + offsets, axis=1).mean(axis=0) - shares)
-        # Where classes overlap, another population looks like other shares.
-        shares = source_shares + trust * (shares - source_shares)
+    shares = shift.shares
     priors = ClassPriorEstimator._holding(shift, target_shares, classes)
     if not falls_back:
         return Plan(shares, source_shares, 1.0, known, None, priors)

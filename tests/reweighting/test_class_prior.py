@@ -57,6 +57,7 @@ def test_networks_and_wrappers_keep_it_too():
     for model in models:
         shares = model.fit(XS, YS, XT).prior_estimator_.target_shares_
         assert_allclose(shares, np.bincount(YT) / len(YT), atol=0.1)
+    assert_array_equal(models[0].target_shares_, models[0].prior_estimator_.target_shares_)
 
 
 def test_the_dirichlet_formulas_are_scipys():
