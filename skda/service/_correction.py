@@ -318,12 +318,12 @@ def _regress(F: Array, y: Array, noise: float) -> tuple[Array, float, Array, Arr
     Returns their mean, the log evidence, and each row's residual and negative log density given
     the other rows.
     """
-    root = np.linalg.cholesky(F.T @ F / noise**2 + np.eye(F.shape[1]))
-    half = np.linalg.solve(root, F.T / noise)
-    coef, leverage = np.linalg.solve(root.T, half @ y / noise), np.sum(half**2, axis=0)
+    # For a model with almost no error, the normal equations would lose the prior to rounding.
+    Q, R = np.linalg.qr(np.vstack([F / noise, np.eye(F.shape[1])]))
+    coef, leverage = np.linalg.solve(R, y @ Q[: len(y)] / noise), np.sum(Q[: len(y)] ** 2, axis=1)
     residuals, rest = y - F @ coef, np.maximum(1 - leverage, 1e-12)
     evidence = (
-        -y @ residuals / noise**2 / 2 - np.log(root.diagonal()).sum() - len(y) * np.log(noise)
+        -y @ residuals / noise**2 / 2 - np.log(abs(R.diagonal())).sum() - len(y) * np.log(noise)
     )
     surprise = residuals**2 / rest / noise**2 / 2 + np.log(noise / np.sqrt(rest))
     return coef, evidence, residuals / rest, surprise

@@ -61,6 +61,7 @@ def test_ulsif_has_densratios_coefficients():
     assert_allclose(ulsif(S.T @ S / 300, T.mean(axis=0), 0.1), np.ravel(peer.theta), atol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
 def test_kliep_reaches_the_maximum_of_its_likelihood():
     S, T = (rbf_kernel(rows[:200], X_target[-6:], gamma=0.5) for rows in (X, X_target))
     mean = S.mean(axis=0)
