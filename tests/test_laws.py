@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_regressor
@@ -60,7 +60,7 @@ def task(estimator, table):
 
 def draws(n):
     """Seeded examples. The estimator is cloned in each, so the fixture may be shared."""
-    return settings(max_examples=n, suppress_health_check=["function_scoped_fixture"])
+    return settings(max_examples=n, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 @pytest.mark.parametrize("kind", ["generated", "real"])

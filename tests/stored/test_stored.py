@@ -169,6 +169,7 @@ def test_every_saved_class_is_stored_and_none_is_named_by_its_path():
             return (lambda *key: names.add(key[1]) or found(*key)) if name == "restore" else found
 
     folder = FOLDER / f"format{saving.FORMAT}"
+    require_libraries_of(pickle.loads(min(folder.glob("*.pkl")).read_bytes()))
     for path in folder.glob("*.pkl"):
         Spy(io.BytesIO(pickle.loads(path.read_bytes())["model"])).load()
     Spy(io.BytesIO((folder / "parts.pickle").read_bytes())).load()
