@@ -23,6 +23,7 @@ from ..reweighting import ClassPriorEstimator
 _TOLERANCE = 0.1
 #: The way back to the unadapted network has this many stops.
 _STOPS = 4
+#: From this probability that the class proportions are unchanged, the network is not consulted.
 _SURELY_UNCHANGED = 0.995
 
 
@@ -102,7 +103,8 @@ def make_plan(
     rows = target()
     shift = Shift.fit(estimate.source, rows, target_shares, classes)
     if not known and shift.unchanged < _SURELY_UNCHANGED:
-        # The estimate keeps near to the unadapted network, which is trained only if it is needed.
+        # Estimate again, guided by the unadapted network's probabilities. Asking for them may train
+        # that network, which is why the first estimate does without.
         P = softmax(logits(), axis=1)
         shift = Shift.fit(estimate.source, rows, None, classes, lambda _: P)
     shares = shift.shares

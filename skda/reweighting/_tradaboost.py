@@ -51,11 +51,12 @@ def tradaboost(
         weights = weights / weights.sum()
         model, e = fit(weights)
         eps = np.average(e[n_source:], weights=weights[n_source:])
-        # The paper assumes a model that is better than chance, and not perfect.
         odds = eps / max(1 - eps, 1e-12)
+        # Both are clipped, as the paper assumes a model that beats chance and is not perfect.
+        vote = -np.log(np.clip(odds / (n_classes - 1), 1e-6, 1 - 1e-6))
         b_t = np.clip(odds, 1e-6, 1.0 if n_classes == 2 else 0.5)
         weights = (weights * np.r_[b ** e[:n_source], b_t ** -e[n_source:]]).clip(1e-100)
-        rounds.append((model, eps, -np.log(np.clip(odds / (n_classes - 1), 1e-6, 1 - 1e-6))))
+        rounds.append((model, eps, vote))
     models, errors, votes = zip(*rounds, strict=True)
     return Boosted(list(models), np.array(errors), np.array(votes), weights / weights.sum())
 
