@@ -19,6 +19,9 @@ import skda
 from skda import datasets
 from skda.inspection import ComparisonDisplay
 
+#: The source's rows, the target's rows and the features of the DTN paper's CIFAR > VOC task.
+PAPER_SIZE = (15_000, 2720, 4096)
+
 
 class Task(NamedTuple):
     name: str
@@ -68,6 +71,26 @@ def office_caltech() -> Iterator[Task]:
     domains = office_caltech_domains()
     for source, target in permutations(domains, 2):
         yield Task(arrow(source, target), *domains[source], *domains[target])
+
+
+def mixed_decaf(n_source: int, n_target: int, width: int = 4096) -> Task:
+    """Return DeCAF's webcam > dslr at any size. Each row is a random mix of two of one class."""
+    rng = np.random.default_rng(0)
+
+    def mixed(X: np.ndarray, y: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        X = X[:, :width].astype(np.float32)
+        first = rng.integers(len(y), size=n_rows)
+        second = np.empty_like(first)
+        for label in np.unique(y):
+            is_drawn = y[first] == label
+            second[is_drawn] = rng.choice(np.flatnonzero(y == label), is_drawn.sum())
+        part = rng.random((n_rows, 1), np.float32)
+        return part * X[first] + (1 - part) * X[second], y[first]
+
+    X, y, X_target, y_target = datasets.fetch_office_caltech(
+        "webcam", "dslr", features="decaf6", return_X_y=True
+    )
+    return Task("W>D", *mixed(X, y, n_source), *mixed(X_target, y_target, n_target))
 
 
 def reviews() -> Iterator[Task]:

@@ -3,17 +3,19 @@
 import argparse
 import tempfile
 import time
+import warnings
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import Task, accuracy, reviews, show, usps_to_mnist
+from common import PAPER_SIZE, Task, accuracy, mixed_decaf, reviews, show, usps_to_mnist
 from measure import isolated, meter
 from scipy import linalg
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils.validation import has_fit_parameter
 
 import skda
 
@@ -23,6 +25,16 @@ METHODS = {
     **{name: getattr(skda, f"{name}Classifier")() for name in ("RLS", "ARRLS", "MEDA", "SPL")},
 }
 PUBLISHED = {"RLS": 16.57, "GFK": 33.71, "ARRLS": 52.09}
+NOT_VECTORS = {"ImageFeatures", "Pipeline", "SignalFeatures", "TextFeatures", "Thumbnails"}
+#: The votes have no default members.
+REQUIRED = {
+    "AdaptiveVotingClassifier": {
+        "estimators": [("rls", skda.RLSClassifier()), ("spl", skda.SPLClassifier())]
+    },
+    "AdaptiveVotingRegressor": {
+        "estimators": [("ridge", skda.RobustRidgeRegressor()), ("pls", skda.PLSRegressorCV())]
+    },
+}
 
 
 def classifier(model: Any) -> Any:
@@ -146,13 +158,51 @@ def huge(n: int) -> None:
     show(f"Fit and predict a memory-mapped target of {n:,} x 100", pd.DataFrame(rows).T, 1)
 
 
+def one_at_paper_size(name: str, shape: tuple[int, int, int]) -> dict[str, float]:
+    warnings.simplefilter("ignore")
+    task, model = mixed_decaf(*shape), getattr(skda, name)(**REQUIRED.get(name, {}))
+    y, y_target = (labels * 1.0 if is_regressor(model) else labels for labels in task[2:5:2])
+    offered = {
+        "X_target": task.X_target,
+        "X_standards": task.X[:15],
+        "X_target_standards": task.X_target[:15],
+    }
+    if name.startswith("TrAdaBoost"):
+        offered |= {"X_target_labeled": task.X_target[:50], "y_target_labeled": y_target[:50]}
+    given = {key: rows for key, rows in offered.items() if has_fit_parameter(model, key)}
+    with meter() as result:
+        model.fit(task.X, y, **given)
+    answer = model.predict if hasattr(model, "predict") else getattr(model, "transform", np.asarray)
+    if not np.isfinite(answer(task.X_target[:100])).all():
+        raise ValueError(f"{name} gave values that are not finite.")
+    return result
+
+
+def paper_size(shape: tuple[int, int, int], only: list[str] | None) -> None:
+    """Every estimator of numeric rows with its defaults, at the DTN paper's largest size."""
+    names = [n for n in skda.__all__ if hasattr(getattr(skda, n), "fit") and n not in NOT_VECTORS]
+    rows = {}
+    for name in dict.fromkeys(["TCA", *(only or names)]):
+        rows[name] = isolated(one_at_paper_size, name, shape)
+        print(f"{name}: {rows[name]['seconds']:.1f} s", flush=True)
+    table = pd.DataFrame(rows).T.sort_values("seconds")
+    table["times TCA's"] = table["seconds"] / table.loc["TCA", "seconds"]
+    show("Fits of {:,} + {:,} rows of {:,} features".format(*shape), table, 1)
+
+
 def main() -> None:
-    parts = ["digits", "solvers", "switch", "huge"]
+    parts = ["digits", "solvers", "switch", "huge", "paper"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--figure", help="where to save the plot of the growth")
     parser.add_argument("--rows", type=int, default=2_000_000, help="rows of the huge target")
+    parser.add_argument(
+        "--shape", type=int, nargs=3, default=PAPER_SIZE, help="source rows, target rows, features"
+    )
+    parser.add_argument("--only", nargs="+", help="the estimators to fit at that size, beside TCA")
     args = parser.parse_args()
+    if "paper" in args.parts:
+        paper_size(tuple(args.shape), args.only)
     if "digits" in args.parts:
         full_size(usps_to_mnist(), args.figure)
     if "solvers" in args.parts:

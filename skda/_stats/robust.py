@@ -16,8 +16,7 @@ from .._core.numeric.blocks import (
     column_moments,
     column_ranges,
     dense,
-    lazily,
-    map_rows,
+    MappedRows,
     result_dtype,
     row_blocks,
     sample_rows,
@@ -135,9 +134,11 @@ def clip(X: Matrix, bounds: Array | None) -> Matrix:
     if bounds is None or np.isinf(bounds).all():
         return X
     if not sparse.issparse(X):
-        low, high = bounds.reshape(2, -1, *[1] * (X.ndim - 2))
-        width = int(np.prod(X.shape[1:]))
-        return map_rows(lambda rows: np.clip(rows, low, high), X, width, result_dtype(X))
+        # A bound that is too large for float32 becomes infinite, and clips as little.
+        with np.errstate(over="ignore"):
+            low, high = bounds.reshape(2, -1, *[1] * (X.ndim - 2)).astype(result_dtype(X))
+        clipped = np.maximum(X, low, dtype=low.dtype)
+        return np.minimum(clipped, high, out=clipped)
     X, zero = X.astype(result_dtype(X)), np.clip(0, *bounds)
     X.sum_duplicates()
     X.data[:] = X.data.clip(*bounds[:, X.indices]) - zero[X.indices]
@@ -151,7 +152,9 @@ def clipped_moments(
     parts: Sequence[Matrix], bounds: Array | None, weights: Array | None = None
 ) -> tuple[Array, Array]:
     """Return the mean and the variance of each clipped column, over all ``parts``."""
-    return column_moments([lazily(partial(clip, bounds=bounds), X) for X in parts], weights)
+    clipped = partial(clip, bounds=bounds)
+    views = [clipped(X) if sparse.issparse(X) else MappedRows(clipped, X) for X in parts]
+    return column_moments(views, weights)
 
 
 def clip_wild_columns(X: Matrix) -> Matrix:

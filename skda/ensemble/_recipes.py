@@ -60,6 +60,8 @@ _MAX_DENSE_WIDTH = 10_000
 _BOOSTED_CLASSES, _BOOSTED_COLUMNS, _FOREST_CLASSES = 12, 200, 100
 #: From so many columns on, the length of a row is noise, and the columns may be a spectrum.
 _WIDE = 32
+#: A regression tree splits until its leaves are small, so its time is that of the columns it tries.
+_MAX_TRIED_COLUMNS = 100
 
 
 def holds_words(X: Matrix) -> bool:
@@ -170,7 +172,7 @@ def regressors_for_vectors(n_rows: int, width: int, n_quantities: int) -> Member
         )
         return make_pipeline(*first, QuantileBinner(), trees)
 
-    tried = max(1, int(min(0.5 * width, 4 * width**0.5)))
+    tried = max(1, int(min(0.5 * width, 4 * width**0.5, _MAX_TRIED_COLUMNS)))
     forest = ExtraTreesRegressor(N_TREES, min_samples_leaf=_leaf_size(n_rows), max_features=tried)
     members = {
         "line": RobustRidgeRegressor(),

@@ -5,11 +5,10 @@ from typing import Self
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import RegressorMixin
-from sklearn.linear_model import RidgeCV
 
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import column_moments, dense, map_rows, sample_rows, stored_width
-from .._core.numeric.subspaces import pls_path
+from .._core.numeric.pls import pls_path
 from .._core.params import integer
 from .._core.typing import Array, Data
 from .._stats.cross_validation import folds
@@ -20,6 +19,28 @@ from ..base import BaseAdapter, Domain
 #: much in log RMSE. The second number is the tolerance by which the counts are weighed.
 _COMPONENT_COST, _COMPONENT_TOLERANCE = 0.03, 0.1
 _MAX_PLS_ROWS = 1000
+_PENALTIES = np.logspace(-1, 3, 9)
+
+
+def _best_ridge(Z: Array, y: Array, mean_leverage: Array) -> tuple[float, Array]:
+    """Return the penalty with the least leave-one-out error, and its coefficients.
+
+    ``Z`` and ``y`` are centred, and ``mean_leverage`` is each row's part in their means. The result
+    is that of scikit-learn's ``RidgeCV``, which repeats its largest product for each penalty.
+    """
+    is_wide = Z.shape[1] >= len(Z)
+    values, vectors = np.linalg.eigh(Z @ Z.T if is_wide else Z.T @ Z)
+    values = values.clip(0)
+    scores = vectors * np.sqrt(values) if is_wide else Z @ vectors
+    inverses = 1 / (values[:, None] + _PENALTIES)
+    paths = (y @ scores)[:, None] * inverses
+    residuals = y[:, None] - scores @ paths
+    leverages = mean_leverage[:, None] + np.square(scores, out=scores) @ inverses
+    # A row that alone decides the fit has a leverage of one, and no residual.
+    best = np.square(residuals / (1 - leverages).clip(1e-12)).sum(axis=0).argmin()
+    if is_wide:
+        return float(_PENALTIES[best]), vectors @ (inverses[:, best] * (y @ vectors)) @ Z
+    return float(_PENALTIES[best]), vectors @ paths[:, best]
 
 
 class BaseLinearRegressor(RegressorMixin, BaseAdapter):
@@ -70,10 +91,14 @@ class RobustRidgeRegressor(BaseLinearRegressor):
         weight = (weight / weight.mean()).clip(1e-100)
         mean, variance = column_moments([source.X], weight)
         scale = np.sqrt(np.where(variance > 0, variance, np.inf))
-        ridge = RidgeCV(np.logspace(-1, 3, 9))
-        ridge.fit((dense(source.X) - mean) / scale, source.y, sample_weight=weight)
-        self.alpha_, self.coef_ = float(ridge.alpha_), ridge.coef_ / scale
-        self.intercept_ = float(ridge.intercept_ - mean @ self.coef_)
+        level = np.average(source.y, weights=weight)
+        root = np.sqrt(weight)
+        Z = dense(source.X) - mean
+        Z /= scale
+        Z *= root[:, None]
+        self.alpha_, coef = _best_ridge(Z, root * (source.y - level), weight / weight.sum())
+        self.coef_ = coef / scale
+        self.intercept_ = float(level - mean @ self.coef_)
         return self
 
 

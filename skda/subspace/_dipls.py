@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import dense, map_rows
-from .._core.numeric.subspaces import pls_path
+from .._core.numeric.pls import pls_path
 from .._core.params import AUTO, NON_NEGATIVE, NONE, NUMBER, integer
 from .._core.typing import Array, Data
 from .._core.validation import warn

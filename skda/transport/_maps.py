@@ -1,10 +1,11 @@
-"""Maps from centred target rows to centred source rows. POT fits them; they hold only arrays."""
+"""Maps from centred target rows to centred source rows. They hold only arrays."""
 
 import math
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import linalg
 from scipy.special import softmax
 from sklearn.metrics.pairwise import euclidean_distances
 
@@ -15,6 +16,7 @@ from .._core.saving import Saved
 from .._core.typing import Array
 
 _MAX_STEPS = 2000
+_LEAST_RIDGE = 1e-14
 #: Rows farther apart than this many times the blur would underflow in Sinkhorn's kernel.
 _MAX_EXPONENT = 200.0
 _EASY_EXPONENT = 100.0
@@ -30,8 +32,8 @@ def _weights(rows: Domain) -> Array:
 def _covariance(rows: Domain, mean: Array) -> Array:
     total, weight = np.zeros((len(mean), len(mean))), _weights(rows)
     for block in row_blocks(len(rows), len(mean)):
-        Z = dense(rows.X[block]) - mean
-        total += (Z.T * weight[block]) @ Z
+        Z = (dense(rows.X[block]) - mean) * np.sqrt(weight[block, None])
+        total += Z.T @ Z
     return total
 
 
@@ -43,15 +45,26 @@ class LinearMap(Saved):
 
     @classmethod
     def fit(cls, source: Domain, target: Domain, means: tuple[Array, Array], reg: float) -> Self:
-        zero = np.zeros(len(means[0]))
-        require_memory(len(zero), 10, 'Reduce the features first, or use method="entropic".')
-        ours, theirs = (
-            _covariance(rows, mean) for rows, mean in zip((source, target), means, strict=True)
-        )
-        unit = np.trace(ours + theirs) / (2 * len(zero)) or 1.0
-        ours, theirs = (C / unit + reg * np.eye(len(zero)) for C in (ours, theirs))
-        gaussian = require("ot.gaussian", "transport")
-        return cls(gaussian.bures_wasserstein_mapping(zero, zero, theirs, ours)[0])
+        """Find the symmetric ``A`` for which ``A Ct A = Cs``.
+
+        With ``Ct = L L'``, it is ``inv(L)' sqrt(L' Cs L) inv(L)``. That takes one
+        eigendecomposition, where the textbook's form with ``sqrt(Ct)`` takes two.
+        """
+        width = len(means[0])
+        require_memory(width, 10, 'Reduce the features first, or use method="entropic".')
+        Cs = _covariance(source, means[0])
+        Ct = _covariance(target, means[1])
+        unit = (np.trace(Cs) + np.trace(Ct)) / (2 * width) or 1.0
+        # Without a least ridge, rounding could leave a singular covariance indefinite.
+        ridge = max(reg, _LEAST_RIDGE * width)
+        for covariance in Cs, Ct:
+            covariance /= unit
+            covariance.flat[:: width + 1] += ridge
+        L = np.linalg.cholesky(Ct)
+        values, vectors = np.linalg.eigh(L.T @ Cs @ L)
+        vectors *= values.clip(0) ** 0.25
+        root = linalg.solve_triangular(L.T, vectors, check_finite=False)
+        return cls(root @ root.T)
 
     @property
     def width(self) -> int:

@@ -5,9 +5,9 @@ from typing import Any, Self
 from sklearn.base import OneToOneFeatureMixin
 
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import dense, lazily, map_rows, result_dtype
+from .._core.numeric.blocks import dense, map_rows, result_dtype
 from .._core.params import FLAG, POSITIVE, SEED, integer, one_of
-from .._core.typing import Data
+from .._core.typing import Array, Data, Matrix
 from .._stats.robust import bounds_of_wild_columns
 from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter
@@ -19,13 +19,14 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
 
     Source rows pass unchanged, so the next step learns from real rows. It suits classes and
     numbers alike, and assumes that both domains hold the same mix of cases. Distances are
-    Euclidean, so scale the columns first. The output is dense. Needs the ``transport`` extra.
+    Euclidean, so scale the columns first. The output is dense.
 
     Parameters
     ----------
     method : {"linear", "entropic"}, default="linear"
         "linear" gives the target the source's mean and covariance, through matrices of features by
-        features. "entropic" can bend: a row goes to a weighted mean of source rows.
+        features. "entropic" can bend: a row goes to a weighted mean of source rows. It needs the
+        ``transport`` extra.
     reg : float, default=0.05
         For "linear", what is added to each variance, in units of their mean. For "entropic", the
         blur, in units of the mean squared distance between the centred domains' rows.
@@ -104,12 +105,11 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
 
     def transform(self, X: Data) -> Data:
         """Move target rows, seen in ``fit`` or not. For source rows use ``skda.as_source``."""
-        X, move = lazily(self._clip, self.validate_rows(X)), self._map_
-        if move is None or self._maps_source:
-            return map_rows(dense, X, X.shape[1], result_dtype(X))
-        return map_rows(
-            lambda rows: move(dense(rows) - self.target_mean_) + self.source_mean_,
-            X,
-            move.width,
-            result_dtype(X),
-        )
+        X = self.validate_rows(X)
+        move = None if self._maps_source else self._map_
+
+        def one_block(rows: Matrix) -> Array:
+            rows = dense(self._clip(rows))
+            return rows if move is None else move(rows - self.target_mean_) + self.source_mean_
+
+        return map_rows(one_block, X, X.shape[1] if move is None else move.width, result_dtype(X))

@@ -10,10 +10,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.preprocessing import StandardScaler
 
-from skda import AutoAdaptRegressor, as_source, make_pipeline
+from skda import AutoAdaptRegressor, RobustRidgeRegressor, as_source, make_pipeline
 from skda.datasets import make_shift
 from skda.service._correction import _regress
 from tests.support import spectra
@@ -133,3 +134,16 @@ def test_a_pipeline_passes_on_labels_and_intervals():
     assert_allclose(bounds.mean(axis=1), model.predict(Xt))
     with pytest.raises(ValueError, match="coverage must be"):
         model.predict_interval(Xt, 90)
+
+
+@pytest.mark.parametrize("width", [5, 60, 200])
+@pytest.mark.parametrize("noise", [0.1, 5])
+def test_the_ridge_is_scikit_learns(width, noise):
+    rng = np.random.default_rng(0)
+    X, weight = rng.uniform(size=(60, width)), rng.uniform(0.5, 2, 60)
+    y = X[:, :5].sum(axis=1) + noise * rng.normal(size=60)
+    Z = StandardScaler().fit(X, sample_weight=weight).transform(X)
+    expected = RidgeCV(np.logspace(-1, 3, 9)).fit(Z, y, sample_weight=weight / weight.mean())
+    found = RobustRidgeRegressor().fit(X, y, sample_weight=weight)
+    assert found.alpha_ == expected.alpha_
+    assert np.allclose(found.predict(X), expected.predict(Z), atol=1e-8)

@@ -44,6 +44,28 @@ def test_without_the_penalty_it_is_pls_on_centred_domains(seed, count, width):
     )
 
 
+@given(st.integers(0, 1000), st.sampled_from([5, 50]), st.sampled_from([1e-3, 1, 1e5, "auto"]))
+def test_each_component_is_that_of_the_deflated_rows(seed, width, lam):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(25, width)), rng.normal(size=25)
+    X_target = rng.normal(size=(12, width)) * rng.uniform(0.5, 2, width)
+    S, T, left = X - X.mean(0), X_target - X_target.mean(0), y - y.mean()
+    new, expected = T.copy(), y.mean()
+    for _ in range(4):
+        values, vectors = np.linalg.eigh(S.T @ S / len(S) - T.T @ T / len(T))
+        gap = vectors * np.abs(values) @ vectors.T
+        w = left @ S / np.linalg.norm(left @ S)
+        weight = np.sum((S - np.outer(left, w)) ** 2) / (w @ gap @ w) if lam == "auto" else lam
+        w = np.linalg.solve(np.eye(width) + weight * gap / (left @ left), w)
+        s, t = S @ w, T @ w
+        slope, loading = left @ s / (s @ s), s @ S / (s @ s)
+        expected = expected + slope * new @ w
+        new -= np.outer(new @ w, loading)
+        S, T, left = S - np.outer(s, loading), T - np.outer(t, t @ T / (t @ t)), left - slope * s
+    model = DIPLSRegressor(4, lam=lam, standardize=False).fit(X, y, X_target)
+    assert_allclose(model.predict(X_target), expected, atol=1e-6)
+
+
 def test_a_weight_equals_repeated_rows_and_a_known_mean_is_met():
     X, y, X_target, _ = TASKS["narrow"]
     counts, model = np.arange(len(y)) % 3, DIPLSRegressor(4, target_mean=9)

@@ -21,6 +21,15 @@ def test_the_linear_map_undoes_a_symmetric_stretch(seed):
     )
 
 
+@pytest.mark.parametrize("width", [3, 70])
+def test_the_linear_map_is_pots(width):
+    X, _, target, _ = make_shift(n_source=60, n_target=40, n_features=width, random_state=0)
+    Cs, Ct = (np.cov(rows.T, bias=True) for rows in (X, target))
+    ridge = 0.05 * np.trace(Cs + Ct) / (2 * width) * np.eye(width)
+    A, b = ot.gaussian.bures_wasserstein_mapping(target.mean(0), X.mean(0), Ct + ridge, Cs + ridge)
+    assert_allclose(OptimalTransport().fit(X, X_target=target).transform(target), target @ A + b)
+
+
 def test_the_entropic_map_is_the_plans_barycentre_on_the_rows_that_it_was_fitted_on():
     X, _, target, _ = make_shift(n_source=60, n_target=40, n_features=3, random_state=0)
     costs = ot.dist(target - target.mean(0), X - X.mean(0))

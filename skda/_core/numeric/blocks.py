@@ -6,17 +6,23 @@ import numpy as np
 import psutil
 from numpy.typing import DTypeLike
 from scipy import sparse
-from sklearn.utils import gen_batches
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from ..typing import Array, Matrix
 
 _BLOCK_ENTRIES = 2**22
+#: A larger array is mapped as it is read, and never copied whole.
+_MAX_COPIED_ENTRIES = 2**24
+
+
+def slices(n_rows: int, size: int) -> Iterator[slice]:
+    """Yield slices of ``size`` rows. The last may be shorter."""
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Yield slices of rows that take about 32 MB as float64 of this width."""
-    return gen_batches(n_rows, max(1, _BLOCK_ENTRIES // max(1, int(width))))
+    return slices(n_rows, max(1, _BLOCK_ENTRIES // max(1, int(width))))
 
 
 def stored_width(X: Matrix) -> int:
@@ -47,25 +53,32 @@ def map_rows(
 
 
 class MappedRows:
-    """Rows that pass through a function as they are read. It keeps their shape."""
+    """Rows that pass through a function as they are read. The function keeps their shape.
+
+    Whatever is taken from it, by an index or as a sample, is an ordinary array.
+    """
 
     def __init__(self, function: Callable[[Matrix], Matrix], X: Matrix) -> None:
-        self.function, self.X = function, X
-        self.shape, self.ndim, self.dtype = X.shape, X.ndim, np.dtype(result_dtype(X))
+        self.function = function
+        self.X = X
+        self.shape = X.shape
+        self.ndim = X.ndim
+        self.dtype = np.dtype(result_dtype(X))
 
     def __getitem__(self, rows: Array | slice) -> Array:
+        if isinstance(rows, tuple | int):
+            raise TypeError("MappedRows takes a slice or an array of rows, and no columns.")
         return self.function(self.X[rows])
+
+    subset = __getitem__
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
 
-    def subset(self, index: Array) -> "MappedRows":
-        return MappedRows(self.function, self.X[index])
-
 
 def lazily(function: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
     """Return ``function(X)``, or for a large array, such as a memory map, no copy but a view."""
-    is_small = sparse.issparse(X) or np.prod(X.shape) <= 4 * _BLOCK_ENTRIES
+    is_small = sparse.issparse(X) or np.prod(X.shape) <= _MAX_COPIED_ENTRIES
     return function(X[:]) if is_small else MappedRows(function, X)
 
 

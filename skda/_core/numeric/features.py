@@ -104,6 +104,8 @@ KERNEL = one_of("linear", "rbf")
 #: these sizes that costs about as much as the scalable solver does with its defaults.
 MAX_EXACT_ROWS = 1800
 MAX_EXACT_WIDTH = 2048
+#: Iterating gains nothing on so few columns, whatever solver was asked for.
+_ALWAYS_DIRECT_WIDTH = 256
 
 #: Square matrices alive at once in the hungriest method.
 _COPIES = 7
@@ -122,8 +124,7 @@ def is_exact(solver: str, size: int, limit: int) -> bool:
 def linear_features(parts: Sequence[Matrix], scaling: Scaling, solver: str) -> Features:
     """Return the scaled rows themselves. Both solvers are exact here, and linear in the rows."""
     width = parts[0].shape[1]
-    # Iterating gains nothing on narrow data, whatever was asked for.
-    direct = width <= 256 or is_exact(solver, width, MAX_EXACT_WIDTH)
+    direct = width <= _ALWAYS_DIRECT_WIDTH or is_exact(solver, width, MAX_EXACT_WIDTH)
     return Features(FeatureMap(scaling), parts, implicit=not direct)
 
 

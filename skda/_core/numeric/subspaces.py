@@ -1,4 +1,4 @@
-"""Principal axes, the geodesic flow between two subspaces, and partial least squares."""
+"""Principal axes, and the geodesic flow between two subspaces."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,6 @@ import numpy as np
 from scipy import linalg
 
 from ..typing import Array, Matrix
-from .blocks import column_moments, dense, require_memory, row_blocks
 from .features import linear_features
 from .linalg import is_significant, top_eigenpairs
 from .maps import Block, Scaling, weighted_sums
@@ -97,91 +96,3 @@ def gfk(
         apart = np.flatnonzero(subspace_disagreement(source, target, basis(parts)) > 0.99)
         k = apart[0] + 1 if len(apart) else k
     return geodesic_flow_root(source[:, :k], target[:, :k])
-
-
-_ADVICE = "Select or bin the columns first."
-
-
-def _basis(parts: Sequence[Matrix], means: Sequence[Array]) -> Array | None:
-    """Return orthonormal columns that span the centred rows,
-    if those are fewer than the features.
-    """
-    n_rows, width = sum(X.shape[0] for X in parts), parts[0].shape[1]
-    if n_rows >= width:
-        require_memory(width, 8, _ADVICE)
-        return None
-    require_memory(int(np.sqrt(n_rows * width)), 8, _ADVICE)
-    rows = np.vstack([dense(X) - mean for X, mean in zip(parts, means, strict=True)])
-    return linalg.qr(rows.T, mode="economic")[0]
-
-
-def _scatter(
-    X: Matrix, mean: Array, basis: Array | None, y: Array, weight: Array
-) -> tuple[Array, Array]:
-    """Return ``X' W X`` and ``X' W y`` of centred rows, in the basis."""
-    size = X.shape[1] if basis is None else basis.shape[1]
-    S, cross = np.zeros((size, size)), np.zeros(size)
-    for rows in row_blocks(X.shape[0], X.shape[1]):
-        Z = dense(X[rows]) - mean
-        Z = Z if basis is None else Z @ basis
-        S += (Z.T * weight[rows]) @ Z
-        cross += Z.T @ (weight[rows] * y[rows])
-    return S, cross
-
-
-def _without(S: Array, w: Array) -> Array:
-    """Return the scatter of the rows after their regression on the scores along
-    ``w`` is taken out.
-    """
-    image = S @ w
-    return S - np.outer(image, image) / (w @ image) if w @ image > 1e-14 * np.trace(S) else S
-
-
-def pls_path(
-    X: Matrix,
-    y: Array,
-    n_components: int,
-    weight: Array | None = None,
-    X_target: Matrix | None = None,
-    lam: float | None = 0.0,
-) -> Array:
-    """Return the PLS coefficients for centred rows.
-
-    Row k of the result is that of k + 1 components.
-
-    Each direction minimises ``|X - y w'|^2 + lam w' |Cs - Ct| w``, where the absolute value is
-    that of the eigenvalues. With ``lam`` None, the two terms are equal at the ordinary direction.
-    """
-    weight = np.ones(len(y)) if weight is None else weight
-    parts = [X] if X_target is None or lam == 0 else [X, X_target]
-    means = [column_moments([part], w)[0] for part, w in zip(parts, (weight, None), strict=False)]
-    basis, y = _basis(parts, means), y - np.average(y, weights=weight)
-    S, cross = _scatter(X, means[0], basis, y, weight)
-    if len(parts) == 2:
-        ones = np.ones(parts[1].shape[0])
-        target = _scatter(parts[1], means[1], basis, ones, ones)[0] / len(ones)
-
-    left, least = weight @ y**2, 1e-13 * np.trace(S)
-    # ``deflation`` takes a direction among the deflated rows to one among the original ones.
-    deflation, steps = np.eye(len(S)), np.zeros((n_components, len(S)))
-    for k in range(n_components):
-        if not cross @ cross > 1e-10 * least * (weight @ y**2) or left <= 0:
-            break
-        w = cross / np.linalg.norm(cross)
-        if len(parts) == 2:
-            values, vectors = linalg.eigh(S / weight.sum() - target)
-            along, gaps = vectors.T @ w, np.abs(values)
-            misfit = np.trace(S) - 2 * w @ cross + left
-            strength = misfit / max(gaps @ along**2, least / len(y)) if lam is None else lam
-            w = vectors @ (along / (1 + max(strength, 0) * gaps / left))
-            w /= np.linalg.norm(w)
-            target = _without(target, w)
-        image = S @ w
-        if not w @ image > least:
-            break
-        slope = w @ cross / (w @ image)
-        steps[k] = slope * deflation @ w
-        deflation -= np.outer(deflation @ w, image / (w @ image))
-        S, cross, left = _without(S, w), cross - slope * image, left - slope * w @ cross
-    path = steps.cumsum(axis=0)
-    return path if basis is None else path @ basis.T
