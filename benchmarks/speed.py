@@ -5,6 +5,8 @@ A time is the shortest of REPEATS runs, except at 10,000 rows.
 """
 
 import argparse
+import copy
+import sys
 import time
 import warnings
 from functools import cache, partial
@@ -14,7 +16,16 @@ import numpy as np
 import pandas as pd
 import peer
 import torch
-from common import Task, accuracy, office_caltech, preprocessed, show, usps_to_mnist
+from common import (
+    PAPER_SIZE,
+    Task,
+    accuracy,
+    mixed_decaf,
+    office_caltech,
+    preprocessed,
+    show,
+    usps_to_mnist,
+)
 from measure import fastest, isolated
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
@@ -25,7 +36,7 @@ from skda.deep.losses import dtn_loss
 
 #: A multiple of the 11 steps of skada's epoch on this task.
 STEPS = 330
-REPEATS = 3
+REPEATS = 5
 #: The bare network, as the peer and the hand-written loop train it.
 BARE = {"input_dropout": 0, "standardize": False, "precision": "float32", "activation": "tanh"}
 LARGE = (4096, 2000, 1000, 500)
@@ -78,12 +89,16 @@ def hand_written(task: Task, device: str) -> dict[str, float]:
     return fastest(lambda: train(STEPS), REPEATS) | {"steps": STEPS, "accuracy": train(STEPS)}
 
 
-def steps_table(device: str) -> None:
+def steps_table(device: str, prefix: str) -> None:
     task, rows = caltech_to_amazon(), {}
     names = {"DAN": "DAN", "DANN": "DANN", "DeepCORAL": "DeepCoral", "DeepJDOT": "DeepJDOT"}
-    peers = {k: isolated(peer.deep, v, task, STEPS, device, REPEATS) for k, v in names.items()}
-    peers |= {"DSAN": peers["DAN"], "DTN": isolated(hand_written, task, device)}
-    for method, other in peers.items():
+    for method in [*names, "DSAN", "DTN"]:
+        if not method.startswith(prefix):
+            continue
+        if method == "DTN":
+            other = isolated(hand_written, task, device)
+        else:
+            other = isolated(peer.deep, names.get(method, "DAN"), task, STEPS, device, REPEATS)
         rival = {"DSAN": "skada's DAN", "DTN": "hand-written"}.get(method, "skada")
         rows[method, rival] = other
         for name, params in ("skda, float32", BARE), ("skda, defaults", {}):
@@ -95,6 +110,47 @@ def steps_table(device: str) -> None:
     show(
         f"Whole fits of {STEPS} steps, 800 > 500 > 10, 100 + 100 rows, on {device}", table[columns]
     )
+
+
+def short_fit(task: Task) -> dict[str, float]:
+    """A fit of two steps, which is nearly all that is not a step."""
+    warnings.simplefilter("ignore")
+    model = skda.DTNClassifier(max_steps=2, random_state=0)
+    return fastest(lambda: model.fit(task.X, task.y, X_target=task.X_target), 2 * REPEATS)
+
+
+def fixed_table(other: str | None) -> None:
+    tasks = {
+        "SURF C>A": caltech_to_amazon(),
+        "6,000 + 2,000 x 2,048": mixed_decaf(6000, 2000, 2048),
+    }
+    rows = {name: {"seconds": isolated(short_fit, task)["seconds"]} for name, task in tasks.items()}
+    if other:
+        # A new process inherits this path, and so imports the other release.
+        sys.path.insert(0, other)
+        for name, task in tasks.items():
+            rows[name]["the other's"] = seconds = isolated(short_fit, task)["seconds"]
+            rows[name]["times faster"] = seconds / rows[name]["seconds"]
+        sys.path.remove(other)
+    show("DTN with max_steps=2", pd.DataFrame(rows).T, 3)
+
+
+def predictions(task: Task, device: str) -> dict[str, dict[str, float]]:
+    """The time of ``predict`` on the DTN paper's three layers, beside the bare float32 module's."""
+    warnings.simplefilter("ignore")
+    model = skda.SourceOnlyClassifier(hidden_layer_sizes=LARGE[1:], max_steps=2, device=device)
+    module = copy.deepcopy(model.fit(task.X, task.y).net_.module_).to(device)
+
+    def bare(X: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            return module(torch.from_numpy(X).to(device)).argmax(1).cpu().numpy()
+
+    rows = {}
+    for X, repeats in (task.X[:1], 100), (task.X, REPEATS):
+        ours, theirs = (fastest(partial(f, X), repeats)["seconds"] for f in (model.predict, bare))
+        row = {"predict, ms": 1000 * ours, "bare module, ms": 1000 * theirs, "ratio": ours / theirs}
+        rows[f"{len(X):,} row(s)"] = row
+    return rows
 
 
 def large_step(precision: str, device: str) -> dict[str, float]:
@@ -222,15 +278,21 @@ def methods_table(prefix: str) -> None:
 
 
 def main() -> None:
-    parts = ["steps", "large", "tca", "tca-10000", "methods"]
+    parts = ["steps", "fixed", "predict", "large", "tca", "tca-10000", "methods"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--only", default="", help="the start of the names of some methods")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--against", help='for "fixed": a checkout of another release of skda')
     args = parser.parse_args()
     print(f"{torch.get_num_threads()} thread(s)")
     if "steps" in args.parts:
-        steps_table(args.device)
+        steps_table(args.device, args.only)
+    if "fixed" in args.parts:
+        fixed_table(args.against)
+    if "predict" in args.parts:
+        rows = isolated(predictions, mixed_decaf(*PAPER_SIZE), args.device)
+        show("Predicting with 4,096 > 2,000 > 1,000 > 500", pd.DataFrame(rows).T)
     if "large" in args.parts:
         large_table(args.device)
     if "methods" in args.parts:

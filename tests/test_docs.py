@@ -8,7 +8,7 @@ from types import ModuleType
 
 import pytest
 
-from skda.deep import _base, _classifier
+from skda.deep._estimators import _base, _classifier
 from tests.pictures import save_pictures, save_tiny_model
 from tests.stored.surface import public_objects
 from tests.support import blobs

@@ -91,7 +91,7 @@ def test_only_the_migrations_know_an_old_format():
     assert files_with(r"(?i)formats? [1-9]|earlier release|_upgrade\b") == set()
     assert files_with(r"\bFORMAT\b") == {"_core/saving.py"}
     # The net only turns off skorch's own way of pickling.
-    assert files_with("__setstate__") == {"_core/saving.py", "deep/_net.py"}
+    assert files_with("__setstate__") == {"_core/saving.py", "deep/_training/_net.py"}
 
 
 def test_the_core_fits_no_model_and_holds_no_tuned_constant():

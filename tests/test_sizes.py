@@ -22,7 +22,10 @@ SWITCHES = {
     "_core.numeric.blocks._BLOCK_ENTRIES": 600,
     "_core.numeric.blocks._MAX_COPIED_ENTRIES": 0,
     "_core.numeric.features._MAX_KEPT_ENTRIES": 0,
-    "deep._batches._MAX_RESIDENT_BYTES": 0,
+    "deep._data._blocks._CPU_ENTRIES": 600,
+    "deep._data._blocks._VECTOR_ENTRIES": 30_000,
+    "deep._data._measuring._ROWS_OF_A_LOOK": 2,
+    "deep._data._rows._MAX_RESIDENT_BYTES": 0,
 }
 #: Past these, a solver iterates to the same solution.
 SOLVERS = {
@@ -48,13 +51,16 @@ SAMPLES = {
     "_stats.two_maps._MAX_ROWS": 50,
     "_tables.column_summary.MAX_ROWS": 50,
     "_tables.reader._MAX_MEASURED_ENTRIES": 500,
-    "deep._clusters._MAX_COLUMNS": 5,
-    "deep._clusters._MAX_ROWS": 50,
+    "deep._safeguards._clusters._MAX_COLUMNS": 5,
+    "deep._safeguards._clusters._MAX_ROWS": 50,
+    "deep._safeguards._sample._MAX_CHECKED_ROWS": 50,
+    "deep._safeguards._sample._MAX_SOURCE_ROWS": 50,
     "ensemble._base_auto._MAX_ROWS": 100,
     "ensemble._base_auto._MAX_SAMPLE_ROWS": 50,
     "ensemble._base_voting.MAX_SAMPLE_ROWS": 50,
     "ensemble._base_voting._MAX_VALIDATION_ROWS": 80,
     "ensemble._gate._MAX_ROWS": 50,
+    "ensemble._regressors._MAX_LEFT_OUT_ENTRIES": 5000,
     "ensemble._regressors._MAX_PLS_ROWS": 50,
     "kernel._graph.CELL_ROWS": 50,
     "kernel._graph._VALIDATION_ROWS": 50,
@@ -123,7 +129,11 @@ def test_another_path_gives_the_same_result(estimator, task, monkeypatch):
     if hasattr(found, "score"):
         assert found.score(X_target, y_target) == pytest.approx(expected.score(X_target, y_target))
     if hasattr(found, "adapt"):
-        assert_allclose(output(found.adapt(X_target), X_target), output(expected.adapt(X_target), X_target), atol=1e-4)
+        assert_allclose(
+            output(found.adapt(X_target), X_target),
+            output(expected.adapt(X_target), X_target),
+            atol=1e-4,
+        )
 
 
 def test_iteration_gives_the_direct_solution(estimator, task, monkeypatch):
@@ -144,7 +154,9 @@ def test_a_sample_gives_nearly_the_same_answers(estimator, task, monkeypatch):
             return 1 - np.median(np.abs(model.predict(X_target) - y_target)) / np.ptp(y_target)
         # A projection is free to turn, so ask only how well it keeps the classes apart.
         Z = output(model, X_target)
-        return ExtraTreesClassifier(20, random_state=0).fit(Z[::2], y_target[::2]).score(Z, y_target)
+        return (
+            ExtraTreesClassifier(20, random_state=0).fit(Z[::2], y_target[::2]).score(Z, y_target)
+        )
 
     expected = score()
     shrink(monkeypatch, SWITCHES | SOLVERS | SAMPLES)

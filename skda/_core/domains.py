@@ -1,6 +1,6 @@
 """The rows of one fit, with all that is known about each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -116,11 +116,17 @@ class Domains:
         extra = None if self.labeled is None else self.labeled.y
         return self.y if extra is None else np.concatenate([self.y, extra])
 
+    def with_parts(self, parts: Iterable[Matrix]) -> "Domains":
+        """Return the domains with other rows, which are given in the order of ``parts``."""
+        remaining = iter(parts)
+        source = replace(self.source, X=next(remaining))
+        labeled = self.labeled and replace(self.labeled, X=next(remaining))
+        target = self.target and replace(self.target, X=next(remaining))
+        return Domains(source, target, labeled, self.costs)
+
     def map(self, function: Callable[[Matrix], Matrix]) -> "Domains":
         """Return the domains with ``function`` applied to the rows of each."""
-        source = replace(self.source, X=function(self.X))
-        target, labeled = (d and replace(d, X=function(d.X)) for d in (self.target, self.labeled))
-        return Domains(source, target, labeled, self.costs)
+        return self.with_parts(map(function, self.parts))
 
     def weights(self, with_costs: bool = False) -> Array | None:
         """Return a weight for each row of ``parts``, or None if all are 1.

@@ -27,6 +27,13 @@ def is_fitted(estimator: Any) -> bool:
     return any(name.endswith("_") and not name.startswith("__") for name in vars(estimator))
 
 
+def fill_in(estimator: Any, name: str, value: Any) -> Any:
+    """Set each parameter of this name that is None, in the estimator or in any part of it."""
+    params = estimator.get_params().items()
+    unset = [key for key, old in params if key.rpartition("__")[2] == name and old is None]
+    return estimator.set_params(**dict.fromkeys(unset, value))
+
+
 def clone_unchecked(estimator: Any) -> Any:
     """Return a clone that does not check the units of its input, as the caller has done that."""
     estimator = clone(estimator)

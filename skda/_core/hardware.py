@@ -1,19 +1,22 @@
 """Device, precision and torch's random state. Only ``deep`` and ``image`` import this."""
 
 import copy
-import zlib
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 
 from .params import Rule
 
 DEVICE = Rule("a string or torch.device", lambda v: isinstance(v, str | torch.device))
 
-#: Each network's copy on a GPU, and what it was made from. It is never pickled.
+#: So many evenly spaced entries of each tensor show whether a network's copy is still true.
+_COMPARED_ENTRIES = 256
+#: Each network's working copy, and what it was made from. It is never pickled.
 _uploaded: WeakKeyDictionary[torch.nn.Module, tuple[Any, torch.nn.Module]] = WeakKeyDictionary()
 
 
@@ -66,6 +69,14 @@ def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
+def large_empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Return an empty tensor. On a CPU NumPy allocates it, whose huge pages fill much sooner."""
+    if device.type == "cuda":
+        return torch.empty(shape, dtype=dtype, device=device)
+    memory = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+    return torch.frombuffer(memory, dtype=dtype).view(shape)
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the generators that a user's module draws from, and restore them afterwards."""
@@ -87,12 +98,18 @@ def _restore(backend: Any, precision: str) -> None:
 
 @contextmanager
 def own_defaults(device: torch.device) -> Iterator[None]:
-    """Create new tensors on the CPU and keep float32 products exact, while the context lasts."""
+    """Undo the user's settings of torch, while the context lasts.
+
+    New tensors are made on the CPU, float32 products are exact, and autocast is off. Its cache is
+    off too, since inside a user's autocast it would keep the first step's weights for a whole fit.
+    """
     backends: Any = torch.backends
     library = backends.cudnn if device.type == "cuda" else backends.mkldnn
     products = backends.cuda.matmul, backends.mkldnn.matmul
     before = {part: part.fp32_precision for part in (*products, library.conv, library.rnn)}
     with ExitStack() as stack:
+        for kind in {"cpu", device.type}:
+            stack.enter_context(torch.autocast(kind, enabled=False, cache_enabled=False))
         if torch.get_default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
         rounding = [part for part, precision in before.items() if precision not in ("ieee", "none")]
@@ -112,18 +129,32 @@ def own_defaults(device: torch.device) -> Iterator[None]:
         yield
 
 
-def uploaded(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
-    """Return a CPU network's copy on ``device``.
+def _mark(tensor: torch.Tensor) -> tuple[int, int, bytes]:
+    """Return what changes when a tensor is replaced or written to, without reading all of it.
+
+    Autograd counts the writes. It misses those through ``data`` or NumPy, which the entries show.
+    """
+    n_writes = 0 if tensor.is_inference() else tensor._version
+    stride = tensor.numel() // _COMPARED_ENTRIES | 1
+    entries = tensor.detach().take(torch.arange(0, tensor.numel(), stride))
+    return tensor.data_ptr(), n_writes, entries.view(torch.uint8).numpy().tobytes()
+
+
+def uploaded(
+    network: torch.nn.Module, device: torch.device, dtype: torch.dtype | None = None
+) -> torch.nn.Module:
+    """Return a CPU network's copy on ``device``, with any other ``dtype``.
 
     It is copied once, and again if its weights change.
     """
-    if device.type == "cpu":
+    if device.type == "cpu" and dtype is None:
         return network
-    tensors = (tensor.detach().contiguous().view(-1) for tensor in network.state_dict().values())
-    state = device, [zlib.crc32(tensor.view(torch.uint8).numpy()) for tensor in tensors]  # type: ignore[arg-type]
-    if network not in _uploaded or _uploaded[network][0] != state:
-        _uploaded[network] = state, copy.deepcopy(network).to(device)
-    return _uploaded[network][1]
+    state = device, dtype, [_mark(t) for t in (*network.parameters(), *network.buffers())]
+    known, working = _uploaded.get(network, (None, network))
+    if known != state:
+        working = copy.deepcopy(network).to(device, dtype)
+        _uploaded[network] = state, working
+    return working
 
 
 def on_cpu(value: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 #: Raise it in a release that changes any saved state, and add a step to ``skda._migrations``.
-FORMAT = 5
+FORMAT = 6
 _STAMP = "_skda_format"
 _CLASSES: dict[str, type] = {}
 #: The package fills these when it is imported: the class that now stands for each subpackage and

@@ -52,7 +52,7 @@ class Rescaling(Saved):
         return changed(Rescaling(), gain=self.signal_gain)(X)
 
     def torch_layers(self, shape: tuple[int, ...]) -> dict[str, Any]:
-        from ..deep._export import Clip, Rescale
+        from ..deep._networks._export import Clip, Rescale
 
         gain, factor = self._by_channel(shape)
         layers: dict[str, Any] = {"convert": Rescale(0 * gain, 1 / gain)}

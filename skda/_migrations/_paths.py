@@ -11,7 +11,12 @@ class Record(SimpleNamespace):
     """The state of a class that is gone. A step builds today's objects from it."""
 
 
-_MAPS = {name: f"_core.numeric.maps.{name}" for name in ("CenteredSparse", "FeatureMap", "Scaling")}
+def _inside(module: str, *names: str) -> dict[str, str]:
+    return {name: f"{module}.{name}" for name in names}
+
+
+_public = partial(_inside, "deep")
+_MAPS = _inside("_core.numeric.maps", "CenteredSparse", "FeatureMap", "Scaling")
 _COLUMNS = ("Categories", "Dates", "Ignored", "Numbers", "Words")
 _VIEWS = {"View": None, "Reduction": None}
 
@@ -26,7 +31,24 @@ MOVED: dict[str, Any] = {
     "_core.scaling": {"Standardize": "_stats.scaling.Standardize"},
     "_core.table": {"TableEncoder": "_tables.reader.TableReader"},
     "_core.two_maps": {"Witness": "_stats.two_maps.DomainClassifier"},
-    "deep._outlook": {"Outlook": "deep._shift.ShiftEstimate"},
+    "deep._outlook": {"Outlook": "deep._safeguards._survey.ShiftEstimate"},
+    "deep._adversarial": _public("CDANClassifier", "DANNClassifier", "DANNRegressor"),
+    "deep._custom": _public("DeepAdaptClassifier", "DeepAdaptRegressor"),
+    "deep._dsan": _public("DSANClassifier"),
+    "deep._dtn": _public("DTNClassifier"),
+    "deep._joint": _public("DeepJDOTClassifier", "JANClassifier"),
+    "deep._mcc": _public("MCCClassifier"),
+    "deep._mdd": _public("MDDClassifier"),
+    "deep._moments": _public("DANClassifier", "DeepCORALClassifier", "DeepCORALRegressor"),
+    "deep._source_only": _public("SourceOnlyClassifier", "SourceOnlyRegressor"),
+    # In any format, cloudpickle names the base of a user's own class by its path.
+    "deep._objective": _public("Batch", "Objective", "Outputs", "Problem"),
+    "deep._export": _inside("deep._networks._export", "Clip", "Rescale"),
+    "deep._inputs": _inside("deep._data._readers", "Standardizer", "TokenReader"),
+    "deep._modules": _inside("deep._networks._network", "Network")
+    | _inside("deep._networks._modules", "Spectrogram"),
+    "deep._net": _inside("deep._training._net", "AdaptationNet", "_own_iterator")
+    | {"Recipe": None},
     "ensemble._members": {"Member": None},
     "ensemble._report": {"AdaptationReport": "service.AdaptationReport"},
     "ensemble._correction": {"Clues": None, "Correction": None},

@@ -48,7 +48,7 @@ def _to_format_3(value: Any, kinds: set[str]) -> None:
     if "BaseDeep" in kinds and is_fitted(value):
         state.setdefault("_integers_", False)
     if "BaseDeepClassifier" in kinds and is_fitted(value):
-        from ..deep._shift import ShiftEstimate
+        from ..deep._safeguards._survey import ShiftEstimate
 
         even = np.full(len(value.classes_), 1 / len(value.classes_))
         state.update(_outlook_=ShiftEstimate(), _source_shares_=even, _costs_=None)
@@ -146,7 +146,16 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
         state["_findings"] = findings_of_table(value._columns)
 
 
-_STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5}
+def _to_format_6(value: Any, kinds: set[str]) -> None:
+    if "PictureReader" in kinds:
+        value.levels = value.measure_levels()
+    if "BaseDeep" in kinds and is_fitted(value):
+        value._use(cuda_graph=False)
+    if "BaseAdaptingClassifier" in kinds and is_fitted(value):
+        value._use(base_classifier=None)
+
+
+_STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5, 6: _to_format_6}
 
 
 def migrate(value: Any, saved: int) -> None:

@@ -15,7 +15,7 @@ from .._core.typing import Array
 #: These counts of informative features give no evidence of clusters, and full evidence. Tables have
 #: a few; pixels, words and embeddings have dozens or hundreds.
 _INFORMATIVE = (15, 30)
-_MAX_ROWS = 1000
+_MAX_ROWS = 500
 _MAX_COLUMNS = 4000
 
 
@@ -53,16 +53,24 @@ def _count_informative_features(source: Domain, rng: np.random.Generator) -> flo
     # Among many useless columns some look strong by luck, and as many look worse than useless.
     real = max(0.0, explained.sum()) / (strength.sum() or 1.0)
     weight = np.ones(len(source)) if source.weight is None else source.weight
-    rows = np.unique(draw_by_weight(min(len(source), _MAX_ROWS), weight, rng))
-    columns = np.argsort(-strength)[:_MAX_COLUMNS]
-    X, y = dense(source.X[rows][:, columns]), np.unique(source.y[rows], return_inverse=True)[1]
-    X = X - (one_hot(y, y.max() + 1).T @ X / np.bincount(y)[:, None])[y]
-    variance = X.var(axis=0)
-    strength = strength[columns] * (variance > 0)
+    order = rng.permutation(len(source))
+    rows = np.unique(order[draw_by_weight(min(len(source), _MAX_ROWS), weight[order], rng)])
+    X = source.X[rows]
+    if X.shape[1] > _MAX_COLUMNS:
+        columns = np.sort(np.argsort(-strength)[:_MAX_COLUMNS])
+        X, strength = X[:, columns], strength[columns]
+    X = dense(X)
+    y = np.unique(source.y[rows], return_inverse=True)[1]
+    X -= (one_hot(y, y.max() + 1).T @ X / np.bincount(y)[:, None])[y]
+    variance = np.einsum("ij,ij->j", X, X) / len(X)
+    strength = strength * (variance > 0)
     X *= np.sqrt(strength / np.where(variance > 0, variance, np.inf))
     # Products of distinct rows estimate the form without the bias of a sample's correlations.
-    products = (X @ X.T)[np.triu_indices(len(X), 1)]
-    form = max(np.mean(products**2) if len(products) else 0.0, strength @ strength)
+    X = X.astype(np.float32)
+    products = X @ X.T
+    np.fill_diagonal(products, 0)
+    mean_square = np.square(products).sum(dtype=float) / max(1, len(X) * (len(X) - 1))
+    form = max(mean_square, strength @ strength)
     return float((real * strength.sum()) ** 2 / form) if form else 0.0
 
 

@@ -13,10 +13,10 @@ from scipy.special import ndtri
 
 from .._core.domains import GROUP_SIZE
 from .._core.numeric.blocks import (
+    MappedRows,
     column_moments,
     column_ranges,
     dense,
-    MappedRows,
     result_dtype,
     row_blocks,
     sample_rows,
@@ -57,10 +57,19 @@ def window_means(ordered: Array, counts: Array, ranks: Array) -> Array:
     return np.where(counts[:, None] >= GROUP_SIZE, means, np.nan)
 
 
+def _sorted_columns(X: Array) -> tuple[Array, Array]:
+    """Return each column's sorted values as a row, with any NaN last, and how many are not NaN."""
+    ordered = np.array(X.T, result_dtype(X), order="C")
+    ordered.sort()
+    counts = np.full(len(ordered), len(X))
+    has_gaps = np.isnan(ordered[:, -1:]).any(axis=1)
+    counts[has_gaps] -= np.isnan(ordered[has_gaps]).sum(axis=1)
+    return ordered, counts
+
+
 def quantiles(X: Array, levels: Sequence[float] | Array) -> Array:
     """Return smoothed quantiles of shape (n_levels, n_columns), leaving out missing values."""
-    ordered = np.sort(np.ascontiguousarray(X.T, result_dtype(X)))
-    counts = np.sum(~np.isnan(ordered), axis=1)
+    ordered, counts = _sorted_columns(X)
     return window_means(ordered, counts, np.outer(counts - 1, levels).round()).T
 
 
@@ -71,11 +80,11 @@ def _describe(X: Matrix) -> Array:
         for block in row_blocks(len(used), X.shape[0]) if len(used) else ():
             found[:, used[block]] = _describe(dense(X[:, used[block]]))
         return found
-    ordered = np.sort(np.ascontiguousarray(X.T, result_dtype(X)))
-    counts = np.sum(~np.isnan(ordered), axis=1)
+    ordered, counts = _sorted_columns(X)
     median = window_means(ordered, counts, counts[:, None] // 2)
     offsets = ordered - median.astype(ordered.dtype)
-    gaps = np.sort(np.abs(offsets))
+    gaps = np.abs(offsets)
+    gaps.sort()
     # The five gaps lie just inside the bulk. In a small sample that is well inside, which the
     # normal distribution's quantiles correct for.
     ranks = np.floor(_BULK * counts).clip(GROUP_SIZE) - 1 - GROUP_SIZE // 2
@@ -84,8 +93,10 @@ def _describe(X: Matrix) -> Array:
     moves = np.sum(gaps > 0, axis=1)
     spread = window_means(gaps, counts, np.maximum(ranks, counts - moves // 2 - 1)[:, None])
     spread *= (factor * (moves >= GROUP_SIZE))[:, None]
-    is_new, limit = np.diff(ordered, prepend=np.inf) != 0, (CLIP * spread).astype(ordered.dtype)
-    tails = [np.sum(is_new & beyond, axis=1) for beyond in (offsets < -limit, offsets > limit)]
+    limit = (CLIP * spread).astype(ordered.dtype)
+    is_new = np.ones(ordered.shape, bool)
+    is_new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    tails = [np.count_nonzero(is_new & far, axis=1) for far in (offsets < -limit, offsets > limit)]
     reach = np.where(np.array(tails) >= GROUP_SIZE, _CLIP_OF_A_TAIL, CLIP)
     return np.vstack([median.T, spread.T, reach])
 

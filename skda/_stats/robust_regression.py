@@ -69,10 +69,12 @@ def weights_of_rows(X: Matrix) -> Array:
     They depend on ``X`` alone, so they do not bias a linear model that holds for all rows.
     """
     bounds = robust_bounds([X], CLIP)
-    factor = sparse.diags(2 / (bounds[1] - bounds[0]))
+    factor = 2 / (bounds[1] - bounds[0])
 
     def beyond(rows: Matrix) -> Array:
-        return dense((abs(rows - clip(rows, bounds)) @ factor).max(axis=1)).ravel()
+        excess = abs(rows - clip(rows, bounds))
+        excess = excess @ sparse.diags(factor) if sparse.issparse(rows) else excess * factor
+        return dense(excess.max(axis=1)).ravel()
 
     return (1 + map_rows(beyond, X, stored_width(X))) ** -4.0
 

@@ -1,5 +1,6 @@
 """Scaling columns and rows."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -11,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer, normalize
 
-from .._core.numeric.blocks import column_ranges, dense, map_rows, spaced_rows
+from .._core.numeric.blocks import cached_blocks, column_ranges, dense, spaced_rows
 from .._core.saving import Saved
 from .._core.typing import Array, Data, Matrix
 from .robust import clip, clipped_moments, robust_bounds
@@ -57,7 +58,9 @@ def measured_rows(X: Matrix) -> Array:
 
 def has_few_values(X: Array) -> Array:
     """Return which columns have three values at most, as an indicator with a filled gap has."""
-    return np.sum(np.diff(np.sort(X, axis=0), axis=0) > 0, axis=0) < 3
+    is_inside = (np.fmin.reduce(X) < X) & (np.fmax.reduce(X) > X)
+    one_inside = X[is_inside.argmax(axis=0), np.arange(X.shape[1])]
+    return ~np.any(is_inside & (one_inside != X), axis=0)
 
 
 def stretch(variance: Array, wanted: Array) -> Array:
@@ -69,6 +72,24 @@ def stretch(variance: Array, wanted: Array) -> Array:
 def channel_rows(X: Array) -> Array:
     """Reshape signals or images of shape (rows, channels, ...) to one column for each channel."""
     return np.moveaxis(X, 1, -1).reshape(-1, X.shape[1])
+
+
+def with_shared_scales(variance: Array, parts: Sequence[Matrix]) -> Array:
+    """Return variances by which columns that share a range, as pixels do, share a scale.
+
+    A later target may move in a column that barely varies here, and must not be blown up.
+    """
+    low, high = column_ranges(parts)
+    ends, counts = np.unique(np.c_[low, high][variance > 0], axis=0, return_counts=True)
+    if counts.max(initial=0) < max(_MIN_COLUMNS_OF_ONE_RANGE, len(variance) / 4):
+        return variance
+    least, most = ends[counts.argmax()]
+    typical = np.median(variance[(low == least) & (high == most)])
+    # A faint one shrinks further, as nothing in training would tame its first weights.
+    within = (low == least) & (high <= most) & (variance > 0)
+    shared = variance.copy()
+    shared[within] = np.maximum(typical, typical**1.5 / variance[within] ** 0.5)
+    return shared
 
 
 class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -97,29 +118,22 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         return scaler
 
     @classmethod
+    def with_moments(cls, mean: Array, variance: Array, bounds: Array | None) -> Self:
+        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
+
+    @classmethod
     def pooling(
         cls, parts: Sequence[Matrix], weights: Array | None = None, bounds: Array | None = None
     ) -> Self:
         """Fit to the moments of all ``parts``, clipped to any ``bounds``."""
-        mean, variance = clipped_moments(parts, bounds, weights)
-        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
+        return cls.with_moments(*clipped_moments(parts, bounds, weights), bounds)
 
     @classmethod
     def for_unseen_rows(cls, parts: Sequence[Matrix], weights: Array | None = None) -> Self:
-        """Fit as ``pooling`` does, but let columns that share a range, as pixels do, share a scale.
-
-        Another target may move in a column that barely varies here, and must not be blown up.
-        """
-        bounds, (low, high) = robust_bounds(parts), column_ranges(parts)
+        """Fit as ``pooling`` does, with robust bounds and ``with_shared_scales``."""
+        bounds = robust_bounds(parts)
         mean, variance = clipped_moments(parts, bounds, weights)
-        ends, counts = np.unique(np.c_[low, high][variance > 0], axis=0, return_counts=True)
-        if counts.max(initial=0) >= max(_MIN_COLUMNS_OF_ONE_RANGE, len(mean) / 4):
-            least, most = ends[counts.argmax()]
-            typical = np.median(variance[(low == least) & (high == most)])
-            # A faint one shrinks further, as nothing in training would tame its first weights.
-            within = (low == least) & (high <= most) & (variance > 0)
-            variance[within] = np.maximum(typical, typical**1.5 / variance[within] ** 0.5)
-        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
+        return cls.with_moments(mean, with_shared_scales(variance, parts), bounds)
 
     def by_channel(self, ndim: int) -> Self:
         """Return the same scaler, for arrays of ``ndim`` axes whose second holds its columns."""
@@ -144,7 +158,12 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         Centring comes before the cast: float32 would lose features that are far from zero.
         """
         if not sparse.issparse(X):
-            return map_rows(self._dense_block, X, int(np.prod(X.shape[1:])), dtype)
+            result = np.empty(X.shape, dtype)
+            for rows in cached_blocks(X.shape[0], math.prod(X.shape[1:])):
+                block = clip(X[rows], self.bounds_)
+                block = block if self.mean_ is None else block - self.mean_
+                np.multiply(block, self.factor_, out=result[rows], dtype=np.float64)
+            return result
         X = clip(X, self.bounds_)
         if self.mean_ is None:
             return (X @ sparse.diags(self.factor_)).astype(dtype)
@@ -154,11 +173,6 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         result = np.tile((-self.mean_ * self.factor_).astype(dtype), (X.shape[0], 1))
         result[i, j] = (entries.data - self.mean_[j]) * self.factor_[j]
         return result
-
-    def _dense_block(self, X: Array) -> Array:
-        X = clip(X, self.bounds_)
-        centered = np.subtract(X, 0.0 if self.mean_ is None else self.mean_, dtype=np.float64)
-        return np.multiply(centered, self.factor_, out=centered)
 
 
 def nan_moments(Z: Array) -> tuple[Array, Array, Array]:

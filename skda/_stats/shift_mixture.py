@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import gammaln
 
 from .._core.typing import Array
 
@@ -37,6 +37,19 @@ def _divergence(ratio: float) -> float:
     return ratio - 1 - np.log(ratio)
 
 
+def _normalized(logits: Array) -> tuple[Array, Array]:
+    """Turn logits of shape (n_classes, n_rows) into probabilities, in place.
+
+    Also return the logarithm of each row's sum of exponentials.
+    """
+    largest = logits.max(axis=0)
+    logits -= largest
+    P = np.exp(logits, out=logits)
+    totals = P.sum(axis=0)
+    P /= totals
+    return P, largest + np.log(totals)
+
+
 @dataclass
 class ShiftMixture:
     #: The source's class means, and its covariance within them.
@@ -51,6 +64,12 @@ class ShiftMixture:
     #: How many rows the shape of ``Z`` is worth.
     n_rows: float
 
+    def __post_init__(self) -> None:
+        # With each score's values side by side, NumPy's reductions over the rows are much faster.
+        self.Z = np.asfortranarray(self.Z)
+        self.mean = self.Z.mean(axis=0)
+        self.variances = self.Z.var(axis=0)
+
     @property
     def contraction(self) -> float:
         """The prior mean of ``a``."""
@@ -60,12 +79,15 @@ class ShiftMixture:
         """Return the source model's class probabilities for the target's rows, after giving those
         the mean and spread that ``shares`` imply.
         """
-        Z, M = self.Z, self.means
+        M = self.means
+        slopes = np.linalg.solve(self.within, M.T)
+        intercepts = np.log(shares) - np.sum(M * slopes.T, axis=1) / 2
         if align:
             spread = np.trace(self.within) + shares @ np.sum((M - shares @ M) ** 2, axis=1)
-            Z = (Z - Z.mean(axis=0)) * np.sqrt(spread / (Z.var(axis=0).sum() + 1e-12)) + shares @ M
-        slopes = np.linalg.solve(self.within, M.T)
-        return softmax(Z @ slopes - np.sum(M * slopes.T, axis=1) / 2 + np.log(shares), axis=1)
+            factor = np.sqrt(spread / (self.variances.sum() + 1e-12))
+            intercepts += (shares @ M - factor * self.mean) @ slopes
+            slopes *= factor
+        return _normalized(slopes.T @ self.Z.T + intercepts[:, None])[0].T
 
     def given_mean(self, shares: Array, concentration: float) -> tuple[Array, float]:
         """Return the Dirichlet distribution about ``shares`` once the target's mean is seen, and
@@ -74,7 +96,7 @@ class ShiftMixture:
         The mean is linear in the proportions, so this is a Gaussian update, matched by moments.
         """
         M, size = self.means - shares @ self.means, concentration * len(shares)
-        part, gap = 1 / (size + 1) + 1 / len(self.Z), self.Z.mean(axis=0) - shares @ self.means
+        part, gap = 1 / (size + 1) + 1 / len(self.Z), self.mean - shares @ self.means
         signal = part * (M.T * shares) @ M
         noise = self.drift * np.eye(len(gap)) + self.noise * self.within
         inverse = np.linalg.inv(signal + noise)
@@ -97,63 +119,73 @@ class ShiftMixture:
 
         ``logit_offsets`` is added to the rows' logits.
         """
-        (prior, evidence), Z, (C, K) = (
-            self.given_mean(shares, concentration),
-            self.Z,
-            self.means.shape,
-        )
-        N, var_d, var_e = self.n_rows, self.drift, 0.1
-        part, a0, nu, nu_e = (
-            N / len(Z),
-            self.contraction,
-            _PRIOR_DEGREES_OF_FREEDOM * K,
-            _PRIOR_DEGREES_OF_FREEDOM * 4,
-        )
-        scatter, counts, sums = part * Z.T @ Z, part * P.sum(axis=0) + 1e-9, part * P.T @ Z
+        prior, evidence = self.given_mean(shares, concentration)
+        C, K = self.means.shape
+        N = self.n_rows
+        # In this function each row of the target is a column.
+        Z = self.Z.T
+        P = np.ascontiguousarray(P.T)
+        logit_offsets = np.transpose(logit_offsets)
+        row_weight = N / len(self.Z)
+        nu = _PRIOR_DEGREES_OF_FREEDOM * K
+        nu_e = _PRIOR_DEGREES_OF_FREEDOM * 4
+        a0 = self.contraction
+        var_d = self.drift
+        var_e = 0.1
+        scatter = row_weight * (Z @ Z.T)
+        counts = row_weight * P.sum(axis=1) + 1e-9
+        sums = row_weight * (P @ self.Z)
         S = (scatter - (sums.T / counts) @ sums + C * self.within) / (N + C)
         for step in range(1, steps + 1):
             # On the axes of S, the posterior of d and of each e_c is a product over the axes.
             s, V = np.linalg.eigh(S)
-            s = s.clip(1e-6)  # Rows may be tied.
-            seen, M = sums @ V / counts[:, None], self.means @ V
+            s = np.maximum(s, 1e-6)  # Rows may be tied.
+            seen = sums @ V / counts[:, None]
+            M = self.means @ V
             precision = 1 / (var_e + s / counts[:, None])
-            post_d, gain = 1 / (1 / var_d + precision.sum(axis=0)), var_e * precision
-            u, v = np.sum(precision * seen, axis=0), np.sum(precision * M, axis=0)
-            a = np.sum(precision * M * seen) - post_d @ (u * v) + a0 / _CONTRACTION
-            a = max(0.1, a / (np.sum(precision * M * M) - post_d @ (v * v) + 1 / _CONTRACTION))
+            post_d = 1 / (1 / var_d + precision.sum(axis=0))
+            gain = var_e * precision
+            weighted_M = precision * M
+            u = (precision * seen).sum(axis=0)
+            v = weighted_M.sum(axis=0)
+            a = np.vdot(weighted_M, seen) - post_d @ (u * v) + a0 / _CONTRACTION
+            a = max(0.1, a / (np.vdot(weighted_M, M) - post_d @ (v * v) + 1 / _CONTRACTION))
             d = post_d * (u - a * v)
-            e, post_e = gain * (seen - a * M - d), var_e * (1 - gain)
-            centers, post = a * M + d + e, post_e + (1 - gain) ** 2 * post_d
-            size_d, size_e = np.sum(d * d + post_d), np.sum(e * e + post_e + gain**2 * post_d)
+            e = gain * (seen - a * M - d)
+            centers = a * M + d + e
+            post_e = var_e * (1 - gain)
+            post = post_e + (1 - gain) ** 2 * post_d
+            size_d = d @ d + post_d.sum()
+            size_e = (e * e + post_e + gain**2 * post_d).sum()
 
-            log_shares, inverse = np.log((prior + counts) / (prior.sum() + N)), (V / s) @ V.T
-            slopes, intercepts = V @ (centers / s).T, log_shares - (centers**2 + post) @ (0.5 / s)
-            logits, scale = (
-                Z @ slopes + intercepts + logit_offsets,
-                K / np.sum(inverse * self.within),
-            )
-            before, P = P, softmax(logits, axis=1)
-            if step == steps or (
-                step > _LEAST_STEPS and np.abs(P - before).sum() < _SETTLED * len(Z)
-            ):
+            log_shares = np.log((prior + counts) / (prior.sum() + N))
+            inverse = (V / s) @ V.T
+            scale = K / np.vdot(inverse, self.within)
+            slopes = V @ (centers / s).T
+            intercepts = log_shares - (centers**2 + post) @ (0.5 / s)
+            before = P
+            P, log_totals = _normalized(slopes.T @ Z + (intercepts[:, None] + logit_offsets))
+            has_settled = step > _LEAST_STEPS and np.abs(P - before).sum() < _SETTLED * len(self.Z)
+            if has_settled or step == steps:
                 break
 
-            var_d = (size_d + _PRIOR_DEGREES_OF_FREEDOM * self.drift) / (
-                K + _PRIOR_DEGREES_OF_FREEDOM
-            )
+            var_d = size_d + _PRIOR_DEGREES_OF_FREEDOM * self.drift
+            var_d /= K + _PRIOR_DEGREES_OF_FREEDOM
             var_e = (size_e + nu_e * _MOVE) / (C * K + nu_e)
-            counts, sums, centers = part * P.sum(axis=0) + 1e-9, part * P.T @ Z, centers @ V.T
-            S = scatter - sums.T @ centers - centers.T @ sums + (centers.T * counts) @ centers
+            counts = row_weight * P.sum(axis=1) + 1e-9
+            sums = row_weight * (P @ self.Z)
+            centers = centers @ V.T
+            cross = sums.T @ centers
+            S = scatter - cross - cross.T + (centers.T * counts) @ centers
             S = (S + (V * (counts @ post)) @ V.T + nu * scale * self.within) / (N + nu)
 
         # The cost is twice the divergences from the priors, plus the likelihood's terms that P
         # lacks.
         cost = size_d / var_d - K - np.log(post_d / var_d).sum() + (a - a0) ** 2 / _CONTRACTION
         cost += size_e / var_e - C * K - np.log(1 - gain).sum() + 2 * counts @ log_shares
-        cost += _PRIOR_DEGREES_OF_FREEDOM * _divergence(self.drift / var_d) + nu_e * _divergence(
-            _MOVE / var_e
-        )
-        cost += np.sum(inverse * scatter) + N * np.log(s).sum() + nu * np.log(s / scale).sum()
+        cost += _PRIOR_DEGREES_OF_FREEDOM * _divergence(self.drift / var_d)
+        cost += nu_e * _divergence(_MOVE / var_e)
+        cost += np.vdot(inverse, scatter) + N * np.log(s).sum() + nu * np.log(s / scale).sum()
         cost -= 2 * np.sum(gammaln(prior + counts) - gammaln(prior))
         evidence += gammaln(prior.sum()) - gammaln(prior.sum() + N) - cost / 2
-        return MixtureFit(evidence + part * logsumexp(logits, axis=1).sum(), P, slopes, intercepts)
+        return MixtureFit(evidence + row_weight * log_totals.sum(), P.T, slopes, intercepts)

@@ -16,10 +16,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
 from scipy.special import expit, logsumexp, softmax
 
 from .._core.domains import Domain, Domains
-from .._core.numeric.blocks import column_moments, map_rows, stored_width
+from .._core.numeric.blocks import cached_blocks, column_moments, dense, map_rows, stored_width
+from .._core.numeric.linalg import inverse_root
 from .._core.numeric.maps import (
     Block,
     Scaling,
@@ -67,14 +70,15 @@ def fixed_sample(n: int, limit: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(n)[:limit])
 
 
-def stratified_sample(source: Domain) -> Any:
+def stratified_sample(source: Domain, limit: int | None = None) -> Any:
     """Return a sample with enough rows of each class, and with weights of mean one that keep the
     source's proportions.
     """
     shares = shares_of(source.y, source.y.max() + 1, source.weight).clip(1e-12)
     each = [np.flatnonzero(source.y == c) for c in range(len(shares))]
+    limit = limit or MAX_SOURCE_ROWS
     least = max(2, min(_MIN_ROWS_OF_A_CLASS, 2 * MAX_SOURCE_ROWS // len(shares)))
-    sizes = [max(least, MAX_SOURCE_ROWS * len(i) // len(source)) for i in each]
+    sizes = [max(least, limit * len(i) // len(source)) for i in each]
     rows = source.take(
         np.concatenate([i[fixed_sample(len(i), n)] for i, n in zip(each, sizes, strict=True)])
     )
@@ -104,31 +108,49 @@ class RowScaler(Saved):
     def scale_columns(self, X: Matrix) -> Matrix:
         return self.columns.transform(root_rows(X) if self.root else X)
 
-    def __call__(self, X: Matrix) -> Block:
-        return self.rows(self.scale_columns(X))
+    def __call__(self, X: Matrix, dtype: DTypeLike = np.float64) -> Block:
+        """Return the scaled rows. Dense ones are centred in float64, and then cast to ``dtype``."""
+        if sparse.issparse(X):
+            return self.rows(self.scale_columns(X))
+        Z = np.empty(X.shape, dtype)
+        for block in cached_blocks(*X.shape):
+            rows = root_rows(X[block]) if self.root else X[block]
+            Z[block] = self.rows(rows * self.columns.factor_)
+        return Z
 
 
 def leave_one_out_ridge(X: Block, Y: Array, w: Array) -> tuple[Array, Array]:
-    """Fit ridge regression to centred ``Y``.
+    """Fit ridge regression to centred ``Y``. The large products have the type of a dense ``X``.
 
     Return its coefficients, and each row's scores from a fit without that row.
     """
-    (n, width), root, part = X.shape, np.sqrt(w)[:, None], w / w.sum()
+    n, width = X.shape
+    dtype = X.dtype if isinstance(X, np.ndarray) else np.float64
+    root = np.sqrt(w).astype(dtype)[:, None]
+    shares = (w / w.sum()).astype(dtype)
+    weighted_Y = root * Y.astype(dtype)
     if width <= n:
         A = to_array(X)
-        A = root * (A - part @ A)
-        H = np.linalg.inv(A.T @ A + _RIDGE * np.eye(width)) @ A.T
-        W, free = H @ (root * Y), 1 - np.sum(A * H.T, axis=1)
-        residual = Y - A @ W / root
+        A = A - shares @ A
+        A *= root
+        R = inverse_root(A.T @ A, _RIDGE)
+        whitened = A @ R.T
+        projections = whitened.T @ weighted_Y
+        W = R.T @ projections
+        free = 1 - squared_norms(whitened)
+        residual = Y - whitened @ projections / root
     else:
         G = inner_products(X, X)
-        G -= part @ G
-        G -= (G @ part)[:, None]
-        inverse = np.linalg.inv(root * G * root.T + _RIDGE * np.eye(n))
-        dual = inverse @ (root * Y)
-        W, free = weighted_sums(X, root * dual), _RIDGE * inverse.diagonal()
+        G -= shares @ G
+        G -= (G @ shares)[:, None]
+        G *= root
+        G *= root.T
+        R = inverse_root(G, _RIDGE)
+        dual = R.T @ (R @ weighted_Y)
+        W = weighted_sums(X, root * dual)
+        free = _RIDGE * squared_norms(R.T)
         residual = _RIDGE * dual / root
-    return W, Y - residual / free[:, None]
+    return dense(W), Y - residual / free[:, None]
 
 
 def _effective_dimension(X: Block) -> float:
@@ -166,13 +188,19 @@ class SourceClasses(Saved):
     tally: Tally | None = None
 
     @classmethod
-    def fit(cls, source: Domain, X_target: Matrix | None = None) -> Self:
-        """Summarise the source's classes. Any target only helps to scale the columns."""
+    def fit(
+        cls, source: Domain, X_target: Matrix | None = None, dtype: DTypeLike = np.float64
+    ) -> Self:
+        """Summarise the source's classes. Any target only helps to scale the columns.
+
+        ``dtype`` is that of the large products. The rows have unit length, so float32 is enough.
+        """
         rows = stratified_sample(source)
         y, n, w, C = rows.y, len(rows), rows.weight, rows.y.max() + 1
         shares = shares_of(y, C, w)
         scaler = RowScaler.fit([rows.X] if X_target is None else [rows.X, _sampled(X_target)])
-        X, Y = scaler(rows.X), np.eye(C)[y]
+        X = scaler(rows.X, dtype)
+        Y = np.eye(C)[y]
         W, scores = leave_one_out_ridge(X, Y - shares, w)
 
         # One score is redundant. The rest are whitened, a little by the spread of the classes too.
@@ -427,7 +455,7 @@ class _HypothesisPair:
             _best(self.changed).P.mean(axis=0),
         )
         disputed = min(1, 2 * share_gap(ours, theirs) / (share_gap(self.shares, theirs) + 1e-9))
-        confounding = (1 - mixture.contraction) * min(1, mixture.Z.var(axis=0).mean()) * disputed
+        confounding = (1 - mixture.contraction) * min(1, mixture.variances.mean()) * disputed
         return self.same.evidence + _MISFIT * mixture.n_rows * confounding * (
             1 - 1 / len(self.shares)
         )

@@ -35,9 +35,11 @@ class Magnitudes(Saved):
         """Return None unless ``X`` is a dense array of numbers."""
         if not (holds_numbers(X) and isinstance(X, np.ndarray) and X.size):
             return None
-        sizes = np.abs(sample(X), dtype=np.float64)
+        sizes = sample(X)
         if X.ndim > 2:
-            sizes = np.sqrt(np.mean(np.nan_to_num(sizes) ** 2, axis=tuple(range(2, X.ndim))))
+            squares = np.nan_to_num(sizes.astype(np.float64)) ** 2
+            sizes = np.sqrt(np.mean(squares, axis=tuple(range(2, X.ndim))))
+        sizes = np.abs(sizes, dtype=np.float32)
         enough = measured & (np.sum(sizes > 0, axis=0) >= MIN_ROWS)
         found = quantiles(np.where(sizes > 0, sizes, np.nan), _LEVELS)
         return cls(np.where(enough, found, np.nan).astype(np.float32))

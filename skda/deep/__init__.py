@@ -1,17 +1,17 @@
 """Neural networks that adapt while they train. Importing this package imports torch."""
 
 from . import losses
-from ._adversarial import CDANClassifier, DANNClassifier, DANNRegressor
-from ._custom import DeepAdaptClassifier, DeepAdaptRegressor
-from ._dsan import DSANClassifier
-from ._dtn import DTNClassifier
-from ._joint import DeepJDOTClassifier, JANClassifier
-from ._mcc import MCCClassifier
-from ._mdd import MDDClassifier
-from ._moments import DANClassifier, DeepCORALClassifier, DeepCORALRegressor
-from ._objective import Batch, Objective, Outputs, Problem
-from ._own_module import OwnModule as OwnModule
-from ._source_only import SourceOnlyClassifier, SourceOnlyRegressor
+from ._estimators._adversarial import CDANClassifier, DANNClassifier, DANNRegressor
+from ._estimators._custom import DeepAdaptClassifier, DeepAdaptRegressor
+from ._estimators._dsan import DSANClassifier
+from ._estimators._dtn import DTNClassifier
+from ._estimators._joint import DeepJDOTClassifier, JANClassifier
+from ._estimators._mcc import MCCClassifier
+from ._estimators._mdd import MDDClassifier
+from ._estimators._moments import DANClassifier, DeepCORALClassifier, DeepCORALRegressor
+from ._estimators._source_only import SourceOnlyClassifier, SourceOnlyRegressor
+from ._own_model._module import OwnModule as OwnModule
+from .objectives import Batch, Objective, Outputs, Problem
 
 __all__ = [
     "Batch",

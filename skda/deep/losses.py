@@ -90,27 +90,31 @@ class _GaussianForm(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, Z: Tensor, V: Tensor, follows: bool) -> Tensor:
-        n, Z = len(Z), (Z - Z.mean(0, dtype=V.dtype)).to(Z.dtype)
+        n = len(Z)
+        # Any centre gives the same distances. One near the mean keeps them from cancelling.
+        Z = Z - Z.mean(0)
         products = (Z @ Z.T).to(V.dtype)
         norms = products.diagonal()
         # Four times the mean squared distance between distinct rows.
         widest = (8 / (n - 1) * norms.sum()).clamp_min(1e-12)
         exponent = (norms + norms[:, None]).sub_(products, alpha=2).div_(-widest).clamp_(max=0)
         gaussian = exponent.exp()
-        K, slope = gaussian.clone(), gaussian.clone()
-        # Squaring a Gaussian halves its bandwidth.
-        for rate in (2, 4, 8, 16):
-            K += gaussian.square_()
+        # Squaring a Gaussian halves its bandwidth, and doubles the rate in its derivative.
+        K = torch.addcmul(gaussian, gaussian, gaussian)
+        slope = torch.addcmul(gaussian, gaussian, gaussian, value=2)
+        gaussian.mul_(gaussian)
+        for rate in (4, 8, 16):
+            K += gaussian.mul_(gaussian)
             slope.add_(gaussian, alpha=rate)
         pairs = V @ V.T
         own = slope.mul_(pairs).sum(1)
         # The bandwidths follow the batch, so scaling all rows changes nothing. That takes out
         # the part of the gradient along Z, which would otherwise shrink the features to a point.
         if follows:
-            own.add_(exponent.mul_(slope).sum(), alpha=4 / (n - 1))
+            own.add_(exponent.view(-1) @ slope.view(-1), alpha=4 / (n - 1))
         slope.diagonal().sub_(own)
         ctx.save_for_backward(Z, slope, widest)
-        return K.mul_(pairs).sum()
+        return K.view(-1) @ pairs.view(-1)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -136,12 +140,16 @@ def _class_weights(labels: Tensor, probabilities: Tensor) -> Tensor:
     """Return the ``V`` of LMMD, with the average over the classes in both domains folded in."""
     target = _rows(probabilities.detach())
     # Late in a fit, products of the smallest would be denormal, which is slow on many CPUs.
-    target = target * (target > 1e-12)
-    classes = torch.arange(target.shape[1], device=target.device)
-    source = (labels[:, None] == classes).to(target.dtype)
-    shared = source.any(0) & (target.argmax(1, keepdim=True) == classes).any(0)
-    V = torch.cat([source / source.sum(0).clamp_min(1), target / -target.sum(0).clamp_min(1e-12)])
-    return V * shared / shared.sum().clamp_min(1).to(V.dtype).sqrt()
+    target = F.threshold(target, 1e-12, 0.0)
+    n_source = len(labels)
+    classes = torch.cat([labels, target.argmax(1)])
+    V = target.new_zeros(len(classes), target.shape[1]).scatter_(1, classes[:, None], 1.0)
+    source_counts = V[:n_source].sum(0)
+    shared = (source_counts * V[n_source:].sum(0)).sign_()
+    shared *= shared.sum().clamp_min_(1).rsqrt_()
+    V[:n_source] *= shared / source_counts.clamp_min_(1)
+    V[n_source:] = target * (shared / target.sum(0).clamp_min_(1e-12)).neg_()
+    return V
 
 
 def lmmd_loss(source: Tensor, target: Tensor, labels: Tensor, probabilities: Tensor) -> Tensor:

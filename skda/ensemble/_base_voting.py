@@ -14,7 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._core.domains import sample_domain
-from .._core.estimators import changed, clone_unchecked, source_view
+from .._core.estimators import changed, clone_unchecked, fill_in, source_view
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import map_rows, sample_rows, stored_width
 from .._core.params import FLAG, N_JOBS, NONE, SEED, Rule, draw_seed, integer
@@ -45,13 +45,6 @@ def _is_named(estimators: Any) -> bool:
         and all(isinstance(name, str) and "__" not in name for name, _ in estimators)
         and len({name for name, _ in estimators}) == len(estimators) > 0
     )
-
-
-def fill_in(estimator: Any, name: str, value: Any) -> Any:
-    """Set each parameter of this name that is None, in the estimator or in any part of it."""
-    params = estimator.get_params().items()
-    unset = [key for key, old in params if key.rpartition("__")[2] == name and old is None]
-    return estimator.set_params(**dict.fromkeys(unset, value))
 
 
 class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):

@@ -61,7 +61,7 @@ _BOOSTED_CLASSES, _BOOSTED_COLUMNS, _FOREST_CLASSES = 12, 200, 100
 #: From so many columns on, the length of a row is noise, and the columns may be a spectrum.
 _WIDE = 32
 #: A regression tree splits until its leaves are small, so its time is that of the columns it tries.
-_MAX_TRIED_COLUMNS = 100
+_MAX_TRIED_COLUMNS = 64
 
 
 def holds_words(X: Matrix) -> bool:

@@ -3,22 +3,26 @@
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import RegressorMixin
 
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import column_moments, dense, map_rows, sample_rows, stored_width
+from .._core.numeric.blocks import column_moments, map_rows, sample_rows, stored_width
 from .._core.numeric.pls import pls_path
 from .._core.params import integer
 from .._core.typing import Array, Data
 from .._stats.cross_validation import folds
 from .._stats.robust_regression import weights_of_rows
+from .._stats.shift_model import fixed_sample
 from ..base import BaseAdapter, Domain
 
 #: Each further PLS component fits the source's own instrument more closely, and must earn this
 #: much in log RMSE. The second number is the tolerance by which the counts are weighed.
 _COMPONENT_COST, _COMPONENT_TOLERANCE = 0.03, 0.1
 _MAX_PLS_ROWS = 1000
+#: On larger data, the penalty is chosen by leaving out each row of a sample.
+_MAX_LEFT_OUT_ENTRIES = 4 * 10**6
 _PENALTIES = np.logspace(-1, 3, 9)
 
 
@@ -31,16 +35,19 @@ def _best_ridge(Z: Array, y: Array, mean_leverage: Array) -> tuple[float, Array]
     is_wide = Z.shape[1] >= len(Z)
     values, vectors = np.linalg.eigh(Z @ Z.T if is_wide else Z.T @ Z)
     values = values.clip(0)
-    scores = vectors * np.sqrt(values) if is_wide else Z @ vectors
     inverses = 1 / (values[:, None] + _PENALTIES)
-    paths = (y @ scores)[:, None] * inverses
-    residuals = y[:, None] - scores @ paths
-    leverages = mean_leverage[:, None] + np.square(scores, out=scores) @ inverses
+    left_out = fixed_sample(len(Z), _MAX_LEFT_OUT_ENTRIES // Z.shape[1] + 1)
+    if is_wide:
+        paths = Z.T @ (vectors @ ((y @ vectors)[:, None] * inverses))
+        squared_scores = vectors[left_out] ** 2 * values
+    else:
+        paths = vectors @ ((y @ Z @ vectors)[:, None] * inverses)
+        squared_scores = (Z[left_out] @ vectors) ** 2
+    residuals = y[left_out, None] - Z[left_out] @ paths
+    leverages = mean_leverage[left_out, None] + squared_scores @ inverses
     # A row that alone decides the fit has a leverage of one, and no residual.
     best = np.square(residuals / (1 - leverages).clip(1e-12)).sum(axis=0).argmin()
-    if is_wide:
-        return float(_PENALTIES[best]), vectors @ (inverses[:, best] * (y @ vectors)) @ Z
-    return float(_PENALTIES[best]), vectors @ paths[:, best]
+    return float(_PENALTIES[best]), paths[:, best]
 
 
 class BaseLinearRegressor(RegressorMixin, BaseAdapter):
@@ -93,7 +100,7 @@ class RobustRidgeRegressor(BaseLinearRegressor):
         scale = np.sqrt(np.where(variance > 0, variance, np.inf))
         level = np.average(source.y, weights=weight)
         root = np.sqrt(weight)
-        Z = dense(source.X) - mean
+        Z = (source.X.toarray() if sparse.issparse(source.X) else source.X) - mean
         Z /= scale
         Z *= root[:, None]
         self.alpha_, coef = _best_ridge(Z, root * (source.y - level), weight / weight.sum())

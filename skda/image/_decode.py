@@ -89,11 +89,3 @@ def _to_8_bits(values: Array, whites: Sequence[int]) -> Array:
     if not (values.min() >= 0 and values.max() <= white):
         raise ValueError(f"its values do not lie between 0 and {white}. {advice}")
     return np.round(values * (255 / white)).astype(np.uint8)
-
-
-def crop_and_flip(image: Any, rng: np.random.Generator) -> Any:
-    """Return a random window of 80 to 100% of each side, mirrored half of the time."""
-    size = np.ceil(rng.uniform(0.8, 1.0, 2) * image.size).astype(int)
-    corner = rng.integers(0, image.size - size + 1)
-    image = image.crop((*corner.tolist(), *(corner + size).tolist()))
-    return require("PIL.ImageOps", "image").mirror(image) if rng.random() < 0.5 else image

@@ -20,7 +20,6 @@ from .._core.hardware import (
     own_defaults,
     prediction_device,
     resolve_device,
-    to_device,
     uploaded,
 )
 from .._core.mixins import atomic_fit
@@ -120,7 +119,7 @@ class ImageFeatures(
         resolve_device(self.device)
         paths = check_paths(X, "X")
         self.encoder_, processor = load_pretrained(self.model)
-        reader = PictureReader(processor)
+        reader = PictureReader.of(processor)
         self._reader_ = (
             reader.fitted([paths]) if self.white is None else replace(reader, whites=(self.white,))
         )
@@ -164,15 +163,12 @@ class ImageFeatures(
                     yield left
                 progress.update(len(batch))
 
-        def read(batch: list[bytes]) -> tuple[list[bytes], torch.Tensor]:
-            pictures: Array = np.array([paths[key] for key in batch], dtype=object)
-            return batch, self._reader_(pictures)
+        reader = self._reader_
 
-        with (
-            progress,
-            own_defaults(device),
-            torch.no_grad(),
-            torch.autocast(device.type, enabled=False),
-        ):
-            for batch, pixels in one_ahead(read, unclaimed()):
-                store.put(batch, encoder(to_device(pixels, device)).cpu().numpy())
+        def decode(batch: list[bytes]) -> tuple[list[bytes], Array]:
+            return batch, reader.decode(np.array([paths[key] for key in batch], dtype=object))
+
+        with progress, own_defaults(device), torch.no_grad():
+            for batch, pictures in one_ahead(decode, unclaimed()):
+                pixels = reader.inputs(reader.stored(pictures, device))
+                store.put(batch, encoder(pixels).cpu().numpy())

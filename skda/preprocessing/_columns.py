@@ -14,6 +14,9 @@ from .._stats.robust import quantiles
 from .._stats.scaling import has_few_values, measured_rows, root_rows
 from ..base import BaseAdapter
 
+#: Blocks are sized for so many copies of each row, which also keeps them in the cache.
+_TEMPORARIES = 16
+
 
 class BaseSourceTransformer(OneToOneFeatureMixin, TransformerMixin, BaseAdapter):
     """A map that is fitted on the source alone, and gives dense rows."""
@@ -27,7 +30,7 @@ class BaseSourceTransformer(OneToOneFeatureMixin, TransformerMixin, BaseAdapter)
     def transform(self, X: Data) -> Data:
         """Map the rows of either domain."""
         X = self.validate_rows(X)
-        return map_rows(lambda rows: self._map(dense(rows)), X, X.shape[1])
+        return map_rows(lambda rows: self._map(dense(rows)), X, _TEMPORARIES * X.shape[1])
 
 
 class ArcsinhScaler(BaseSourceTransformer):
@@ -82,8 +85,9 @@ class ArcsinhScaler(BaseSourceTransformer):
         return self
 
     def _scaled(self, X: Matrix) -> Array:
-        Z = (X - self.center_) / self.scale_
-        return np.arcsinh(Z, out=Z, where=self.is_quantity_)
+        Z = X - self.center_
+        Z /= self.scale_
+        return np.where(self.is_quantity_, np.arcsinh(Z), Z)
 
     def _map(self, X: Array) -> Array:
         return self._scaled(X).clip(*self.bounds_)

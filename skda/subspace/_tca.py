@@ -55,7 +55,12 @@ def transfer_components(
     if isinstance(scatter, LinearOperator):
         whitened = symmetric_operator(len(gaps), lambda W: shrink(scatter @ shrink(W)))
     else:
-        whitened = spectral_update(spectral_update(scatter, axes, factors).T, axes, factors)
+        # With U the axes times (factors - 1), (I + U A') S (I + A U') is S + U B' + B U'.
+        U = axes * (factors - 1)
+        B = scatter @ axes
+        B += U @ (axes.T @ B) / 2
+        whitened = np.hstack([U, B]) @ np.hstack([B, U]).T
+        whitened += scatter
     values, vectors = top_eigenpairs(whitened, min(k, len(gaps)))
     return np.pad(shrink(vectors) * is_significant(values), ((0, 0), (0, k - len(values))))
 

@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from skda.deep import Batch, Outputs, Problem
-from skda.deep._adversarial import CDANObjective, DANNObjective
+from skda.deep.objectives._adversarial import CDANObjective, DANNObjective
 
 generator = torch.Generator().manual_seed(0)
 

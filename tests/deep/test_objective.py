@@ -15,8 +15,8 @@ from skda import (
 )
 from skda.datasets import make_shift
 from skda.deep import Batch, Objective, Outputs
-from skda.deep._mcc import MCCObjective
 from skda.deep.losses import mmd_loss, reverse_gradient
+from skda.deep.objectives._mcc import MCCObjective
 from tests.support import TINY
 
 Xs, ys, Xt, yt = make_shift(random_state=0)
@@ -33,13 +33,15 @@ class MarginDisparity(Objective):
     """Zhang, Liu, Long and Jordan (2019)."""
 
     def setup(self, problem):
-        self.rival = nn.Linear(problem.n_features, problem.n_outputs)
+        hidden = nn.Linear(problem.n_features, 128)
+        self.rival = nn.Sequential(hidden, nn.ReLU(), nn.Linear(128, problem.n_outputs))
 
     def forward(self, out, batch):
-        log_p = self.rival(reverse_gradient(out.features)).float().log_softmax(1)
+        features = out.features.detach().lerp(reverse_gradient(out.features), batch.progress)
+        log_p = self.rival(features).log_softmax(1)
         source, target = batch.split(log_p.gather(1, out.scores.argmax(1, keepdim=True)))
         disparity = -4 * source.mean() - (1 - target.exp()).clamp_min(1e-6).log().mean()
-        loss = self.supervised_loss(out, batch) + batch.progress * disparity
+        loss = self.supervised_loss(out, batch) + disparity
         return {"loss": loss, "disparity": disparity}
 
 

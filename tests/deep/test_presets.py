@@ -8,16 +8,16 @@ from skorch.callbacks import Callback
 
 import skda
 from skda.datasets import load_shifted_digits, make_shift
-from skda.deep._dsan import DSANObjective
-from skda.deep._dtn import DTNObjective
-from skda.deep._objective import Batch, Outputs, Problem
+from skda.deep import Batch, Outputs, Problem
+from skda.deep.objectives._dsan import DSANObjective
+from skda.deep.objectives._dtn import DTNObjective
 
 XS, YS, XT, _ = make_shift(n_source=100, n_target=100, random_state=0)
 
 
 class Spy(Callback):
     def on_batch_begin(self, net, batch=None, **_):
-        self.batch, self.recipe, self.optimizer = batch, net.recipe, net.optimizer_
+        self.batch, self.settings, self.optimizer = batch, net.recipe.settings, net.optimizer_
 
 
 @pytest.mark.parametrize(
@@ -25,12 +25,12 @@ class Spy(Callback):
 )
 def test_it_has_the_published_settings_and_none_of_ours(kind, rows, width):
     model = kind(preset="paper", max_steps=10, callbacks=[spy := Spy()]).fit(XS, YS, X_target=XT)
-    recipe, group = spy.recipe, spy.optimizer.param_groups[0]
+    settings, group = spy.settings, spy.optimizer.param_groups[0]
     assert (len(spy.batch.X), model.transform(XT).shape[1], model.adaptation_) == (rows, width, 1)
-    assert recipe.input_dropout == recipe.input_noise == recipe.hidden_dropout == 0
+    assert settings.input_dropout == settings.input_noise == settings.hidden_dropout == 0
     sgd = (0.02 if kind is skda.DTNClassifier else 0.01, 0.9, 5e-4)
     assert (group["initial_lr"], group["momentum"], group["weight_decay"]) == sgd
-    assert np.allclose(spy.batch.X, np.r_[XS, XT][spy.batch.rows], atol=1e-6)
+    assert np.allclose(spy.batch.X.cpu(), np.r_[XS, XT][spy.batch.rows.cpu()], atol=1e-6)
 
 
 def test_dtn_trains_on_its_whole_loss_and_a_given_value_stands():

@@ -10,8 +10,9 @@ from torch import nn
 from torch.nn import functional as F
 
 import skda
-from skda.deep import Objective, _classifier
-from skda.deep._source_free import SourceFreeObjective
+from skda.deep import Objective
+from skda.deep._estimators import _classifier
+from skda.deep.objectives._source_free import SourceFreeObjective
 from tests.deep.test_deployment import signals, tokens
 from tests.support import DEEP, TINY, blobs, each
 

@@ -22,7 +22,7 @@ from torch import nn
 from skda import DSANClassifier, DTNClassifier, NoTargetWarning, SourceOnlyClassifier
 from skda._core import hardware
 from skda.datasets import load_shifted_digits
-from skda.deep import _batches
+from skda.deep._data import _rows
 from tests.support import DEEP, TINY, blobs, each
 
 _estimator = each(DEEP)
@@ -135,7 +135,7 @@ def test_bad_labelled_target_rows(labeled, message):
 
 def test_streaming_equals_resident_rows(estimator, monkeypatch):
     resident = clone(estimator).fit(Xs, ys, X_target=Xt).predict_proba(Xt)
-    monkeypatch.setattr(_batches, "_MAX_RESIDENT_BYTES", 0)
+    monkeypatch.setattr(_rows, "_MAX_RESIDENT_BYTES", 0)
     assert_array_equal(estimator.fit(Xs, ys, X_target=Xt).predict_proba(Xt), resident)
 
 

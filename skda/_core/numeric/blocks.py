@@ -1,6 +1,6 @@
 """Work on rows a block at a time, so that memory does not follow the number of rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import psutil
@@ -23,6 +23,11 @@ def slices(n_rows: int, size: int) -> Iterator[slice]:
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     """Yield slices of rows that take about 32 MB as float64 of this width."""
     return slices(n_rows, max(1, _BLOCK_ENTRIES // max(1, int(width))))
+
+
+def cached_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Yield slices of rows that stay in a core's cache, for several elementwise passes."""
+    return row_blocks(n_rows, 64 * width)
 
 
 def stored_width(X: Matrix) -> int:
@@ -119,23 +124,35 @@ def _block_moments(X: Matrix, weights: Array | None) -> tuple[Array, Array]:
     return first + mean, shares @ offsets**2 - mean**2
 
 
+def pooled_moments(groups: Iterable[tuple[float, Array, Array]]) -> tuple[Array, Array]:
+    """Return the mean and variance of all rows, from each group's weight, mean and variance."""
+    total = 0.0
+    mean = variance = np.zeros(())
+    for size, group_mean, group_variance in groups:
+        total += size
+        share = size / total
+        gap = group_mean - mean
+        mean = mean + share * gap
+        variance = (1 - share) * (variance + share * gap**2) + share * group_variance
+    return mean, np.where(variance > (1e-14 * mean) ** 2, variance, 0.0)
+
+
 def column_moments(parts: Sequence[Matrix], weights: Array | None = None) -> tuple[Array, Array]:
     """Return the mean and variance of each column over all ``parts``; zero variance if constant.
 
     ``weights`` has one positive entry for each row of the stacked ``parts``.
     """
-    total, mean, variance = 0.0, np.zeros(parts[0].shape[1]), np.zeros(parts[0].shape[1])
-    for part in parts:
-        for rows in row_blocks(part.shape[0], stored_width(part)):
-            own = None if weights is None else weights[rows]
-            block_mean, block_variance = _block_moments(part[rows], own)
-            size = rows.stop - rows.start if own is None else own.sum()
-            total += size
-            share, gap = size / total, block_mean - mean
-            mean = mean + share * gap
-            variance = (1 - share) * (variance + share * gap**2) + share * block_variance
-        weights = None if weights is None else weights[part.shape[0] :]
-    return mean, np.where(variance > (1e-14 * mean) ** 2, variance, 0.0)
+
+    def blocks() -> Iterator[tuple[float, Array, Array]]:
+        start = 0
+        for part in parts:
+            for rows in row_blocks(part.shape[0], stored_width(part)):
+                own = None if weights is None else weights[start:][rows]
+                size = rows.stop - rows.start if own is None else own.sum()
+                yield size, *_block_moments(part[rows], own)
+            start += part.shape[0]
+
+    return pooled_moments(blocks())
 
 
 def column_ranges(parts: Sequence[Matrix]) -> tuple[Array, Array]:

@@ -76,14 +76,17 @@ class Features:
             factor = 1.0 if weights is None else weights[:, None]
             return symmetric_operator(self.width, lambda W: self.sums(factor * self.dot(W)))
         total = np.zeros((self.width, self.width))
+        # Each product has a cost of its own in the square of the width, so small parts share one.
+        pending: list[Array] = []
         for rows, block in self:
             if weights is None:
-                array = to_array(block)
+                pending.append(to_array(block))
             elif weights[rows].any():
-                array = to_array(block) * np.sqrt(weights[rows, None])
-            else:
-                continue
-            total += array.T @ array
+                pending.append(to_array(block) * np.sqrt(weights[rows, None]))
+            if pending and (rows.stop == self.n_rows or sum(map(len, pending)) > 2 * self.width):
+                array = np.concatenate(pending) if pending[1:] else pending[0]
+                total += array.T @ array
+                pending = []
         return total
 
     def scatter(self, weights: Array | None = None) -> Symmetric:

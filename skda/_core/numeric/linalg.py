@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -74,7 +75,10 @@ def top_eigenpairs(S: Symmetric, k: int) -> tuple[Array, Array]:
     elif 16 * k < size:
         # Lanczos alternates between numpy's and scipy's BLAS, whose idle threads fight for cores.
         with one_blas_thread():
-            values, vectors = eigsh(S, k, which="LA", v0=start, tol=1e-10)
+            # A symmetric product reads half of the matrix.
+            product = partial(linalg.blas.dsymv, 1.0, np.asfortranarray(S.T))
+            operator = LinearOperator(S.shape, product, dtype=np.float64)
+            values, vectors = eigsh(operator, k, which="LA", v0=start, tol=1e-10)
     else:
         values, vectors = linalg.eigh(S @ np.eye(size) if isinstance(S, LinearOperator) else S)
     order = np.argsort(-values)[:k]
@@ -111,6 +115,18 @@ def ridge_solver(S: Symmetric, ridge: float | Array) -> Callable[[Array], Array]
         return lambda B: _conjugate_gradients(S, diagonal[:, None], B)
     factor = linalg.cho_factor(S + np.diag(diagonal), overwrite_a=True, check_finite=False)
     return lambda B: linalg.cho_solve(factor, B, check_finite=False)
+
+
+def inverse_root(S: Array, ridge: float) -> Array:
+    """Return the triangular ``R`` for which ``R' R`` is the inverse of ``S + ridge I``.
+
+    It has the type of ``S``, which is overwritten. It takes a quarter of an inversion's work.
+    """
+    S.flat[:: len(S) + 1] += ridge
+    # LAPACK works in place on the transpose, which is in its order.
+    upper = linalg.cholesky(S.T, overwrite_a=True, check_finite=False)
+    invert = linalg.get_lapack_funcs("trtri", [upper])
+    return invert(upper, overwrite_c=True)[0].T
 
 
 def _conjugate_gradients(S: LinearOperator, ridge: Array, B: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The built-in networks, and running, copying and exporting any network."""

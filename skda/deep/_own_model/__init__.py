@@ -1,0 +1,1 @@
+"""Adapting a torch module that the user has trained already."""

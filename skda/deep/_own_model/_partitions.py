@@ -1,0 +1,74 @@
+"""Choosing among several sets of predictions by how well their classes are the rows' clusters.
+
+No drift and no class proportions change what the clusters are, so the choice needs neither.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax, xlogy
+from sklearn.decomposition import PCA
+
+from ..._core.typing import Array
+
+#: Added to a cluster's variance, as a part of the rows' own.
+_SHRINKAGE = 0.1
+_N_STEPS = 8
+#: What a model's own logits count for, beside those of the clusters.
+PRIOR_WEIGHT = 0.7
+#: These are in nats a row. A changed prediction must earn the first, and the classes are taken for
+#: clusters only if they explain the second. Where classes overlap, they explain about nothing.
+_COST_OF_A_CHANGE, _LEAST_EVIDENCE = 1.0, 0.7
+
+
+def _discriminant(Z: Array, P: Array) -> tuple[Array, Array, float]:
+    """Fit Gaussian classes with one covariance.
+
+    Return their slopes and intercepts, and the mean log-likelihood of a row.
+
+    For hard classes, merging two clusters lowers the latter, and so does splitting one.
+    """
+    counts = P.sum(axis=0)
+    means, shares = P.T @ Z / (counts[:, None] + 1e-9), counts / len(Z)
+    within = (Z.T @ Z - (means.T * counts) @ means) / max(1, len(Z) - np.sum(counts > 0.5))
+    within += _SHRINKAGE * Z.var(axis=0).mean() * np.eye(Z.shape[1])
+    slopes = np.linalg.solve(within, means.T)
+    intercepts = np.log(shares + 1e-12) - np.sum(means * slopes.T, axis=1) / 2
+    return slopes, intercepts, xlogy(shares, shares).sum() - np.linalg.slogdet(within)[1] / 2
+
+
+class Partition(NamedTuple):
+    """Its logits are ``features @ slopes + intercepts + PRIOR_WEIGHT * (the candidate's)``."""
+
+    candidate: int
+    slopes: Array
+    intercepts: Array
+
+
+def best_partition(features: Array, candidates: Sequence[Array]) -> Partition | None:
+    """Refine each candidate's logits by EM, and return the best.
+
+    Return None if the first should stand as it is.
+    """
+    (n, n_classes), first = candidates[0].shape, candidates[0].argmax(axis=1)
+    if not features.var(axis=0).any():
+        return None
+    pca = PCA(min(n_classes + 2, n // 10 + 1, features.shape[1]), random_state=0)
+    Z = pca.fit_transform(features)
+    unsplit = _discriminant(Z, np.ones((n, 1)))[2]
+
+    def evidence(codes: Array) -> float:
+        gain = _discriminant(Z, np.eye(n_classes)[codes])[2] - unsplit
+        return gain - _COST_OF_A_CHANGE * np.mean(codes != first)
+
+    best, bar = None, max(_LEAST_EVIDENCE, evidence(first) + _COST_OF_A_CHANGE / 10)
+    for k, own in enumerate(candidates):
+        logits = own
+        for _ in range(_N_STEPS):
+            slopes, intercepts, _likelihood = _discriminant(Z, softmax(logits, axis=1))
+            logits = Z @ slopes + intercepts + PRIOR_WEIGHT * own
+        if (found := evidence(logits.argmax(axis=1))) > bar:
+            slopes = pca.components_.T @ slopes
+            best, bar = Partition(k, slopes, intercepts - pca.mean_ @ slopes), found
+    return best

@@ -1,0 +1,1 @@
+"""The plan for a target, the way back to the unadapted network, and calibration."""

@@ -1,0 +1,1 @@
+"""The skorch net, its step, and the replay of that step as a CUDA graph."""

@@ -1,0 +1,26 @@
+"""The objective of minimum class confusion."""
+
+from torch import Tensor
+
+from ._base import Batch, Objective, Outputs, progress_of
+
+
+class MCCObjective(Objective):
+    """Cross-entropy plus the confusion between the classes on the target."""
+
+    mixed_precision = True
+
+    def __init__(self, lam: float, temperature: float) -> None:
+        super().__init__()
+        self.lam, self.temperature = lam, temperature
+
+    def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
+        log_p = (batch.split(out.scores)[1] / self.temperature).log_softmax(1)
+        p = log_p.exp()
+        certainty = 1 + (p * log_p).sum(1, keepdim=True).detach().exp()
+        # The diagonal and the row sums of the confusion matrix p' diag(certainty) p.
+        kept = (certainty * p * p).sum(0) / (certainty * p).sum(0).clamp_min(1e-12)
+        cross_entropy, confusion = self.supervised_loss(out, batch), 1 - kept.mean()
+        weight = self.lam * (5 * progress_of(batch)).clamp(max=1)
+        loss = cross_entropy + weight.float() * confusion
+        return {"loss": loss, "cross_entropy": cross_entropy, "confusion": confusion}
