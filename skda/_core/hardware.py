@@ -49,9 +49,17 @@ def has_bfloat16(device: torch.device) -> bool:
     """Return whether bfloat16 products are native. Emulated, they are far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    # Before torch 2.13 there is no public way to ask, so those versions train in float32.
-    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return bool(_cpu_has("avx512_bf16") or _cpu_has("amx_bf16"))
+
+
+def _cpu_has(capability: str) -> Any:
+    # Before torch 2.13 there is no public way to ask, so those versions assume nothing.
+    return getattr(torch.cpu, "get_capabilities", dict)().get(capability)
+
+
+def has_slow_products() -> bool:
+    """Return whether the CPU is one of AMD's with AVX-512, which MKL does not use there."""
+    return "AMD" in str(_cpu_has("cpu_name")) and bool(_cpu_has("avx512_f"))
 
 
 def uses_bfloat16(precision: str, network: torch.nn.Module, device: torch.device) -> bool:

@@ -44,10 +44,15 @@ def holds_counts(X: Matrix) -> bool:
 
 def root_rows(X: Matrix) -> Matrix:
     """Return ``sign(x) sqrt(|x| / |x|_1)``, which keeps large counts from drowning the rest."""
-    X = normalize(X.astype(np.float64), "l1", copy=False)
-    values = X.data if sparse.issparse(X) else X
-    np.copysign(np.sqrt(np.abs(values)), values, out=values)
-    return X
+    if sparse.issparse(X):
+        X = normalize(X.astype(np.float64), "l1", copy=False)
+        np.copysign(np.sqrt(np.abs(X.data)), X.data, out=X.data)
+        return X
+    sizes = np.abs(X, dtype=np.float64)
+    totals = sizes.sum(axis=1, keepdims=True)
+    sizes *= 1 / np.where(totals > 0, totals, 1)
+    roots = np.sqrt(sizes, out=sizes)
+    return roots if X.min() >= 0 else np.copysign(roots, X, out=roots)
 
 
 def measured_rows(X: Matrix) -> Array:

@@ -242,7 +242,8 @@ class SourceClasses(Saved):
         """
         X_target = _sampled(X_target)
         n, shares, total = X_target.shape[0], self.shares, self.variance
-        gap = weighted_sums(self.scaler(X_target), np.full((n, 1), 1 / n))[:, 0] - self.origin
+        scaled = self.scaler(X_target)
+        gap = weighted_sums(scaled, np.full((n, 1), 1 / n))[:, 0] - self.origin
         # The squared gap that neither proportions nor chance explain, over the spread within the
         # classes and between them.
         mix, apart = (
@@ -270,7 +271,8 @@ class SourceClasses(Saved):
         n_rows = min(
             n, _ROWS_OF_A_CLUSTER * max(len(shares), float(np.clip(_APART * odds, *_CLUSTERS)))
         )
-        Z, noise = self.scores(X_target), 1 / n + shares**2 @ self.errors
+        Z = scaled @ self.coef - self.origin @ self.coef
+        noise = 1 / n + shares**2 @ self.errors
         return [
             ShiftMixture(self.means, self.within, Z, drift, noise, n_rows if odds > 1e-9 else 1e-9)
             for drift in drifts.tolist()
@@ -278,7 +280,10 @@ class SourceClasses(Saved):
 
 
 def _sampled(X_target: Matrix) -> Matrix:
-    return X_target[fixed_sample(X_target.shape[0], MAX_TARGET_ROWS)]
+    n_rows = X_target.shape[0]
+    return X_target[
+        fixed_sample(n_rows, MAX_TARGET_ROWS) if n_rows > MAX_TARGET_ROWS else slice(None)
+    ]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..._core.numeric.spectra import band_matrix
 from ..._core.saving import Saved
+from ._dense import Dense
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU, "logistic": nn.Sigmoid}
 
@@ -20,10 +21,10 @@ LONG, _MAX_FRAME, _N_BANDS, _FLOOR = 256, 256, 24, 1e-4
 
 
 def mlp(width: int, sizes: Sequence[int], activation: str) -> nn.Sequential:
-    """Return dense layers that are named ``hidden1``, ``hidden2`` and so on, with no weights yet."""
+    """Return dense layers with no weights yet, named ``hidden1``, ``hidden2`` and so on."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     for i, (n_in, n_out) in enumerate(zip([width, *sizes], sizes, strict=False), start=1):
-        dense = nn.utils.skip_init(nn.Linear, n_in, n_out)
+        dense = nn.utils.skip_init(Dense, n_in, n_out)
         layers[f"hidden{i}"] = nn.Sequential(dense, ACTIVATIONS[activation]())
     return nn.Sequential(layers)
 

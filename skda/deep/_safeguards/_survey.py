@@ -4,6 +4,7 @@ It reads small samples, on one thread of NumPy's BLAS. Its other threads would s
 second afterwards, on the cores that torch needs.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,9 +51,11 @@ def _summary(source: Domain, target: Matrix | None = None) -> SourceClasses:
 
 def survey_vectors(source: Domain, target: Matrix | None, rng: np.random.Generator) -> Survey:
     """Look at sampled vectors as they are, since an offset would saturate a network's features."""
-    with one_blas_thread():
-        trust, P = probe_clusters(source, target, rng)
-    estimate = ShiftEstimate(trust, float(P.max(axis=1).mean()), _summary(source, target))
+    with one_blas_thread(), ThreadPoolExecutor(1) as pool:
+        probing = pool.submit(probe_clusters, source, target, rng)
+        summary = SourceClasses.fit(source, target, dtype=np.float32)
+        trust, P = probing.result()
+    estimate = ShiftEstimate(trust, float(P.max(axis=1).mean()), summary)
     return Survey(estimate, target, logarithm(P))
 
 
