@@ -78,6 +78,13 @@ def load_pretrained(model: str | os.PathLike[str]) -> tuple[Encoder, Any]:
                 output_loading_info=True,
                 trust_remote_code=False,
             )
+    except ImportError as error:
+        if "timm" not in str(error):
+            raise
+        raise ImportError(
+            f"model={name!r} is one of timm's. Run: pip install timm. That brings torchvision, "
+            "which must be the build that goes with your torch."
+        ) from error
     except (OSError, ValueError) as error:
         raise OSError(
             f"model={name!r} could not be loaded as a Hugging Face image model or a folder "

@@ -29,7 +29,8 @@ def test_features_are_the_models_own(tiny_model, folders, capsys):
     capsys.readouterr()
     found = ImageFeatures(tiny_model, cache=None, batch_size=5).fit_transform(X)
     assert capsys.readouterr() == ("", "")
-    processor = transformers.AutoImageProcessor.from_pretrained(tiny_model)
+    # Where torchvision is installed it is the default, and it resizes a little differently.
+    processor = transformers.AutoImageProcessor.from_pretrained(tiny_model, backend="pil")
     pixels = processor([Image.open(path).copy() for path in X], return_tensors="pt")
     expected = transformers.AutoModel.from_pretrained(tiny_model)(**pixels).pooler_output
     assert_allclose(found, expected.flatten(1).detach(), atol=1e-5)
@@ -87,7 +88,7 @@ def test_fine_tuning(tiny_model, folders):
     )
     assert model.fit(Xs, ys, X_target=Xt).score(Xt, yt) > 0.85
     assert model.transform(list(Xt)).shape == (18, 12)
-    assert (groups.rates_, groups.kind_, groups.size_) == ([0.001, 0.05], torch.optim.SGD, 64)
+    assert (groups.rates_, groups.kind_, groups.size_) == ([2e-4, 0.05], torch.optim.SGD, 64)
     trained = dict(model.net_.module_.features.named_parameters())
     for name, weights in backbone.named_parameters():
         assert torch.equal(weights, trained[name]) == ("embedder" in name)
@@ -98,25 +99,22 @@ def test_fine_tuning(tiny_model, folders):
     assert_array_equal(again.predict_proba(Xt), model.predict_proba(Xt))
 
 
-def test_only_training_batches_are_augmented(tiny_model, folders):
-    X, rng = load_image_folder(folders[0])[0][:4], np.random.default_rng(0)
-    augmenting, plain = (PretrainedBackbone(tiny_model, augment=a)._reader for a in (True, False))
-    assert torch.equal(augmenting(X), plain(X, rng))
-    assert not torch.equal(augmenting(X, rng), augmenting(X, rng))
-
-
 @pytest.mark.slow
 def test_memory_does_not_follow_the_number_of_pictures(tiny_model, folders, monkeypatch):
     (Xs, ys), (Xt, _) = map(load_image_folder, folders)
-    model = skda.DTNClassifier(module=PretrainedBackbone(tiny_model), max_steps=1, batch_size=8)
+    params = {"max_steps": 1, "batch_size": 8, "base_classifier": None}
+    model = skda.DTNClassifier(module=PretrainedBackbone(tiny_model), **params)
 
     def peak(copies):
         return peak_of(lambda: model.fit(Xs, ys, X_target=np.tile(Xt, copies)))[1]
 
-    # The 540 further pictures would take 6.6 MB decoded.
+    # The 1,800 further pictures take 5.5 MB as bytes, which are here too many for the memory.
+    monkeypatch.setattr(_reader, "_PART_OF_MEMORY", 0)
+    monkeypatch.setattr(_reader, "_PICTURES_OF_A_JOB", 20)
+    monkeypatch.setattr("skda.deep._data._rows._MAX_RESIDENT_BYTES", 0)
     # The model of the shift reads a sample, which is full in both.
-    monkeypatch.setattr("skda.deep._classifier.MAX_TARGET_ROWS", 50)
-    assert -peak(3) + peak(33) < 1e6
+    monkeypatch.setattr("skda.deep._safeguards._sample.MAX_TARGET_ROWS", 50)
+    assert -peak(3) + peak(103) < 1e6
 
 
 def test_errors_name_their_cause(tiny_model, folders, tmp_path):

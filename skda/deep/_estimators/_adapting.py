@@ -13,7 +13,7 @@ from ..._core.typing import Array
 from ..._stats.label_shift import SHARES, check_shares
 from ...base import Domains
 from ...image import PretrainedBackbone
-from ...subspace import SPLClassifier
+from ...kernel import ARRLSClassifier
 from .._safeguards._fallback import fall_back, warn_of_fallback
 from .._safeguards._plan import Plan, make_plan
 from .._safeguards._survey import Survey, survey_frozen, survey_network
@@ -41,7 +41,7 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
     def _automatic(self) -> dict[str, Any]:
         teacher = None
         if isinstance(self.module, PretrainedBackbone) and not is_published(self):
-            teacher = SPLClassifier(target_shares=self.target_shares)
+            teacher = ARRLSClassifier(target_shares=self.target_shares)
         return super()._automatic() | {"base_classifier": teacher}
 
     def _fingerprint(self, data: Domains) -> str:

@@ -25,7 +25,7 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         Hugging Face models within your ``module`` then get 0.00002, and any rate that you set.
     optimizer : {"auto", "adamw", "sgd", "plain_sgd"} or callable, default="auto"
         "auto" is AdamW, whose rate falls to zero over the second half of the steps; for a
-        ``PretrainedBackbone`` it is SGD, with momentum 0.9 and the rate
+        classifier's ``PretrainedBackbone`` it is SGD, with momentum 0.9 and the rate
         ``lr / (1 + 10 p) ** 0.75`` at progress p. A callable, such as a ``torch.optim`` class,
         gets the parameters and ``lr``, on AdamW's schedule. "plain_sgd" has no momentum and no
         decay, and its "auto" rate is 0.1.
@@ -81,7 +81,7 @@ _TARGET_SHARES = """target_shares : dict, Series, array-like or "source", defaul
         A copy is fitted first, with the target if it takes one. The network also learns its labels
         for the target, with a weight that falls from 1 to 0 over the first third of the steps. It
         gets the rows as they are, or a ``PretrainedBackbone``'s frozen features. "auto" is
-        ``SPLClassifier`` for a backbone, and None otherwise or with ``preset="paper"``."""
+        ``ARRLSClassifier`` for a backbone, and None otherwise or with ``preset="paper"``."""
 
 _ADAPTATION = """target_shares_ : ndarray of shape (n_classes,)
         The class shares that the network was trained for. Estimated ones lie between those of

@@ -105,9 +105,9 @@ def resolve_settings(
     free = has_source and estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
     if predicts_numbers(estimator):
         # Noise on the inputs flattens a regression, and tanh cannot go on beyond the source.
-        settings = replace(
-            settings, activation="relu", input_dropout=0, input_noise=0, input_warp=0
-        )
+        settings = replace(settings, input_dropout=0, input_noise=0, input_warp=0)
+        # The squared error has no bound on its gradient, so a backbone's SGD would diverge.
+        settings = replace(settings, activation="relu", optimizer="adamw")
     if settings.input_dropout >= _HEAVY_DROPOUT and free:
         # Under such noise, fewer and larger steps are more accurate, and quicker. Not so in adapt.
         settings = replace(
