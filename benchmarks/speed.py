@@ -47,15 +47,19 @@ def caltech_to_amazon() -> Task:
     return preprocessed(next(task for task in office_caltech() if task.name == "C>A"), np.float32)
 
 
-def deep(method: str, task: Task, params: dict[str, Any]) -> dict[str, float]:
+def deep(
+    method: str, task: Task, params: dict[str, Any], n_steps: int = STEPS, repeats: int = REPEATS
+) -> dict[str, float]:
     model = getattr(skda, f"{method}Classifier")(random_state=0, **params)
     accuracy(model.set_params(max_steps=22), task)
-    model.set_params(max_steps=STEPS)
-    result = fastest(lambda: model.fit(task.X, task.y, X_target=task.X_target), REPEATS)
+    model.set_params(max_steps=n_steps)
+    result = fastest(lambda: model.fit(task.X, task.y, X_target=task.X_target), repeats)
     return result | {"steps": model.n_steps_, "accuracy": 100 * model.score(*task[3:5])}
 
 
-def hand_written(task: Task, device: str) -> dict[str, float]:
+def hand_written(
+    task: Task, device: str, n_steps: int = STEPS, repeats: int = REPEATS
+) -> dict[str, float]:
     """DTN with nothing but torch: resident rows, one pass, a fused optimiser, no history."""
     X = torch.from_numpy(np.concatenate([task.X, task.X_target])).to(device)
     n, n_target = len(task.X), len(task.X_target)
@@ -86,7 +90,8 @@ def hand_written(task: Task, device: str) -> dict[str, float]:
         return 100 * float(np.mean(labels[n:].cpu().numpy() == task.y_target))
 
     train(22)
-    return fastest(lambda: train(STEPS), REPEATS) | {"steps": STEPS, "accuracy": train(STEPS)}
+    result = fastest(lambda: train(n_steps), repeats)
+    return result | {"steps": n_steps, "accuracy": train(n_steps)}
 
 
 def steps_table(device: str, prefix: str) -> None:

@@ -54,7 +54,8 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def _cpu_has(capability: str) -> Any:
     # Before torch 2.13 there is no public way to ask, so those versions assume nothing.
-    return getattr(torch.cpu, "get_capabilities", dict)().get(capability)
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    return capabilities.get(capability)
 
 
 def has_slow_products() -> bool:

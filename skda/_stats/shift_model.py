@@ -155,7 +155,7 @@ def leave_one_out_ridge(X: Block, Y: Array, w: Array) -> tuple[Array, Array]:
 
 def _effective_dimension(X: Block) -> float:
     """Return ``tr(C)^2 / tr(C^2)`` for the covariance ``C``, from products of distinct rows."""
-    G = inner_products(X, X)
+    G = dense(inner_products(X, X))
     G -= G.mean(axis=0)
     G -= G.mean(axis=1, keepdims=True)
     return max(

@@ -1,10 +1,12 @@
 """Falling back is whole, is said, and can be turned off alone."""
 
+import copy
 import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from skorch.callbacks import Callback
 
 import skda
 from skda.datasets import make_shift
@@ -68,3 +70,23 @@ def test_adapt_follows_the_same_parameter():
 
 def test_it_is_quiet_where_classes_are_apart():
     assert quietly(skda.DTNClassifier(**TINY).fit, *blobs()[:3]).adaptation_ == 1
+
+
+def test_without_the_fallback_the_probabilities_are_the_trained_networks_own():
+    class Last(Callback):
+        def on_train_end(self, net, **kwargs):
+            self.weights = copy.deepcopy(net.module_.state_dict())
+
+    def is_as_trained(**params):
+        model = skda.DTNClassifier(callbacks=[Last()], **TINY, **params).fit(*blobs()[:3])
+        trained = model.callbacks[0].weights
+        return all(v.equal(trained[k].cpu()) for k, v in model.net_.module_.state_dict().items())
+
+    for shares in None, [1, 2, 3]:
+        assert is_as_trained(fallback=False, target_shares=shares)
+    assert not is_as_trained(target_shares=[1, 2, 3])
+    sure, calibrated = (
+        skda.DTNClassifier(fallback=value, **TINY).fit(X, Y, X_TARGET).predict_proba(X_TARGET)
+        for value in (False, True)
+    )
+    assert sure.max(axis=1).mean() > calibrated.max(axis=1).mean() + 0.05

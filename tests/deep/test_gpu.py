@@ -11,7 +11,9 @@ from scipy import sparse
 from sklearn.base import clone
 from skorch.callbacks import Callback, LRScheduler
 
-from tests.support import DEEP, blobs, each
+import skda
+from tests.deep.test_replay import NETWORKS, Waiting
+from tests.support import DEEP, TINY, blobs, each, only, output
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -37,6 +39,8 @@ class ForbidSyncs(Callback):
         torch.cuda.set_sync_debug_mode("default")
 
 
+# DeepJDOT solves its transport plan on the host.
+@only([e for e in DEEP if not isinstance(e, skda.DeepJDOTClassifier)])
 def test_mixed_precision_steps_never_wait_for_the_gpu(estimator):
     estimator.set_params(precision="auto", input_dropout=0.1, callbacks=[ForbidSyncs()])
     try:
@@ -84,3 +88,21 @@ def test_prediction_uploads_the_network_once_as_float32_and_without_tf32():
     with torch.no_grad():
         model.net_.module_.head.weight *= 2
     assert not np.allclose(model.predict_proba(Xt), before)
+
+
+@only(NETWORKS)
+def test_replayed_steps_equal_called_ones(estimator):
+    estimator.set_params(device="cuda", input_dropout=0.2)
+    replayed, called = (
+        clone(estimator).set_params(cuda_graph=value).fit(Xs, ys, Xt) for value in ("auto", False)
+    )
+    assert replayed.params_["cuda_graph"] is True
+    assert_allclose(output(replayed, Xt), output(called, Xt), atol=1e-4)
+
+
+def test_after_a_failed_capture_the_fit_and_torchs_generator_go_on():
+    model = skda.DeepAdaptClassifier(Waiting(), cuda_graph=True, **TINY | {"max_steps": 80})
+    with pytest.warns(UserWarning, match="could not be captured"):
+        assert model.fit(Xs, ys, Xt).score(Xt, yt) > 0.9
+    assert torch.rand(3, device="cuda").isfinite().all()
+    assert clone(DEEP[1]).fit(Xs, ys, Xt).params_["cuda_graph"] is True

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 import skda
 from skda._core.hardware import uses_bfloat16
 from skda.deep import Objective
+from skda.deep._networks._dense import Dense
 from tests.support import TINY, blobs
 
 XS, YS, XT, YT = blobs()
@@ -71,3 +72,53 @@ def test_an_exported_module_takes_any_type(kind, dtype):
     expected = module(rows).detach()
     found = module.to(dtype)(rows.to(dtype)).detach()
     assert found.dtype == dtype and np.allclose(found, expected, atol=0.05)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    "context", [lambda: torch.autocast("cpu"), torch.no_grad, torch.inference_mode]
+)
+def test_a_users_context_changes_no_fit(context, precision):
+    def probabilities():
+        model = skda.DTNClassifier(**TINY | {"precision": precision, "device": "cpu"})
+        return model.fit(XS, YS, XT).adapt(XT).predict_proba(XT)
+
+    with context():
+        found = probabilities()
+    assert np.array_equal(found, probabilities())
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 5, 3), (200, 300, 100)])
+def test_products_by_convolution_are_those_of_a_linear_layer(shape, monkeypatch):
+    monkeypatch.setattr("skda.deep._networks._dense.has_slow_products", lambda: True)
+    n_rows, n_in, n_out = shape
+    torch.manual_seed(0)
+    layer, X = Dense(n_in, n_out), torch.randn(n_rows, n_in, requires_grad=True)
+    found, expected = layer(X), F.linear(X, layer.weight, layer.bias)
+    assert type(found.grad_fn) is not type(expected.grad_fn)
+    gradients = (
+        torch.autograd.grad(out.sin().sum(), [X, *layer.parameters()]) for out in (found, expected)
+    )
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.weight.detach()[7, 3].add_(5),
+        lambda layer: layer.weight.data.mul_(2),
+        lambda layer: layer.bias.detach().numpy().fill(1),
+        lambda layer: setattr(layer, "bias", nn.Parameter(layer.bias + 1)),
+    ],
+)
+def test_predict_copies_the_weights_once_and_follows_a_change(change, monkeypatch):
+    model = skda.SourceOnlyClassifier(**TINY | {"hidden_layer_sizes": 500}).fit(XS, YS)
+    before = model.transform(XT)
+    with monkeypatch.context() as patch:
+        patch.setattr("skda._core.hardware.copy", None)
+        assert np.array_equal(model.transform(XT), before)
+    change(model.net_.module_.features.hidden1[0])
+    expected = model.to_torch()[:-1](torch.tensor(XT)).detach()
+    assert np.allclose(model.transform(XT), expected, atol=1e-5)
+    assert not np.allclose(before, expected, atol=1e-3)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from skorch import NeuralNet
@@ -271,3 +272,20 @@ def test_images_get_a_convolutional_network(estimator):
         estimator.predict(Xt[..., :4])
     with pytest.raises(ValueError, match="built-in networks take"):
         estimator.fit(Xs[:, None], ys, X_target=Xt[:, None])
+
+
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.csr_matrix])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+def test_the_scaler_has_the_weighted_moments_of_the_clipped_rows(container, dtype):
+    X, X_target = (np.c_[100 * A + 1000, np.full(len(A), 7)].astype(dtype) for A in (Xs, Xt))
+    X[0, 0] = -9999
+    weight = 1 + np.arange(len(X)) % 4
+    model = SourceOnlyClassifier(**TINY).fit(
+        container(X), ys, container(X_target), sample_weight=weight
+    )
+    scaler = model.scaler_
+    repeated = X.astype(float).repeat(weight, axis=0).clip(*scaler.bounds_)
+    deviation = np.r_[repeated, X_target].std(axis=0)
+    assert scaler.bounds_[0, 0] > -9999 and scaler.factor_[-1] == 0
+    assert_allclose(scaler.mean_, repeated.mean(axis=0), rtol=1e-6)
+    assert_allclose(1 / scaler.factor_[:-1], deviation[:-1], rtol=1e-6)

@@ -23,8 +23,8 @@ def calibrate(
     """
     factor = match_confidence(logits, confidence)
     with torch.no_grad():
-        network.head.weight *= factor
-        network.head.bias *= factor
+        for parameter in network.head.parameters():
+            parameter.mul_(factor)
     if not plan.known:
         return factor * plan.offsets
     offsets = offsets_for_shares(factor * logits, plan.shares, plan.shares + 1e-30)

@@ -59,7 +59,8 @@ def _on_gpu(step: Work, device: torch.device, record: bool) -> Work | None:
         try:
             with torch.cuda.stream(side):
                 if not record:
-                    return step()
+                    step()
+                    return None
                 try:
                     graph = capture(step)
                 except BaseException:
