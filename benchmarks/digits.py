@@ -19,6 +19,7 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "DTN": ("DTN", {}),
     "DTN, lam=0, mu=0": ("DTN", NO_TERMS),
     **{name: (name, {}) for name in ("DSAN", "DAN", "DeepCORAL", "DANN", "CDAN", "MCC", "MDD")},
+    "mean teacher": ("MeanTeacher", {}),
     "source only, then adapt": ("adapt", {}),
     "paper DTN": ("DTN", PAPER),
     "paper DTN, lam=0, mu=0": ("DTN", PAPER | NO_TERMS),

@@ -34,6 +34,7 @@ from skda.datasets import load_shifted_digits, make_shift
 #: After a short float32 fit, this part of the probability may differ, on average over the rows.
 TOLERANCES = {"called": 0.002, "CPU": 0.02}
 METHODS = ["SourceOnly", "DTN", "DSAN", "DAN", "JAN", "DeepCORAL", "DANN", "CDAN", "MCC", "MDD"]
+METHODS += ["MeanTeacher", "M3SDA"]
 #: What an H100 is meant to reach, in seconds.
 AIMS = {"DTN, SURF C>A": 0.25, "DTN, USPS>MNIST": 3.0, "DTN, the paper's size": 1.5}
 

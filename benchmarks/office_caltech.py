@@ -42,6 +42,8 @@ DEEP = {
     "source only, then adapt": SourceFree(),
     "MCC": skda.MCCClassifier(),
     "MDD": skda.MDDClassifier(),
+    "mean teacher": skda.MeanTeacherClassifier(),
+    "M3SDA": skda.M3SDAClassifier(),
     "DTN, lam=0, mu=0": skda.DTNClassifier(lam=0, mu=0),
     "paper DTN": skda.DTNClassifier(preset="paper"),
     "paper DTN, lam=0, mu=0": skda.DTNClassifier(preset="paper", lam=0, mu=0),
@@ -65,6 +67,7 @@ def main() -> None:
     parser.add_argument("--features", choices=["surf", "decaf6"], default="surf")
     parser.add_argument("--source", help="your labelled source, a .mat or .npz file")
     parser.add_argument("--target", help="your target; its labels only score the finished models")
+    parser.add_argument("--tasks", choices=["pairs", "rest"], default="pairs")
     parser.add_argument("--raw", action="store_true", help="skip the usual preprocessing")
     parser.add_argument("--methods", nargs="+", choices=[*SHALLOW, *DEEP], metavar="NAME")
     parser.add_argument("--seeds", type=int, default=3, help="seeds of each deep model")
@@ -89,9 +92,8 @@ def main() -> None:
             models = {
                 k: build(*steps) for k, steps in group.items() if k in (args.methods or group)
             }
-            results.append(
-                compare_domains(models, domains, seeds=seeds, n_jobs=args.jobs, cache=args.cache)
-            )
+            options = {"tasks": args.tasks, "n_jobs": args.jobs, "cache": args.cache}
+            results.append(compare_domains(models, domains, seeds=seeds, **options))
     except (OSError, ValueError) as error:
         parser.exit(1, f"error: {error}\n")
 

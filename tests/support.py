@@ -32,6 +32,8 @@ DEEP = [
     skda.MDDClassifier(**TINY),
     skda.JANClassifier(**TINY),
     skda.DeepJDOTClassifier(**TINY),
+    skda.MeanTeacherClassifier(**TINY),
+    skda.M3SDAClassifier(**TINY),
     skda.DeepAdaptClassifier(Matching(), **TINY),
 ]
 SHALLOW = [

@@ -275,6 +275,13 @@ def test_samplers_resample_the_source_in_fit_only(sampler):
     )
 
 
+def test_the_sources_are_pooled_after_a_sampler_that_makes_new_rows():
+    model = make_pipeline(skda.DomainScaler(), SMOTE(random_state=0), skda.ARRLSClassifier())
+    with pytest.warns(UserWarning, match="The steps after it pool the sources"):
+        model.fit(Xs[1:], ys[1:], Xt, source_domain=np.arange(1, len(ys)) % 2)
+    assert model.score(Xt, yt) > 0.9
+
+
 def test_weights_follow_the_rows_that_a_sampler_picks():
     model = make_pipeline(RandomUnderSampler(random_state=0), LogisticRegression())
     assert set(model.fit(Xs[1:], ys[1:], sample_weight=1.0 * (ys[1:] > 0)).predict(Xt)) == {1, 2}

@@ -13,6 +13,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, assert_all_finite, check_array
 
+from .datasets import from_tensor as from_tensor
+from .datasets import is_dataset, named_arrays, subset
 from .numeric.blocks import stack_rows
 from .typing import Array, Data, Matrix
 
@@ -56,18 +58,6 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def from_tensor(data: Data) -> Data:
-    """Convert a torch tensor to a NumPy array, without importing torch.
-
-    Return other data as they are.
-    """
-    if not hasattr(data, "detach"):
-        return data
-    data = data.detach().cpu()
-    # numpy has no bfloat16.
-    return (data.float() if data.is_floating_point() and data.itemsize < 4 else data).numpy()
-
-
 def column_names(X: Data) -> list[Any] | None:
     """Return the column names of any kind of frame, or None for anything else."""
     if nw.dependencies.is_pandas_dataframe(X):
@@ -96,6 +86,8 @@ def check_any_rows(X: Data, name: str) -> Data:
 
 
 def n_rows(X: Data) -> int:
+    if isinstance(X, Mapping):
+        return len(next(iter(named_arrays(X).values())))
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
@@ -103,10 +95,25 @@ def take(X: Data, index: Array) -> Data:
     """Return the rows at these positions, of any container that an estimator may accept."""
     if nw.dependencies.is_pyarrow_table(X):
         return X.take(index)
+    if is_dataset(X):
+        return subset(X, index)
+    if isinstance(X, Mapping):
+        return {key: values[index] for key, values in named_arrays(X).items()}
     if hasattr(type(X), "subset"):
         return X.subset(index)
     # Despite its underscore, _safe_indexing is part of sklearn's documented API.
     return _safe_indexing(X, index)
+
+
+def own_copy(X: Data) -> Data:
+    """Return rows that a step may change in place, with no harm to others that were given ``X``.
+
+    Rows that cannot be written to, such as a read-only memory map, are not copied.
+    """
+    is_open_array = isinstance(X, np.ndarray) and X.flags.writeable
+    if is_open_array or sparse.issparse(X) or nw.dependencies.is_pandas_dataframe(X):
+        return X.copy()
+    return X
 
 
 def stack(parts: Sequence[Data]) -> Data:

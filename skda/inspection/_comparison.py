@@ -8,12 +8,13 @@ import numpy as np
 
 from .._core.extras import as_text, make_axes
 from .._core.params import FRACTION, integer
-from ._ranks import draw_ranks, holm, mean_interval, wilcoxon
+from ._ranks import draw_ranks, holm, holm_factors, wilcoxon, wilcoxon_interval
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _BASELINE = "no adaptation"
+_ALPHA = 0.05
 _COLUMNS = ["estimator", "source", "target", "seed", "score", "seconds"]
 _LATEX = {mark: f"\\{mark}" for mark in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -23,6 +24,19 @@ _LATEX = {mark: f"\\{mark}" for mark in "#$%&_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
+
+
+def _names_in(column: "pd.Series") -> list[str]:
+    return [name for name in column.dropna().unique() if name]
+
+
+def _last_steps(models: "pd.Series") -> str:
+    """Return a short name for the models of a column: the steps that tell what kind they are."""
+    steps = [name.split(" + ") for name in _names_in(models)]
+    short = [
+        " + ".join([s for s in each[:-1] if "without target" in s] + each[-1:]) for each in steps
+    ]
+    return " or ".join(dict.fromkeys(short))
 
 
 def _in_latex(name: str) -> str:
@@ -73,11 +87,47 @@ class ComparisonDisplay:
 
     @property
     def table(self) -> "pd.DataFrame":
-        """Each estimator's mean score on each (source, target); NaN if a seed failed."""
-        return self._means("score")
+        """The mean score on each (source, target) of each estimator, and then of each twin.
 
-    def _means(self, column: str) -> "pd.DataFrame":
+        It is NaN if a seed failed.
+        """
+        return self._means(self._with_twins, "score")
+
+    @property
+    def _scores(self) -> "pd.DataFrame":
+        return self._means(self.results, "score")
+
+    @property
+    def _with_twins(self) -> "pd.DataFrame":
+        """The results, with rows of its own for each distinct twin that is not an estimator too."""
+        import pandas as pd
+
         results = self.results
+        if "twin" not in results:
+            return results
+        own = dict(list(results.groupby("estimator", sort=False)))
+        keys = ["source", "target", "seed"]
+
+        def identity(rows: "pd.DataFrame", model: str, score: str) -> str:
+            return rows[[*keys, model, score]].to_csv(header=False, index=False)
+
+        shown = {identity(rows, "model", "score") for rows in own.values()}
+        owners: dict[str, list[Any]] = {}
+        for name, rows in own.items():
+            if (
+                _names_in(rows["twin"])
+                and (twin := identity(rows, "twin", "twin_score")) not in shown
+            ):
+                owners.setdefault(twin, []).append(name)
+        twins = []
+        for names in owners.values():
+            rows = own[names[0]]
+            label = f"{_last_steps(rows['twin'])} (twin of {', '.join(map(str, names))})"
+            twins.append(rows[keys].assign(estimator=label, score=rows["twin_score"]))
+        return pd.concat([results, *twins], ignore_index=True)
+
+    @staticmethod
+    def _means(results: "pd.DataFrame", column: str) -> "pd.DataFrame":
         cells = results.groupby(["estimator", "source", "target"], sort=False)[column]
         means = cells.agg(lambda scores: scores.mean(skipna=False)).unstack(["source", "target"])
         tasks = results.set_index(["source", "target"]).index.unique()
@@ -86,18 +136,19 @@ class ComparisonDisplay:
     @property
     def gains(self) -> "pd.DataFrame":
         """Each estimator's gain on each task, over its twin or else over the baseline."""
-        table = self.table
+        table = self._scores
         gains = table - table.loc[self.baseline]
         if twins := list(self._twins):
-            gains.loc[twins] = (table - self._means("twin_score")).loc[twins]
-        return gains
+            gains.loc[twins] = (table - self._means(self.results, "twin_score")).loc[twins]
+        # Means of the same scores in another order may differ by rounding, which is no win.
+        return gains.mask(gains.abs() <= 1e-12 * table.abs(), 0.0)
 
     @property
     def _twins(self) -> dict[Any, str]:
         if self.baseline != _BASELINE or "twin" not in self.results:
             return {}
-        rows = self.results[self.results["twin"].fillna("") != ""]
-        return dict(zip(rows["estimator"], rows["twin"], strict=True))
+        twins = self.results.groupby("estimator", sort=False)["twin"]
+        return {name: " or ".join(_names_in(each)) for name, each in twins if _names_in(each)}
 
     @property
     def _against(self) -> "pd.Series":
@@ -105,18 +156,18 @@ class ComparisonDisplay:
         rows, name = self.results[self.results["estimator"] == self.baseline], self.baseline
         if name == _BASELINE and "model" in rows:
             name = " or ".join(rows["model"].dropna().unique()) or name
-        return self.table.index.to_series().map(lambda own: self._twins.get(own, name))
+        return self._scores.index.to_series().map(lambda own: self._twins.get(own, name))
 
     @property
     def _varies(self) -> "pd.Series":
         """Whether an estimator's seeds differ at all. One that was fitted once has no spread."""
-        cells = self.results.groupby(["estimator", "source", "target"], sort=False)["score"]
+        cells = self._with_twins.groupby(["estimator", "source", "target"], sort=False)["score"]
         return (cells.nunique() > 1).groupby("estimator").any()
 
     @property
     def ranks(self) -> "pd.Series":
         """Each estimator's average rank over the tasks, from 1. A failed fit ranks last."""
-        ranks = self.table.round(12).rank(ascending=False, na_option="bottom")
+        ranks = self._scores.round(12).rank(ascending=False, na_option="bottom")
         return ranks.mean(axis=1).sort_values(kind="stable")
 
     @property
@@ -125,7 +176,7 @@ class ComparisonDisplay:
         import pandas as pd
 
         names = self.ranks.index
-        scores, P = self.table.loc[names].to_numpy(float), np.ones((len(names), len(names)))
+        scores, P = self._scores.loc[names].to_numpy(float), np.ones((len(names), len(names)))
         i, j = np.triu_indices(len(names), 1)
         P[i, j] = P[j, i] = holm(np.array([wilcoxon(gains) for gains in scores[i] - scores[j]]))
         return pd.DataFrame(P, names, names)
@@ -136,26 +187,32 @@ class ComparisonDisplay:
 
         ``mean`` is over the tasks, and NaN if any ``failed``. ``spread`` is that mean's deviation
         over the seeds, if they differ. ``gain``, ``wins``, ``losses`` and ``worst`` are over the
-        model named in ``against``, on the tasks that did not fail. ``low`` and ``high`` are the
-        95% interval of the mean gain, and ``p_value`` is Wilcoxon's for the gains, with Holm's
-        correction over the estimators. Both take the tasks to be independent, so they are too sure
-        where tasks share a domain. ``rank`` is the average one, and ``seconds`` that of a mean fit.
+        model named in ``against``, on the tasks that did not fail. ``p_value`` is Wilcoxon's for
+        the gains, with Holm's correction over the estimators. ``low`` and ``high`` are the typical
+        gains that the same test does not reject at 5%, so they hold zero exactly if ``p_value`` is
+        at least 0.05; with few tasks they are infinite. The test takes the tasks to be independent,
+        so it is too sure where they share a domain. ``rank`` is the average one, and ``seconds``
+        that of a mean fit.
         """
         import pandas as pd
 
-        table, gains, by_name = self.table, self.gains, self.results.groupby("estimator")
+        table = self._scores
+        gains = self.gains
+        by_name = self.results.groupby("estimator")
         by_seed = self.results.groupby(["estimator", "seed"])["score"].mean()
         tested = gains.drop(index=self.baseline)
-        low, high = np.transpose([mean_interval(row) for row in gains.to_numpy(float)])
-        p_values = holm(np.array([wilcoxon(row) for row in tested.to_numpy(float)]))
+        p_values = np.array([wilcoxon(row) for row in tested.to_numpy(float)])
+        levels = _ALPHA / holm_factors(p_values)
+        ends = list(map(wilcoxon_interval, tested.to_numpy(float), levels))
+        intervals = pd.DataFrame(ends, tested.index, ["low", "high"], float)
         columns = {
             "mean": table.mean(axis=1, skipna=False),
             "spread": by_seed.groupby("estimator").std().where(self._varies),
             "rank": self.ranks,
             "gain": gains.mean(axis=1),
-            "low": low,
-            "high": high,
-            "p_value": pd.Series(p_values, tested.index),
+            "low": intervals["low"],
+            "high": intervals["high"],
+            "p_value": pd.Series(holm(p_values), tested.index),
             "wins": (gains > 0).sum(axis=1),
             "losses": (gains < 0).sum(axis=1),
             "worst": gains.min(axis=1),
@@ -166,6 +223,22 @@ class ComparisonDisplay:
         summary = pd.DataFrame(columns, index=table.index)
         return summary.sort_values("mean", ascending=False, kind="stable")
 
+    def _label(self, name: Any) -> str:
+        """Return a row's name in a printed table, which says what model "no adaptation" is."""
+        rows = self.results[self.results["estimator"] == name]
+        if name != _BASELINE or "model" not in rows or not _names_in(rows["model"]):
+            return str(name)
+        return f"{name} ({_last_steps(rows['model'])})"
+
+    @property
+    def _printed(self) -> "pd.DataFrame":
+        """The summary, with the mean of each twin in a row of its own."""
+        import pandas as pd
+
+        summary = self.summary
+        twins = self.table.drop(index=summary.index).mean(axis=1, skipna=False)
+        return pd.concat([summary.astype(object), twins.to_frame("mean")])
+
     def _cells(
         self, percent: bool | None, decimals: int
     ) -> tuple[list[tuple[str, str]], dict[str, list[tuple[str, str, bool]]]]:
@@ -174,7 +247,8 @@ class ComparisonDisplay:
         A cell is a mean, a deviation, and whether it leads.
         """
         integer(0).check("decimals", decimals)
-        results, means = self.results, self.table
+        results = self._with_twins
+        means = self.table
         in_percent = results["score"].dropna().between(0, 1).all() if percent is None else percent
         seeds = results.set_index(["estimator", "seed", "source", "target"])["score"].unstack(
             [2, 3]
@@ -186,7 +260,7 @@ class ComparisonDisplay:
         deviations = groups.std().where(self._varies, axis=0)
         for name in means.index:
             pairs = zip(shown.loc[name], deviations.loc[name], shown.max(), strict=True)
-            rows[str(name)] = [
+            rows[self._label(name)] = [
                 (
                     "failed" if np.isnan(mean) else f"{mean:.{decimals}f}",
                     "" if np.isnan(mean + deviation) else f"{deviation:.{decimals}f}",
@@ -200,7 +274,7 @@ class ComparisonDisplay:
         """Return a paper's table in Markdown.
 
         It has a column for each task and for their average, with the mean ± deviation over seeds
-        and the best in bold.
+        and the best in bold. Each twin has a row, and "no adaptation" is named.
 
         By default it is in per cent if all scores lie between 0 and 1.
         """
@@ -231,7 +305,7 @@ class ComparisonDisplay:
         return "\n".join([begin, r"\hline", first, r"\hline", *rest, r"\hline", "\\end{tabular}\n"])
 
     def plot(self, ax: Any = None) -> Self:
-        """Draw each task's gain as a dot, and their mean as a bar with its interval."""
+        """Draw each task's gain as a dot, their mean as a bar, and a finite interval as a line."""
         summary = self.summary.drop(index=self.baseline)
         (self.ax_,) = make_axes(ax, 1, 6.5, 1.3 + 0.4 * len(summary))
         self.figure_, places = self.ax_.figure, np.arange(len(summary))
@@ -266,8 +340,8 @@ class ComparisonDisplay:
         return self
 
     def __repr__(self) -> str:
-        return self.summary.to_string(float_format="{:.4g}".format)
+        return self._printed.to_string(float_format="{:.4g}".format, na_rep="")
 
     def _repr_html_(self) -> str:
-        table = self.summary.to_html(float_format="{:.4g}".format)
+        table = self._printed.to_html(float_format="{:.4g}".format, na_rep="")
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'

@@ -110,8 +110,12 @@ class RLSClassifier(BaseLeastSquares):
         sample_weight: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
+        source_domain: Data = None,
     ) -> Self:
-        """Fit on the source ``X, y`` and on any labelled target rows."""
+        """Fit on the source ``X, y`` and on any labelled target rows.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
         data = self.validate_domains(
             X,
             y,
@@ -119,6 +123,7 @@ class RLSClassifier(BaseLeastSquares):
             sample_weight=sample_weight,
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
+            source_domain=source_domain,
         )
         data = self._fit_scaler(data)
         # The solution lies in the span of the labelled rows, so only they make good landmarks.
@@ -220,8 +225,12 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         sample_weight: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
+        source_domain: Data = None,
     ) -> Self:
-        """Fit on the source ``X, y``, the unlabelled ``X_target`` and any labelled target rows."""
+        """Fit on the source ``X, y``, the unlabelled ``X_target`` and any labelled target rows.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
         data = self.validate_domains(
             X,
             y,
@@ -229,6 +238,7 @@ class BaseAdaptationRegularized(BaseLeastSquares):
             sample_weight=sample_weight,
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
+            source_domain=source_domain,
         )
         data = self._fit_scaler(data)
         shift = fit_class_prior(self, data)

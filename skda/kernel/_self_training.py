@@ -189,9 +189,22 @@ class SelfTrainingRidgeClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter
         self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
-        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
-        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+        )
         data, rng = self._fit_scaler(data), self._rng()
         self._use(normalize=wants_unit_rows(self.normalize, data.X.shape[1]))
         source = sample_domain(data.source, _MAX_SOURCE_ROWS, rng, data.y)

@@ -1,6 +1,7 @@
 """The estimators of a comparison, and the plain model that stands beside them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import RidgeCV
 
+from .._core.datasets import as_array
 from .._core.domains import Domain, sample_domain
 from .._core.estimators import (
     as_numbers,
@@ -23,6 +25,7 @@ from .._core.metric import OF_PROBABILITIES, measure
 from .._core.routing import fit_any, fit_transform
 from .._core.task import Classification, Regression, predicts_numbers, task_type
 from .._core.typing import Array, Data, Matrix
+from .._core.validation import n_rows, own_copy
 from .._stats.cross_validation import folds
 from .._stats.scaling import Standardize, logistic
 from .._stats.shift_model import INVERSE_TEMPERATURE
@@ -32,7 +35,7 @@ from ..kernel import RLSClassifier
 from ..pipeline import make_pipeline
 from ._refit import is_same
 
-_MAX_VALIDATION_ROWS, _N_TREES = 2000, 50
+MAX_VALIDATION_ROWS, _N_TREES = 2000, 50
 BASELINE = "no adaptation"
 
 
@@ -63,7 +66,13 @@ def task_of_all(estimators: Any) -> type[Classification] | type[Regression]:
 
 
 class BestPlain(BaseEstimator):
-    """The best of a few models that do not adapt, by cross-validation on the source."""
+    """The best of a few models that do not adapt, by cross-validation on the source.
+
+    With a ``choice``, it is the model at that position. Otherwise ``losses_`` has each one's loss.
+    """
+
+    def __init__(self, choice: int | None = None) -> None:
+        self.choice = choice
 
     def _candidates(self) -> list[Any]:
         raise NotImplementedError
@@ -71,7 +80,7 @@ class BestPlain(BaseEstimator):
     def fit(self, X: Matrix, y: Data, X_target: Matrix | None = None) -> Self:
         task = task_type(self).of(y := np.asarray(y))
         groups, rng = task.groups(task.encode(y, "y")), np.random.default_rng(0)
-        rows = sample_domain(Domain(X, y), _MAX_VALIDATION_ROWS, rng, groups)
+        rows = sample_domain(Domain(X, y), MAX_VALIDATION_ROWS, rng, groups)
         splits = list(folds(groups[rows.rows], 3, rng))
 
         def loss(model: Any) -> float:
@@ -83,8 +92,11 @@ class BestPlain(BaseEstimator):
             return value if predicts_numbers(self) else -value
 
         candidates = list(map(clone_unchecked, self._candidates()))
-        best = min(candidates, key=loss) if splits else candidates[0]
-        self.estimator_ = fit_any(best, X, y, X_target)
+        choice = self.choice
+        if choice is None:
+            self.losses_ = [loss(model) if splits else 0.0 for model in candidates]
+            choice = int(np.argmin(self.losses_))
+        self.estimator_ = fit_any(candidates[choice], X, y, X_target)
         self.__dict__.update(task.attributes)
         return self
 
@@ -122,7 +134,10 @@ def _default_encoders(X: Data, *estimators: Any) -> list[Any]:
 
 def as_vectors(estimator: Any, source: Domain, *targets: Data) -> list[Matrix]:
     """Convert rows that a fitted candidate takes to numbers, by which it is judged."""
-    steps, parts = steps_of(estimator), [source.X, *targets]
+    steps = steps_of(estimator)
+    parts = [own_copy(as_array(X)) for X in (source.X, *targets)]
+    source = replace(source, X=parts[0])
+    targets = tuple(parts[1:])
     encodes = as_numbers(source.X) is None and any(hasattr(step, "transform") for step in steps)
     for encoder in () if encodes else _default_encoders(source.X, estimator):
         parts = [fit_transform(encoder, source.X, source.y, {}), *map(encoder.transform, targets)]
@@ -160,6 +175,25 @@ def guarded(job: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, An
         return {"error": f"{type(error).__name__}: {error}"}
 
 
+def fit_copy(estimator: Any, X: Data, y: Data, X_target: Data, **params: Any) -> Any:
+    """Fit a clone on copies of the rows, so that a step that works in place spoils no other fit."""
+    model = clone(estimator)
+    X, y, X_target = map(own_copy, (X, y, X_target))
+    if params.keys() <= {"sample_weight"}:
+        return fit_any(model, X, y, X_target, params.get("sample_weight"))
+    params = {name: own_copy(value) for name, value in params.items()}
+    return model.fit(X, y, X_target=X_target, **params)
+
+
+def check_target_labels(y_target: Data, X_target: Data, y: Array, task: Any) -> Array:
+    """Check the labels that only score finished models."""
+    y_target = task.check(y_target, "y_target", n_rows(X_target), "X_target")
+    classes = getattr(task.of(y), "classes", None)
+    if classes is not None and not set(y_target.tolist()) & set(classes.tolist()):
+        raise ValueError(f"y_target has none of the labels of y, {classes[:5].tolist()}.")
+    return y_target
+
+
 def seed_names(estimator: Any) -> list[str]:
     names = estimator.get_params() if hasattr(estimator, "get_params") else ()
     return [name for name in names if name.rpartition("__")[2] == "random_state"]
@@ -175,11 +209,13 @@ class Predicted(NamedTuple):
 
     @classmethod
     def by(cls, fitted: Any, X: Data, metric: str) -> Self:
+        values = fitted.predict(own_copy(X))
         if predicts_numbers(fitted) or metric == "accuracy":
-            return cls(fitted.predict(X))
+            return cls(values)
         classes = np.unique(fitted.classes_)
-        P = class_probabilities(fitted, X, classes) if metric in OF_PROBABILITIES else None
-        return cls(fitted.predict(X), classes, P)
+        if metric not in OF_PROBABILITIES:
+            return cls(values, classes)
+        return cls(values, classes, class_probabilities(fitted, own_copy(X), classes))
 
     def score(self, task: Any, metric: str, y: Array, pos_label: Any) -> float:
         """Return the metric, or a regressor's RMSE."""

@@ -5,15 +5,21 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._core.routing import fit_any
 from .._core.typing import Array, Data
 from .._core.validation import check_like_source, indexable, n_rows, take
 from ..base import as_source
-from ._candidates import BASELINE, Predicted, guarded, task_of_all, with_baseline
+from ._candidates import (
+    BASELINE,
+    Predicted,
+    check_target_labels,
+    fit_copy,
+    guarded,
+    task_of_all,
+    with_baseline,
+)
 from ._record import describe
 from ._scorers import target_scorer
 
@@ -31,7 +37,7 @@ def _on_fold(
     scorer: Any,
     task: Any,
 ) -> dict[str, Any]:
-    fitted = fit_any(clone(estimator), take(X, train), y[train], X_target)
+    fitted = fit_copy(estimator, take(X, train), y[train], X_target)
     held_out = take(X, test)
     predicted = Predicted.by(as_source(fitted), held_out, scorer.metric)
     on_source = predicted.score(task, scorer.metric, y[test], scorer.pos_label)
@@ -40,7 +46,7 @@ def _on_fold(
 
 def _on_everything(estimator: Any, X: Data, y: Array, X_target: Data, metric: Any) -> dict:
     start = time.perf_counter()
-    fitted = fit_any(clone(estimator), X, y, X_target)
+    fitted = fit_copy(estimator, X, y, X_target)
     seconds = time.perf_counter() - start
     return {
         "fit_time": seconds,
@@ -146,9 +152,7 @@ def compare(
     y = task.check(y, "y", n_rows(X), "X")
     classes = getattr(task.of(y), "classes", None)
     if y_target is not None:
-        y_target = task.check(y_target, "y_target", n_rows(X_target), "X_target")
-        if classes is not None and not set(y_target.tolist()) & set(classes.tolist()):
-            raise ValueError(f"y_target has none of the labels of y, {classes[:5].tolist()}.")
+        y_target = check_target_labels(y_target, X_target, y, task)
     candidates = with_baseline(estimators, X, X_target)
     if objection := scorer.objection(candidates[BASELINE], y):
         raise ValueError(objection)

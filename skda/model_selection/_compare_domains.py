@@ -9,23 +9,33 @@ from typing import TYPE_CHECKING, Any
 
 import joblib
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
-from .._core.domains import Domain
+from .._core.domains import Domain, sample_domain
 from .._core.estimators import steps_of
 from .._core.metric import check_metric, positive_label
 from .._core.params import FLAG, integer, one_of
-from .._core.routing import fit_any, fit_arguments
-from .._core.task import Regression
+from .._core.routing import fit_arguments
+from .._core.task import Regression, predicts_numbers
 from .._core.typing import Data
 from .._core.validation import check_like_source, indexable, n_rows, naming, stack
-from ._candidates import BASELINE, Predicted, guarded, seed_names, task_of_all, with_baseline
+from ._candidates import (
+    BASELINE,
+    MAX_VALIDATION_ROWS,
+    Predicted,
+    fit_copy,
+    guarded,
+    seed_names,
+    task_of_all,
+    with_baseline,
+)
 from ._identity import identity
 from ._record import record_of
 from ._refit import is_same
-from ._twins import unadapted_twin
+from ._twins import as_chosen, has_search, unadapted_twin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,15 +45,31 @@ _COLUMNS = ["estimator", "source", "target", "seed", "score", "seconds", "error"
 _COLUMNS += ["twin", "twin_score", "params_", "adaptation_", "target_shares_", "versions"]
 
 
-def _check_domains(domains: Mapping[Any, Any], task: Any) -> dict[Any, Domain]:
-    checked: dict[Any, Domain] = {}
-    for name, pair in domains.items():
+def _check_domains(
+    domains: Mapping[Any, Any], task: Any
+) -> tuple[dict[Any, Domain], dict[Any, Domain]]:
+    """Return each domain's rows, and those that score it as a target: its test split, if any."""
+    rows: dict[Any, Domain] = {}
+    scored: dict[Any, Domain] = {}
+
+    def checked(X: Data, y: Data, suffix: str = "") -> Domain:
+        X = indexable(X)
+        return Domain(X, task.check(y, f"y{suffix}", n_rows(X), f"X{suffix}"))
+
+    for name, parts in domains.items():
         with naming(f"domains[{name!r}]"):
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise ValueError(f"it must be a pair (X, y); got a {type(pair).__name__}.")
-            X = indexable(pair[0])
-            checked[name] = Domain(X, task.check(pair[1], "y", n_rows(X), "X"))
-    return checked
+            if not isinstance(parts, tuple | list) or len(parts) not in (2, 4):
+                raise ValueError(
+                    f"it must be a pair (X, y), or (X, y, X_test, y_test); got a "
+                    f"{type(parts).__name__}."
+                )
+            X, y, *test = parts
+            rows[name] = Domain(indexable(X)) if test and y is None else checked(X, y)
+            scored[name] = checked(*test, suffix="_test") if test else rows[name]  # type: ignore[misc]
+            check_like_source(rows[name].X, scored[name].X, "X_test")
+            if np.shape(rows[name].X)[1:] != np.shape(scored[name].X)[1:]:
+                raise ValueError("the rows of its X_test have another shape than those of its X.")
+    return rows, scored
 
 
 def _check_alike(domains: dict[Any, Domain], first_name: Any, name: Any, task: Any) -> None:
@@ -84,10 +110,11 @@ def _named(domains: Any, tasks: Any) -> tuple[Mapping[Any, Any], Any]:
     return domains, list(dict.fromkeys(map(tuple, tasks)))
 
 
-def _tasks(domains: dict[Any, Domain], tasks: Any, task: Any) -> Iterator[tuple[Any, Any, Domain]]:
+def _tasks(domains: dict[Any, Domain], tasks: Any) -> Iterator[tuple[Any, Any, Domain]]:
     """Yield the names of the source and the target, and the source's rows."""
-    for source, target in product(list(domains)[:1], domains) if tasks == _REST else tasks:
-        _check_alike(domains, source, target, task)
+    for name in domains if tasks == _REST else (source for source, _ in tasks):
+        if domains[name].y is None:
+            raise ValueError(f"domains[{name!r}] is a source, so its y cannot be None.")
     if tasks != _REST:
         yield from ((source, target, domains[source]) for source, target in tasks)
         return
@@ -98,24 +125,52 @@ def _tasks(domains: dict[Any, Domain], tasks: Any, task: Any) -> Iterator[tuple[
         yield _REST, target, Domain(X, y, site=site)
 
 
+def _fit(estimator: Any, source: Domain, X_target: Data, seed: int) -> Any:
+    model = clone(estimator)
+    if names := seed_names(estimator):
+        model.set_params(**dict.fromkeys(names, seed))
+    takes_sites = source.site is not None and fit_arguments(model, ["source_domain"])
+    sites = {"source_domain": source.site} if takes_sites else {}
+    return fit_copy(model, source.X, source.y, X_target, **sites)
+
+
 def _predict(
-    key: str, estimator: Any, source: Domain, X_target: Data, seed: int, metric: str, keep: bool
+    key: str,
+    estimator: Any,
+    source: Domain,
+    X_target: Data,
+    X_test: Data,
+    seed: int,
+    metric: str,
+    keep: bool,
 ) -> dict[str, Any]:
     """Fit one model, and return its predictions and its record.
 
     In a cache, ``key`` stands for the estimator. The target's labels never come here.
     """
-    model = clone(estimator)
-    if names := seed_names(estimator):
-        model.set_params(**dict.fromkeys(names, seed))
     start = time.perf_counter()
-    if source.site is not None and fit_arguments(model, ["source_domain"]):
-        model.fit(source.X, source.y, X_target=X_target, source_domain=source.site)
-    else:
-        fit_any(model, source.X, source.y, X_target)
+    model = _fit(estimator, source, X_target, seed)
     seconds = time.perf_counter() - start
-    result = {"predicted": tuple(Predicted.by(model, X_target, metric)), "seconds": seconds}
+    result = {"predicted": tuple(Predicted.by(model, X_test, metric)), "seconds": seconds}
+    # Only now is it known what a search has chosen, and so what its twin is.
+    if has_search(estimator) and (twin := unadapted_twin(as_chosen(model))) is not None:
+        arguments = twin, source, X_target, X_test, seed, metric, False
+        result["own_twin"] = guarded(_predict, key, *arguments)
     return result | record_of(model) | ({"fitted": model} if keep else {})
+
+
+def _plain_losses(key: str, estimator: Any, source: Domain, X_target: Data) -> dict[str, Any]:
+    """Return the cross-validated loss of each plain model on a sample of one source."""
+    groups = None if predicts_numbers(estimator) else source.y
+    sample = sample_domain(source, MAX_VALIDATION_ROWS, np.random.default_rng(0), groups)
+    return {"losses": _fit(estimator, sample, X_target, 0)[-1].losses_}
+
+
+def _choose_plain(baseline: Any, results: list[dict[str, Any]]) -> None:
+    """Make the baseline one model for all tasks: that of the best mean rank over the sources."""
+    losses = [result["losses"] for result in results if "losses" in result]
+    choice = int(rankdata(losses, axis=1).mean(axis=0).argmin()) if losses else 0
+    baseline[-1].set_params(choice=choice)
 
 
 def _key(name: str, estimator: Any) -> str:
@@ -127,15 +182,17 @@ def _key(name: str, estimator: Any) -> str:
         ) from error
 
 
-def _with_twins(
-    candidates: Mapping[str, Any], has_twins: bool
-) -> tuple[list[tuple[str, Any]], dict[str, int]]:
+def _with_twins(candidates: Mapping[str, Any]) -> tuple[list[tuple[str, Any]], dict[str, int]]:
     """Return all the models to fit by name, and the position among them of each candidate's
     unadapted twin.
     """
     models, twins = list(candidates.items()), {}
-    for name, estimator in candidates.items() if has_twins else ():
-        if name != BASELINE and (twin := unadapted_twin(estimator)) is not None:
+    for name, estimator in candidates.items():
+        if (
+            name != BASELINE
+            and not has_search(estimator)
+            and (twin := unadapted_twin(estimator)) is not None
+        ):
             known = (
                 m for m, (_, model) in enumerate(models) if is_same(steps_of(model), steps_of(twin))
             )
@@ -167,10 +224,13 @@ def compare_domains(
     ----------
     estimators : dict of str to estimator
         As in ``compare``, which also adds "no adaptation" unless you supply one of that name.
-        Unless you do, each adapting candidate also gets a twin: the same pipeline, in which the
-        last adapting step does not adapt. Candidates with the same twin share its fits.
+        That is one plain model for all tasks. Each adapting candidate also gets a twin: the same
+        pipeline, in which the last adapting step does not adapt. A search's twin is that of the
+        estimator that it chose. Candidates with the same twin share its fits.
     domains : dict of name to (X, y), or list of (source, target)
         Two or more. A list gives the tasks themselves, each as ``((X, y), (X_target, y_target))``.
+        A domain may be ``(X, y, X_test, y_test)``. As a target, models then adapt to ``X`` and are
+        scored on the test split; its ``y`` may be None if it is never a source.
     tasks : {"pairs", "rest"} or list of (source, target), default="pairs"
         Every ordered pair; each domain as the target of all the others, which are passed as
         ``source_domain`` to estimators that take it; or these pairs of names.
@@ -227,8 +287,10 @@ def compare_domains(
         seeds = range(seeds)
     if not len(seeds) or not all(map(integer(0).accepts, seeds)):
         raise ValueError(f"seeds must be a count, or a list of integers >= 0; got {seeds!r}.")
-    checked = _check_domains(domains, task)
-    pairs = list(_tasks(checked, tasks, task))
+    checked, scored = _check_domains(domains, task)
+    for source, target in product(list(checked)[:1], checked) if tasks == _REST else tasks:
+        _check_alike(scored, source, target, task)
+    pairs = list(_tasks(checked, tasks))
     for _, _, source in pairs:
         check_metric(metric, None if task is Regression else len(np.unique(source.y)))
     if task is not Regression:
@@ -236,13 +298,25 @@ def compare_domains(
         labels = np.concatenate([source.y for _, _, source in pairs])
         pos_label = positive_label(metric, *np.unique(labels, return_counts=True), pos_label)
     candidates = with_baseline(estimators, *(domain.X for domain in checked.values()))
-    models, twins = _with_twins(candidates, has_twins=BASELINE not in estimators)
-    run = (
-        _predict
-        if cache is None
-        else joblib.Memory(os.fspath(cache), verbose=0).cache(_predict, ignore=["estimator"])
-    )
-    keys = ["" if cache is None else _key(name, model) for name, model in models]
+    memory = joblib.Memory(None if cache is None else os.fspath(cache), verbose=0)
+
+    def key_of(name: str, model: Any) -> str:
+        return "" if cache is None else _key(name, model)
+
+    def cached(job: Any) -> Any:
+        return job if cache is None else memory.cache(job, ignore=["estimator"])
+
+    if BASELINE not in estimators:
+        plain = candidates[BASELINE]
+        # Every task of "rest" has a source of its own.
+        sources = {id(rows): (rows, checked[target].X) for _, target, rows in pairs}
+        trials = (
+            delayed(guarded)(cached(_plain_losses), key_of(BASELINE, plain), plain, *rows)
+            for rows in sources.values()
+        )
+        _choose_plain(plain, Parallel(n_jobs)(trials))
+    models, twins = _with_twins(candidates)
+    keys = [key_of(name, model) for name, model in models]
 
     def cell(m: int, p: int, seed: int) -> tuple[int, int, int]:
         """Return the fit of model ``m`` on pair ``p`` that stands for this seed."""
@@ -253,11 +327,12 @@ def compare_domains(
     )
     jobs = (
         delayed(guarded)(
-            run,
+            cached(_predict),
             keys[m],
             models[m][1],
             pairs[p][2],
             checked[pairs[p][1]].X,
+            scored[pairs[p][1]].X,
             seed,
             metric,
             return_estimator,
@@ -269,17 +344,19 @@ def compare_domains(
     for (m, p, seed), result in zip(
         cells, tqdm(results, total=len(cells), unit="fit", disable=not verbose), strict=True
     ):
-        if "error" not in result:
-            predicted = Predicted(*result.pop("predicted"))
-            result["score"] = sign * predicted.score(
-                task, metric, checked[pairs[p][1]].y, pos_label
-            )
+        for fit in result, result.get("own_twin", {}):
+            if "predicted" in fit:
+                predicted = Predicted(*fit.pop("predicted"))
+                fit["score"] = sign * predicted.score(
+                    task, metric, scored[pairs[p][1]].y, pos_label
+                )
         fits[m, p, seed] = {"error": ""} | result
 
     rows = []
     for (m, name), p, seed in product(enumerate(candidates), range(len(pairs)), seeds):
         row = {"estimator": name, "source": pairs[p][0], "target": pairs[p][1], "seed": seed}
-        twin = fits[cell(twins[name], p, seed)] if name in twins else {}
+        fit = fits[cell(m, p, seed)]
+        twin = fits[cell(twins[name], p, seed)] if name in twins else fit.get("own_twin", {})
         row |= {"twin": twin.get("model", ""), "twin_score": twin.get("score", np.nan)}
-        rows.append(row | fits[cell(m, p, seed)])
+        rows.append(row | fit)
     return pd.DataFrame(rows, columns=_COLUMNS + ["fitted"] * return_estimator)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import entropy
-from sklearn.base import clone
 
 from .._core.domains import Domain
 from .._core.estimators import class_probabilities, soft_predictions
@@ -18,12 +17,12 @@ from .._core.metric import (
     weighs_rare_classes,
 )
 from .._core.params import make_rng
-from .._core.routing import fit_any
 from .._core.task import Classification, Regression
 from .._core.typing import Array, Data
+from .._core.validation import own_copy
 from .._stats.density_ratio import density_ratio
 from ..base import as_source
-from ._candidates import as_vectors
+from ._candidates import as_vectors, fit_copy
 from ._committee import Committee
 
 #: So many labels count as much as the judge's own view of a candidate.
@@ -50,8 +49,10 @@ class Case:
         needs them.
         """
         if self.metric not in OF_PROBABILITIES:
-            return np.asarray(model.predict(X)), None
-        return np.asarray(model.predict(X)), class_probabilities(model, X, np.unique(self.held.y))
+            return np.asarray(model.predict(own_copy(X))), None
+        return np.asarray(model.predict(own_copy(X))), class_probabilities(
+            model, own_copy(X), np.unique(self.held.y)
+        )
 
     def merit_on(self, model: Any, rows: Domain) -> float:
         predicted, P = self.outputs(model, rows.X)
@@ -90,12 +91,12 @@ def _importance(case: Case) -> float:
 
 
 def _information(case: Case) -> float:
-    P = soft_predictions(case.estimator, case.X_target)
+    P = soft_predictions(case.estimator, own_copy(case.X_target))
     return float((entropy(P.mean(axis=0)) - entropy(P, axis=1).mean()) / np.log(P.shape[1]))
 
 
 def _reverse(case: Case) -> float:
-    backward = fit_any(clone(case.estimator), case.X_target, case.predicted, case.held.X)
+    backward = fit_copy(case.estimator, case.X_target, case.predicted, case.held.X)
     return case.merit_on(backward, case.held)
 
 

@@ -13,7 +13,15 @@ from .._core.params import draw_seed, integer, make_rng, one_of
 from .._core.saving import Saved
 from .._core.task import Classification, Regression, check_length, predicts_numbers
 from .._core.typing import Array, Data
-from .._core.validation import check_like_source, from_tensor, indexable, n_rows, naming, take
+from .._core.validation import (
+    check_like_source,
+    from_tensor,
+    indexable,
+    n_rows,
+    naming,
+    own_copy,
+    take,
+)
 from ._committee import Committee
 from ._judges import JUDGES, Case
 
@@ -115,7 +123,7 @@ class TargetScorer(Saved):
         if held.weight is not None:
             held = held.take(np.flatnonzero(held.weight))
         with naming("X_target"):
-            predicted = np.asarray(estimator.predict(self.X_target))
+            predicted = np.asarray(estimator.predict(own_copy(self.X_target)))
         case = Case(
             estimator,
             regresses,

@@ -22,17 +22,19 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
+from .._core.datasets import labels_in
 from .._core.domains import check_weights
 from .._core.metric import METRIC, scorer_for
 from .._core.mixins import atomic_fit
 from .._core.params import FLAG, SEED, draw_seed, integer, make_rng, resolved_params
-from .._core.routing import OWN_ARGUMENTS, fit_any, fit_arguments
+from .._core.routing import OWN_ARGUMENTS, fit_arguments
 from .._core.saving import Saved
 from .._core.task import predicts_numbers, task_type
 from .._core.typing import Array, Data
-from .._core.validation import check_like_source, indexable, n_rows, stack, warn
+from .._core.validation import check_like_source, indexable, n_rows, naming, own_copy, stack, warn
 from .._stats.cross_validation import MARGIN
-from ._candidates import seed_names
+from ._candidates import Predicted, check_target_labels, fit_copy, seed_names
+from ._defaults import is_tuned_default
 from ._refit import is_default
 from ._scorers import TargetScorer, target_scorer
 
@@ -52,20 +54,23 @@ class _Job:
     X_target: Data
     arguments: dict[str, Any]
     scorer: TargetScorer
+    #: Whether to predict the whole target too, for labels that no worker sees.
+    predicts_all: bool = False
 
     def fit(self, model: Any, **labels: Any) -> Any:
-        given = self.arguments | labels
-        if given.keys() <= {"sample_weight"}:
-            return fit_any(model, self.X, self.y, self.X_target, given.get("sample_weight"))
-        return model.fit(self.X, self.y, X_target=self.X_target, **given)
+        return fit_copy(model, self.X, self.y, self.X_target, **self.arguments | labels)
 
     def _one(self, model: Any) -> dict[str, Any]:
         start = time.perf_counter()
-        fitted, middle = self.fit(model), time.perf_counter()
+        fitted = self.fit(model)
+        middle = time.perf_counter()
         score = float(self.scorer(fitted, self.X, self.y, self.arguments.get("sample_weight")))
-        predicted = np.asarray(fitted.predict(self.scorer.X_target))
+        predicted = np.asarray(fitted.predict(own_copy(self.scorer.X_target)))
         times = {"fit_time": middle - start, "score_time": time.perf_counter() - middle}
-        return {"score": score, "predicted": predicted, "fitted": fitted, **times}
+        result = {"score": score, "predicted": predicted, "fitted": fitted, **times}
+        if self.predicts_all:
+            result["on_target"] = Predicted.by(fitted, self.X_target, self.scorer.metric)
+        return result
 
     def run(self, models: list[Any], kept: int, raises: bool, verbose: Any) -> list[dict[str, Any]]:
         """Fit and score the models.
@@ -75,7 +80,7 @@ class _Job:
         results: list[dict[str, Any]] = []
         for model in tqdm(models, unit="fit", disable=not verbose):
             try:
-                results.append(self._one(clone(model)))
+                results.append(self._one(model))
             except Exception as error:
                 if raises:
                     raise
@@ -127,7 +132,7 @@ class BaseTargetSearch(Saved):
     def get_metadata_routing(self) -> MetadataRequest:
         """Request the target, any labelled target rows, the weights and the source domains."""
         request = MetadataRequest(owner=type(self).__name__)
-        for name in OWN_ARGUMENTS:
+        for name in *OWN_ARGUMENTS, "y_target":
             request.fit.add_request(param=name, alias=True)
         request.score.add_request(param="sample_weight", alias=True)
         return request
@@ -159,6 +164,7 @@ class BaseTargetSearch(Saved):
         y: Data,
         X_target: Data = None,
         *,
+        y_target: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
         sample_weight: Data = None,
@@ -171,9 +177,13 @@ class BaseTargetSearch(Saved):
         Parameters
         ----------
         X, y : array-like
-            The labelled source.
+            The labelled source. As in a network's ``fit``, it may be a torch ``Dataset`` or a dict.
         X_target : array-like
             The unlabelled target.
+        y_target : array-like of shape (n_target,), default=None
+            If given, it scores each candidate's finished predictions, in a column such as
+            ``cv_results_["target_accuracy"]`` or ``["target_rmse"]``. No estimator or worker
+            receives it, and it does not affect the choice.
         X_target_labeled, y_target_labeled : array-like, default=None
             Random target rows with their labels. They judge the candidates, and then the chosen
             one is refitted with them: as labelled target rows if it takes those, and as more
@@ -191,7 +201,12 @@ class BaseTargetSearch(Saved):
             indexable(X_target),
             (X_target_labeled, y_target_labeled),
         )
-        y = task_type(self.estimator).check(y, "y", n_rows(X), "X")
+        task = task_type(self.estimator)
+        with naming("X"):
+            y = labels_in(X) if y is None else y
+        y = task.check(y, "y", n_rows(X), "X")
+        if y_target is not None:
+            y_target = check_target_labels(y_target, X_target, y, task)
         settings, models, default = self._candidates()
         scorer = target_scorer(
             X_target,
@@ -212,7 +227,8 @@ class BaseTargetSearch(Saved):
             "X_standards": X_standards,
             "X_target_standards": X_target_standards,
         }
-        job = _Job(X, y, X_target, {k: v for k, v in given.items() if v is not None}, scorer)
+        arguments = {name: value for name, value in given.items() if value is not None}
+        job = _Job(X, y, X_target, arguments, scorer, predicts_all=y_target is not None)
 
         parts = np.array_split(
             np.arange(len(models)), min(len(models), effective_n_jobs(self.n_jobs))
@@ -225,7 +241,18 @@ class BaseTargetSearch(Saved):
         results = [result for run in runs for result in run]
         predicted = [result.get("predicted") for result in results]
         n_labels = 0 if scorer.labeled is None else len(scorer.labeled.y)
-        self._record(settings, results, margins(predicted, default, n_labels, classifies))
+        searched = {name for setting in settings for name in setting}
+        guarded = default if is_tuned_default(self.estimator, searched) else -1
+        self._record(settings, results, margins(predicted, guarded, n_labels, classifies))
+        if y_target is not None:
+            true_scores = [
+                result["on_target"].score(task, self.metric, y_target, self._pos_label_)
+                if "on_target" in result
+                else np.nan
+                for result in results
+            ]
+            name = self.metric if classifies else task.metric
+            self.cv_results_[f"target_{name}"] = np.array(true_scores)
         first = np.flatnonzero(self.cv_results_["rank_test_score"] == 1)
         self.best_index_ = best = default if default in first else int(first[0])
         self.best_params_, self.best_score_ = settings[best], results[best]["score"]
@@ -268,7 +295,7 @@ class BaseTargetSearch(Saved):
             if (weight := job.arguments.get("sample_weight")) is not None:
                 weight = np.r_[weight, np.full(len(labeled.y), weight.mean())]
             X, y = stack([job.X, labeled.X]), np.concatenate([job.y, labeled.y])
-            fitted = fit_any(model, X, y, weight=weight)
+            fitted = fit_copy(model, X, y, None, sample_weight=weight)
         self.best_estimator_ = job.fit(model) if fitted is None else fitted
         self.refit_time_ = time.perf_counter() - start
         if hasattr(self.best_estimator_, "feature_names_in_"):
@@ -307,9 +334,10 @@ class TargetGridSearchCV(BaseTargetSearch, GridSearchCV):
     pos_label : label, default=None
         The class that a metric such as "f1" is about, as in ``AutoAdaptClassifier``.
     include_default : bool, default=True
-        Whether the estimator's own setting is a candidate too, and is kept unless another is
-        clearly better. A score without labels is noisy, so the best of a grid is often worse than
-        the default. With False, the search returns the best score of the grid itself.
+        Whether the estimator's own setting is a candidate too. If that is skda's default, it is
+        kept unless another is clearly better: a score without labels is noisy, so the best of a
+        grid is often worse than a default that was tuned on many data sets. Values that you set,
+        and your own objective, get no such margin.
     n_jobs : int, default=None
         Parallel fits, through joblib.
     refit : bool, default=True

@@ -48,9 +48,27 @@ def _twin_of_step(step: Any) -> Any:
 
         kind = SourceOnlyClassifier if hasattr(step, "predict_proba") else SourceOnlyRegressor
     if kind is not None:
-        return kind(**{name: getattr(step, name) for name in kind().get_params(deep=False)})
+        shared = kind().get_params(deep=False)
+        return kind(
+            **{k: v for k, v in step.get_params(deep=False).items() if k in shared or "__" in k}
+        )
     is_kept = hasattr(step, "predict") or isinstance(step, DomainScaler)
     return WithoutTarget(step) if is_kept else "passthrough"
+
+
+def has_search(estimator: Any) -> bool:
+    if isinstance(estimator, Pipeline):
+        return any(has_search(step) for _, step in estimator.steps)
+    return hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+
+
+def as_chosen(fitted: Any) -> Any:
+    """Return an unfitted copy of a model in which each search has become what it chose."""
+    if hasattr(fitted, "best_estimator_"):
+        return as_chosen(fitted.best_estimator_)
+    if not isinstance(fitted, Pipeline):
+        return clone(fitted, safe=False)
+    return clone(fitted).set_params(steps=[(name, as_chosen(step)) for name, step in fitted.steps])
 
 
 def unadapted_twin(estimator: Any) -> Any:

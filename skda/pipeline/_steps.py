@@ -17,7 +17,7 @@ from .._core.routing import (
     target_arguments,
 )
 from .._core.typing import Data
-from .._core.validation import indexable, naming, take
+from .._core.validation import indexable, naming, take, warn
 
 
 def is_active(step: Any) -> bool:
@@ -76,9 +76,12 @@ def advance(
 
 
 def _resampled(sampler: Any, name: str, values: Data) -> Data:
-    if not hasattr(sampler, "sample_indices_"):
+    if hasattr(sampler, "sample_indices_"):
+        return take(indexable(values), sampler.sample_indices_)
+    cause = f"{type(sampler).__name__} makes new rows, which have no {name}."
+    if name == "sample_weight":
         raise ValueError(
-            f"{type(sampler).__name__} makes new rows, which have no {name}. Use a sampler that "
-            "picks rows, such as RandomOverSampler, or class_weight."
+            f"{cause} Use a sampler that picks rows, such as RandomOverSampler, or class_weight."
         )
-    return take(indexable(values), sampler.sample_indices_)
+    warn(f"{cause} The steps after it pool the sources.")
+    return None

@@ -113,8 +113,11 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
         *,
         X_standards: Data = None,
         X_target_standards: Data = None,
+        source_domain: Data = None,
     ) -> Self:
         """Fit the map on the standards. ``X`` and ``X_target`` are only checked against them.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
 
         Parameters
         ----------
@@ -127,7 +130,9 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
         """
         if (X_standards is None) != (X_target_standards is None):
             raise ValueError("X_standards and X_target_standards must be given together.")
-        rows = self.validate_domains(X, None, X_target if X_standards is None else None).X
+        rows = self.validate_domains(
+            X, None, X_target if X_standards is None else None, source_domain=source_domain
+        ).X
         self._source_input_ = {
             k: vars(self).get(k) for k in ("n_features_in_", "feature_names_in_", "_column_names_")
         }

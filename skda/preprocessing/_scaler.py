@@ -90,10 +90,21 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
 
     @atomic_fit
     def fit(
-        self, X: Data, y: Data = None, X_target: Data = None, *, sample_weight: Data = None
+        self,
+        X: Data,
+        y: Data = None,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
     ) -> Self:
-        """Measure the source ``X`` and the target ``X_target``. ``y`` is ignored."""
-        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        """Measure the source ``X`` and the target ``X_target``. ``y`` is ignored.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+        )
         data = self._fit_bounds(data, bounds_of_wild_columns if self.clip else None)
         self._fit_moments(data)
         all_dense = not any(map(sparse.issparse, data.parts))

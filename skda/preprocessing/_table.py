@@ -105,9 +105,14 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
     def _check_units(self, data: Domains, names: Data) -> None:
         """Leave the units to the next estimator, which gets numbers."""
 
-    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
-        """Learn how to read each column from the source. The target only widens the bounds."""
-        self._fit(X, y, X_target)
+    def fit(
+        self, X: Data, y: Data = None, X_target: Data = None, *, source_domain: Data = None
+    ) -> Self:
+        """Learn how to read each column from the source. The target only widens the bounds.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        self._fit(X, y, X_target, source_domain)
         return self
 
     def fit_transform(self, X: Data, y: Data = None, X_target: Data = None, **params: Any) -> Data:
@@ -115,8 +120,8 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
         return self.complete(self._fit(X, y, X_target, **params))
 
     @atomic_fit
-    def _fit(self, X: Data, y: Data, X_target: Data) -> Matrix:
-        data = self.validate_domains(X, y, X_target)
+    def _fit(self, X: Data, y: Data, X_target: Data, source_domain: Data = None) -> Matrix:
+        data = self.validate_domains(X, y, X_target, source_domain=source_domain)
         reader = TableReader().fit(data.X)
         if y is not None and reader.comes_from(Words).any():
             texts = self.text_features or TextFeatures(None)

@@ -74,9 +74,22 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
         self.standardize = standardize
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
-        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
-        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+        )
         data = self._fit_scaler(data)
         if data.has_measurable_target:
             return self._keep(estimate_shift(data, self.target_shares, self.classes_))

@@ -49,9 +49,22 @@ class BaseImportanceWeighted(BaseWrapper):
         raise NotImplementedError
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
-        """Weigh the source ``X, y`` by the unlabelled ``X_target``, and fit the estimator."""
-        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Weigh the source ``X, y`` by the unlabelled ``X_target``, and fit the estimator.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+        )
         model = None if self.estimator is None else clone(self.estimator)
         if target_arguments(model):
             raise ValueError(

@@ -113,10 +113,23 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         return self.target_shares is None
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
-        """Fit on the source ``X, y``, and correct for the unlabelled ``X_target``."""
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Fit on the source ``X, y``, and correct for the unlabelled ``X_target``.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
         data, rng = (
-            self.validate_domains(X, y, X_target, sample_weight=sample_weight),
+            self.validate_domains(
+                X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+            ),
             self._rng(),
         )
         model = logistic() if self.estimator is None else clone_unchecked(self.estimator)

@@ -90,8 +90,12 @@ class BaseTrAdaBoost(BaseWrapper):
         sample_weight: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
+        source_domain: Data = None,
     ) -> Self:
-        """Fit on the source and the labelled target rows. ``X_target`` is checked, and not used."""
+        """Fit on the source and the labelled target rows. ``X_target`` is checked, and not used.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
         data = self.validate_domains(
             X,
             y,
@@ -99,6 +103,7 @@ class BaseTrAdaBoost(BaseWrapper):
             sample_weight=sample_weight,
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
+            source_domain=source_domain,
         )
         rng, n_source, labels = self._rng(), len(data.source), task_of(self).decode(data.labels)
         rows = data.X if data.labeled is None else stack([data.X, data.labeled.X])

@@ -91,9 +91,22 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
         self.standardize = standardize
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
-        """Fit on the labelled source and the unlabelled target."""
-        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Fit on the labelled source and the unlabelled target.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+        )
         if self.standardize:
             data = replace(data, source=robustly_weighted(data.source, linear=True))
         data = self._fit_scaler(data)

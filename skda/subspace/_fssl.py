@@ -100,9 +100,12 @@ class FSSL(BaseProjection):
         return tags
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
-        """Learn the projection from the labelled source ``X, y``."""
-        data = self.validate_domains(X, y, X_target)
+    def fit(self, X: Data, y: Data, X_target: Data = None, *, source_domain: Data = None) -> Self:
+        """Learn the projection from the labelled source ``X, y``.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(X, y, X_target, source_domain=source_domain)
         data = self._fit_scaler(data)
         scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, data.X.shape[1]))
         features = linear_features([data.X], scaling, self.solver)

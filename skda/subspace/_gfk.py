@@ -78,9 +78,16 @@ class GFK(BaseProjection):
         self.solver = solver
 
     @atomic_fit
-    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
-        """Learn the kernel from the source ``X`` and ``X_target``. ``y`` is ignored."""
-        parts = self._fit_scaler(self.validate_domains(X, y, X_target)).parts
+    def fit(
+        self, X: Data, y: Data = None, X_target: Data = None, *, source_domain: Data = None
+    ) -> Self:
+        """Learn the kernel from the source ``X`` and ``X_target``. ``y`` is ignored.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        parts = self._fit_scaler(
+            self.validate_domains(X, y, X_target, source_domain=source_domain)
+        ).parts
         sdm = self.n_components == "sdm"
         limit = min(parts[0].shape[1], *(part.shape[0] - 1 for part in parts))
         default = _MAX_SDM_DIMENSION if sdm else _DEFAULT_DIMENSION

@@ -171,9 +171,12 @@ class JDA(BaseIteratedComponents):
         return tags
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None) -> Self:
-        """Learn the projection from the labelled source ``X, y`` and ``X_target``."""
-        data = self.validate_domains(X, y, X_target)
+    def fit(self, X: Data, y: Data, X_target: Data = None, *, source_domain: Data = None) -> Self:
+        """Learn the projection from the labelled source ``X, y`` and ``X_target``.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(X, y, X_target, source_domain=source_domain)
         data = self._fit_scaler(data)
         fit_class_prior(self, data)
         source = with_shares(data, self.target_shares_).source

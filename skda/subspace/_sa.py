@@ -85,10 +85,23 @@ class SubspaceAlignment(
 
     @atomic_fit
     def fit(
-        self, X: Data, y: Data = None, X_target: Data = None, *, sample_weight: Data = None
+        self,
+        X: Data,
+        y: Data = None,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
     ) -> Self:
-        """Find the axes of the source ``X`` and of the target ``X_target``. ``y`` is ignored."""
-        data = self._fit_scaler(self.validate_domains(X, y, X_target, sample_weight=sample_weight))
+        """Find the axes of the source ``X`` and of the target ``X_target``. ``y`` is ignored.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self._fit_scaler(
+            self.validate_domains(
+                X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+            )
+        )
         data = self._fit_bounds(data, bounds_of_wild_columns if self.standardize else None)
         self._fit_moments(data)
         target, width = self._measurable_target(data), data.X.shape[1]

@@ -199,9 +199,22 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         self.class_weight = class_weight
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
-        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
-        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+        )
         data = self._fit_scaler(data)
         # Prototypes do not depend on a class's size, so the source is not weighted to the target.
         self._shift_ = fit_class_prior(self, data)

@@ -226,9 +226,14 @@ class TCA(BaseTransferComponents):
         self.random_state = random_state
 
     @atomic_fit
-    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
-        """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored."""
-        data = self.validate_domains(X, y, X_target)
+    def fit(
+        self, X: Data, y: Data = None, X_target: Data = None, *, source_domain: Data = None
+    ) -> Self:
+        """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(X, y, X_target, source_domain=source_domain)
         data = self._fit_scaler(data)
         kernelized = self.kernel != "linear"
         features = self._features(data, kernelized)

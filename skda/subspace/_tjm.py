@@ -70,9 +70,14 @@ class TJM(BaseIteratedComponents):
     """
 
     @atomic_fit
-    def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
-        """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored."""
-        data = self.validate_domains(X, y, X_target)
+    def fit(
+        self, X: Data, y: Data = None, X_target: Data = None, *, source_domain: Data = None
+    ) -> Self:
+        """Learn the projection from the source ``X`` and ``X_target``. ``y`` is ignored.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(X, y, X_target, source_domain=source_domain)
         data = self._fit_scaler(data)
         primal = self.kernel == "linear" and data.X.shape[1] <= MAX_EXACT_WIDTH
         features = self._features(data, kernelized=not primal)

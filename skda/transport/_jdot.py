@@ -112,9 +112,24 @@ class BaseJDOT(StandardizeMixin, BaseAdapter):
         return self._default() if self.estimator is None else clone(self.estimator)
 
     @atomic_fit
-    def fit(self, X: Data, y: Data, X_target: Data = None, *, sample_weight: Data = None) -> Self:
-        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``."""
-        data = self._fit_scaler(self.validate_domains(X, y, X_target, sample_weight=sample_weight))
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
+    ) -> Self:
+        """Fit on the labelled source ``X, y`` and the unlabelled ``X_target``.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self._fit_scaler(
+            self.validate_domains(
+                X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+            )
+        )
         rng = self._rng()
         if data.target is None or not data.has_measurable_target:
             self.n_rounds_ = 0

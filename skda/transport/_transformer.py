@@ -86,10 +86,21 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
 
     @atomic_fit
     def fit(
-        self, X: Data, y: Data = None, X_target: Data = None, *, sample_weight: Data = None
+        self,
+        X: Data,
+        y: Data = None,
+        X_target: Data = None,
+        *,
+        sample_weight: Data = None,
+        source_domain: Data = None,
     ) -> Self:
-        """Find the map from ``X_target`` to the source ``X``. ``y`` is ignored."""
-        data = self.validate_domains(X, y, X_target, sample_weight=sample_weight)
+        """Find the map from ``X_target`` to the source ``X``. ``y`` is ignored.
+
+        Any ``source_domain`` is checked, and the sources are pooled.
+        """
+        data = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
+        )
         data = self._fit_bounds(data, bounds_of_wild_columns if self.clip else None)
         self._fit_moments(data)
         target, means = self._measurable_target(data), (self.source_mean_, self.target_mean_)

@@ -127,6 +127,10 @@ def inputs(kind, scratch):
     return X[: n // 2], y[: n // 2], X[n // 2 :]
 
 
+def as_dict(X):
+    return {"input1": X[:, :2], "input2": X[:, 2:]}
+
+
 def fit_arguments(kind):
     return {"source_domain": np.arange(SHAPES[kind][0] // 2) // 40} if kind == "sites" else {}
 

@@ -25,7 +25,15 @@ from skda._core.routing import fit_any
 from skda._core.validation import take
 from skda.model_selection import make_target_scorer
 from tests.pictures import save_tiny_model
-from tests.stored.surface import FOLDER, LIBRARIES, SIGNATURES, behaviour, inputs, public_signatures
+from tests.stored.surface import (
+    FOLDER,
+    LIBRARIES,
+    SIGNATURES,
+    as_dict,
+    behaviour,
+    inputs,
+    public_signatures,
+)
 from tests.support import output
 from tests.texts import save_tiny_text_model
 
@@ -91,6 +99,9 @@ def test_modules_results_and_reports_open_by_themselves(path):
     assert_allclose(found[:, 0], parts["expected"], atol=1e-4)
     assert 0 < parts["test"].pvalue <= 1
     assert all(f"estimated target {name}" in str(parts[name]) for name in ("accuracy", "RMSE"))
+    if "named" in parts:
+        model, expected = parts["named"]
+        assert_allclose(model.predict_proba(as_dict(rows)), expected, atol=1e-4)
     for model, expected in parts.get("own", ()):
         require_libraries_of(pickle.loads(min(path.parent.glob("*.pkl")).read_bytes()))
         assert_allclose(output(model, rows), expected, atol=1e-4)
@@ -175,7 +186,11 @@ def test_every_saved_class_is_stored_and_none_is_named_by_its_path():
     Spy(io.BytesIO((folder / "parts.pickle").read_bytes())).load()
     named = {path for path in paths if path[0].startswith("skda")}
     # A named tuple has no other way to be pickled.
-    assert named == {("skda._core.saving", "restore"), ("skda.metrics._mmd", "MMDTestResult")}
+    assert named == {
+        ("skda._core.saving", "restore"),
+        ("skda.deep._networks._copying", "restore_parametrized"),
+        ("skda.metrics._mmd", "MMDTestResult"),
+    }
 
     def is_ours(cls):
         # A class from a docstring's example names the module too, but is not in it.

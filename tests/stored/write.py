@@ -14,9 +14,11 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.validation import has_fit_parameter
 from torch import nn
+from torch.nn.utils.parametrizations import weight_norm
 
 import skda
 from skda._core.saving import FORMAT
+from skda.deep import objectives
 from skda.model_selection import (
     TargetGridSearchCV,
     TargetRandomizedSearchCV,
@@ -28,6 +30,7 @@ from tests.stored.surface import (
     FOLDER,
     LIBRARIES,
     SIGNATURES,
+    as_dict,
     behaviour,
     fit_arguments,
     inputs,
@@ -50,6 +53,8 @@ def models(scratch):
     fast = {"preset": "fast", "random_state": 0}
     own = {"linear": LogisticRegression(), "kernel": skda.ARRLSClassifier()}
     known = {"target_shares": [1, 2, 1], "class_weight": {0: 2, 1: 1, 2: 1}}
+    names = [name for name in objectives.__all__ if name.endswith("Objective")]
+    terms = [getattr(objectives, name)() for name in names if name != "Objective"]
     return {
         **{label(estimator): (clone(estimator), "dense") for estimator in ALL + REGRESSORS + PARTS},
         "Pipeline": (skda.make_pipeline(*steps), "dense"),
@@ -61,6 +66,14 @@ def models(scratch):
         "DTNClassifier-tokens": (
             skda.DTNClassifier(module=nn.EmbeddingBag(20, 4), **tiny),
             "tokens",
+        ),
+        "DTNClassifier-parametrized": (
+            skda.DTNClassifier(module=weight_norm(nn.Linear(6, 4)), **tiny),
+            "dense",
+        ),
+        "DeepAdaptClassifier-sum": (
+            skda.DeepAdaptClassifier(objectives.Sum(*terms), **tiny),
+            "dense",
         ),
         "AutoAdaptRegressor-spectra": (skda.AutoAdaptRegressor(random_state=0), "spectra"),
         "AutoAdaptClassifier-clusters": (skda.AutoAdaptClassifier(estimators=own, **fast), "far"),
@@ -160,6 +173,9 @@ def write_parts(scratch):
         booster = lightgbm.train({"verbose": -1, "min_data": 3}, lightgbm.Dataset(X, y), 3)
         models.append(skda.adapt(booster, X_target).update(X_target[:6], y[:6]))
         parts["own"] = [(model, output(model, X_target).tolist()) for model in models]
+        named = skda.DSANClassifier(module=nn.Bilinear(2, 4, 5), max_steps=5, random_state=0)
+        named.fit(as_dict(X), y, as_dict(X_target))
+        parts["named"] = named, named.predict_proba(as_dict(X_target)).tolist()
         network.fit(X, y)
         path.write_bytes(pickle.dumps(parts | {"expected": network.predict(X_target).tolist()}))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..._core.typing import Array
+from ._readers import Reader
 
 #: A row's mask or noise is one of this many.
 N_WINDOWS = 2**15
@@ -72,3 +74,56 @@ class Noise:
         if self.masks is not None:
             X = X * self.masks.like(X, offsets)
         return X
+
+
+class Views:
+    """The rows of one step under one noise after another.
+
+    A step has one set of random numbers for each row. A further view gives each row another row's.
+    """
+
+    def __init__(
+        self,
+        noises: tuple[Noise, Noise],
+        reader: Reader,
+        stored: Tensor,
+        offsets: Tensor,
+        draws: Tensor | None,
+    ) -> None:
+        self.input_noise, self.hidden_noise = noises
+        self.reader = reader
+        self.stored = stored
+        self.offsets = offsets
+        self.draws = draws
+        self.n_views = 0
+        self.n_passes = 0
+        #: The first view before its noise. Pictures are already cropped.
+        self.cropped = self._crop(draws)
+
+    def _crop(self, draws: Tensor | None) -> Any:
+        crops = None if draws is None else draws[:, : self.reader.n_draws]
+        return self.reader.inputs(self.stored, crops)
+
+    def _noisy(self, X: Any, offsets: Tensor, draws: Tensor | None) -> Any:
+        warps = None if draws is None else draws[:, self.reader.n_draws :]
+        return self.input_noise(X, offsets, warps)
+
+    def first(self) -> Any:
+        return self._noisy(self.cropped, self.offsets, self.draws)
+
+    def another(self, *, noise: bool = True) -> Any:
+        if not noise:
+            return self.reader.inputs(self.stored)
+        self.n_views += 1
+        draws = None if self.draws is None else self.draws.roll(self.n_views, 0)
+        return self._noisy(self._crop(draws), self.offsets.roll(self.n_views), draws)
+
+    def dropped(self, features: Tensor) -> Tensor:
+        """Return the features of one pass, over any number of rows, after their dropout."""
+        offsets = self.offsets
+        if self.hidden_noise.masks is not None and self.n_passes:
+            # A prime stride sets the masks of each pass, and of any repeated rows, far apart.
+            numbers = torch.arange(len(features), device=offsets.device)
+            offsets = (offsets[numbers % len(offsets)] + 4999 * self.n_passes + numbers) % N_WINDOWS
+        self.n_passes += 1
+        return self.hidden_noise(features, offsets)

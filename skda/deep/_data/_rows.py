@@ -103,6 +103,8 @@ class TrainingRows(torch.utils.data.Dataset):
     class_costs: Array | None = None
     #: Source rows are drawn in proportion to it, which reaches every term of every objective.
     weight: Array | None = None
+    #: Each source row's domain, as a number from 0.
+    site: Array | None = None
 
     def __len__(self) -> int:
         return self.n_labeled + self.n_unlabeled
@@ -123,6 +125,13 @@ class TrainingRows(torch.utils.data.Dataset):
     def unlabeled(self) -> Array:
         """The numbers of the unlabelled rows."""
         return np.arange(self.n_labeled, len(self))
+
+    @property
+    def domains(self) -> Array:
+        """Each row's source domain, or -1 for a row of the target."""
+        domains = np.full(len(self), -1, np.int64)
+        domains[: self.n_source] = 0 if self.site is None else self.site
+        return domains
 
     def without_target(self) -> Self:
         return replace(self, n_unlabeled=0)

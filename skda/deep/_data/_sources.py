@@ -1,6 +1,6 @@
 """The kinds of input that only the deep estimators take: pictures, tokens and torch datasets."""
 
-import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.utils import assert_all_finite
 from torch import nn
 from torch.utils.data import Dataset, IterableDataset, Subset
 
+from ..._core.datasets import input_of
 from ..._core.typing import Array, Data, Matrix
 from ..._core.validation import (
     check_paths,
@@ -19,6 +20,7 @@ from ..._core.validation import (
     refuse_streams,
 )
 from ...image import PretrainedBackbone
+from .._networks._copying import copy_module
 
 
 class DatasetRows:
@@ -30,7 +32,8 @@ class DatasetRows:
         if not len(dataset):
             raise ValueError(f"{name} is an empty Dataset.")
         self.dataset, self.name = dataset, name
-        self.shape = (len(dataset), *self._input(0).shape)
+        with naming(name):
+            self.shape = (len(dataset), *self._input(0).shape)
         self.ndim = len(self.shape)
 
     def __len__(self) -> int:
@@ -41,8 +44,7 @@ class DatasetRows:
         return DatasetRows(Subset(self.dataset, index.tolist()), self.name)
 
     def _input(self, position: int) -> Array:
-        item = self.dataset[position]
-        return np.asarray(from_tensor(item[0] if isinstance(item, tuple | list) else item))
+        return np.asarray(from_tensor(input_of(self.dataset[position])))
 
     def __getitem__(self, index: slice | Array) -> Array:
         positions = range(len(self))[index] if isinstance(index, slice) else index.tolist()
@@ -54,22 +56,16 @@ class DatasetRows:
         return rows
 
 
-def labels_of(dataset: Any) -> Array:
-    """Return the labels of a ``Dataset`` of pairs."""
-    labels = []
-    for position in range(len(dataset)):
-        item = dataset[position]
-        if not isinstance(item, tuple | list) or len(item) < 2:
-            raise ValueError("y is None, and the items of X are not (input, label) pairs.")
-        label = np.asarray(from_tensor(item[1]))
-        labels.append(label.item() if label.size == 1 else label)
-    return np.array(labels)
-
-
 def check_source(X: Data, name: str, module: nn.Module | None) -> Matrix:
     """Validate rows of any kind that a network with this extractor takes."""
     with naming(name):
         refuse_streams(X)
+    if isinstance(X, Mapping):
+        raise ValueError(
+            f"{name} is a dict. Its entries would go to a module of your own as keyword arguments, "
+            "so pass module=, and a dict for X too. For several sources, stack them and pass "
+            "source_domain."
+        )
     if isinstance(X, Dataset):
         X = DatasetRows(X, name)
     elif holds_paths(X) or (
@@ -107,9 +103,7 @@ def takes_integers(module: nn.Module | None, X: Matrix) -> bool:
         return False
     try:
         with torch.no_grad():
-            out = (
-                copy.deepcopy(module).cpu().float().eval()(torch.from_numpy(rows.astype(np.int64)))
-            )
+            out = copy_module(module).cpu().float().eval()(torch.from_numpy(rows.astype(np.int64)))
     except (RuntimeError, TypeError, ValueError):  # Counts or pixels, for layers that take floats.
         return False
     except IndexError:  # An id beyond the table, which building the network reports.

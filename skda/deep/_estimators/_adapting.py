@@ -1,7 +1,7 @@
 """The fit of an adapting classifier: for the target's class shares, and no further than is safe."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import joblib
@@ -21,11 +21,12 @@ from .._training._frozen import fit_frozen
 from .._training._teacher import taught_labels
 from ..objectives._base import SourceOnlyObjective
 from ._classifier import BaseDeepClassifier
+from ._prefixed import with_parameters
 from ._prepared import Prepared
 from ._settings import is_published
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class BaseAdaptingClassifier(BaseDeepClassifier):
     """Adds a plan for the target to the first stage of a fit, and the fall back to the third."""
 
@@ -40,7 +41,8 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
 
     def _automatic(self) -> dict[str, Any]:
         teacher = None
-        if isinstance(self.module, PretrainedBackbone) and not is_published(self):
+        has_backbone = isinstance(self._module, PretrainedBackbone)
+        if (has_backbone or self.module is PretrainedBackbone) and not is_published(self):
             teacher = ARRLSClassifier(target_shares=self.target_shares)
         return super()._automatic() | {"base_classifier": teacher}
 
@@ -100,7 +102,7 @@ class BaseAdaptingClassifier(BaseDeepClassifier):
 
     def _taught_labels(self, prepared: Prepared) -> Array:
         data = prepared.data
-        if isinstance(self.module, PretrainedBackbone):
+        if isinstance(self._module, PretrainedBackbone):
             features = (prepared.frozen or fit_frozen(prepared.trainer, prepared.rows)).features
             data = data.with_parts(np.split(features, prepared.rows.store.starts[1:-1]))
         return taught_labels(self._teacher, data, self.classes_, prepared.trainer.seed)

@@ -1,15 +1,14 @@
 """The deep baselines that fool a domain classifier: DANN and CDAN."""
 
-from dataclasses import dataclass
-
 from ..objectives import Objective
 from ..objectives._adversarial import CDANObjective, DANNObjective
 from ._adapting import BaseAdaptingClassifier
 from ._penalized import BasePenalized
+from ._prefixed import with_parameters
 from ._regressor import BaseDeepRegressor
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DANNClassifier(BaseAdaptingClassifier, BasePenalized):
     """Domain-adversarial network: features from which no classifier can tell the domain.
 
@@ -53,7 +52,7 @@ class DANNClassifier(BaseAdaptingClassifier, BasePenalized):
         return DANNObjective(self.lam, self._layers)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class CDANClassifier(BaseAdaptingClassifier, BasePenalized):
     """Conditional domain-adversarial network: DANN whose discriminator also sees the class.
 
@@ -96,7 +95,7 @@ class CDANClassifier(BaseAdaptingClassifier, BasePenalized):
         return CDANObjective(self.lam, self._layers)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DANNRegressor(BaseDeepRegressor, BasePenalized):
     """``DANNClassifier``'s method, for one number or several.
 

@@ -2,18 +2,18 @@
 
 import copy
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import joblib
 import numpy as np
 import torch
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
-from torch.utils.data import Dataset
 
+from ..._core.datasets import labels_in
 from ..._core.hardware import (
     DEVICE,
     on_cpu,
@@ -48,10 +48,12 @@ from ...image import PretrainedBackbone
 from .._data._blocks import rows_of_a_pass
 from .._data._layout import choose_layout
 from .._data._measuring import count_varying, fit_scaler
+from .._data._named import NamedReader, is_named
 from .._data._readers import Standardizer, TokenReader
 from .._data._rows import RowStore, TrainingRows, upload
-from .._data._sources import check_source, labels_of, looks_up_ids, takes_integers
-from .._networks._export import Clip, Rescale
+from .._data._sources import check_source, looks_up_ids, takes_integers
+from .._networks._copying import allow_pickling, copy_module
+from .._networks._export import ByKeywords, Clip, Rescale
 from .._networks._inference import Output, features_of, infer
 from .._networks._modules import ACTIVATIONS
 from .._safeguards._fallback import Unadapted
@@ -64,26 +66,30 @@ from .._training._trainer import Trainer
 from ..objectives import Objective
 from ..objectives._base import SourceOnlyObjective
 from . import _docs
+from ._prefixed import PrefixedMixin, with_parameters
 from ._prepared import Prepared
 from ._settings import chosen_settings, is_published, parameter_names, resolve_settings
 
 _VALIDATION_FRACTION = 0.1
+_MODULE = Rule(
+    "a torch.nn.Module or its class",
+    lambda v: issubclass(v if isinstance(v, type) else type(v), nn.Module),
+)
 _SIZES = Rule(
     "a tuple of integers >= 1",
     lambda v: isinstance(v, tuple | list) and len(v) > 0 and all(map(integer(1).accepts, v)),
 )
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAdapter):
-    """An estimator that has a skorch net. Subclasses supply the task and the objective.
-
-    The fields are the parameters: scikit-learn reads them from the generated ``__init__``.
-    """
+@with_parameters
+class BaseDeep(
+    PrefixedMixin, ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAdapter
+):
+    """An estimator that has a skorch net. Subclasses supply the task and the objective."""
 
     hidden_layer_sizes: tuple[int, ...] | int | str = "auto"
     activation: str = "auto"
-    module: nn.Module | None = None
+    module: nn.Module | type[nn.Module] | None = None
     batch_size: int | str = "auto"
     max_steps: int | str = "auto"
     lr: float | str = "auto"
@@ -104,11 +110,14 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
 
     _layout_ = None  # type: Any
     _n_varying_ = 0
+    #: What was built from a ``module`` that is a class or has arguments; after a fit, as trained.
+    _built_module_ = None  # type: Any
+    _reader_ = None  # type: Any
 
     _rules = {
         "hidden_layer_sizes": _SIZES | integer(1) | AUTO,
         "activation": one_of("auto", *ACTIVATIONS),
-        "module": Rule("a torch.nn.Module instance", lambda v: isinstance(v, nn.Module)) | NONE,
+        "module": _MODULE | NONE,
         "batch_size": integer(4) | AUTO,
         "max_steps": integer(1) | AUTO,
         "lr": POSITIVE | AUTO,
@@ -138,8 +147,36 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self.module, nn.Module):
+            allow_pickling(self.module)
         # A module that the user passed on a GPU would not load on a machine without one.
         return {name: on_cpu(value) for name, value in super().__getstate__().items()}
+
+    def __sklearn_clone__(self) -> Self:
+        if not isinstance(self.module, nn.Module):
+            return super().__sklearn_clone__()
+        # scikit-learn's deep copy fails on some modules.
+        stripped: Any = type(self).__new__(type(self))
+        vars(stripped).update(vars(self), module=None)
+        return clone(stripped).set_params(module=copy_module(self.module))
+
+    @property
+    def _module(self) -> Any:
+        """The user's feature extractor as an instance, or None."""
+        return self.module if self._built_module_ is None else self._built_module_
+
+    def _build_module(self) -> None:
+        arguments = self._arguments_for("module")
+        if self.module is None and arguments:
+            raise ValueError(f"module__{next(iter(arguments))} is set, but there is no module.")
+        if arguments or isinstance(self.module, type):
+            kind = self.module if isinstance(self.module, type) else type(self.module)
+            try:
+                self._built_module_ = kind(**arguments)
+            except TypeError as error:
+                raise TypeError(
+                    f"module cannot be built from the module__ parameters {arguments}: {error}"
+                ) from error
 
     def _automatic(self) -> dict[str, Any]:
         """Return what "auto" means for the parameters that are not among the ``Settings``."""
@@ -153,16 +190,13 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         raise NotImplementedError
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
-        rows = check_source(X, name, self.module)
+        rows = check_source(X, name, self._module)
         return rows if self._layout_ is None or rows.ndim != 4 else self._layout_(rows)
 
     def _check_units(self, data: Domains, names: Data) -> None:
         """Compare the domains' units, unless the rows are ids, which have none."""
-        chosen = chosen_settings(self)
-        changed = any(
-            chosen.get(k) for k in ("standardize", "input_dropout", "input_noise", "input_warp")
-        )
-        self._integers_ = not changed and takes_integers(self.module, data.X)
+        may_be_ids = not (self._changes_rows or self._is_named)
+        self._integers_ = may_be_ids and takes_integers(self._module, data.X)
         if not self._has_ids:
             super()._check_units(data, names)
 
@@ -172,8 +206,18 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         return getattr(self._reader_, "scaler", None)
 
     @property
+    def _changes_rows(self) -> bool:
+        """Whether the user asked for scaling or noise."""
+        names = "standardize", "input_dropout", "input_noise", "input_warp"
+        return any(map(chosen_settings(self).get, names))
+
+    @property
+    def _is_named(self) -> bool:
+        return isinstance(self._reader_, NamedReader)
+
+    @property
     def _has_ids(self) -> bool:
-        return self._integers_ or looks_up_ids(self.module)
+        return self._is_named or self._integers_ or looks_up_ids(self._module)
 
     @atomic_fit
     def fit(
@@ -183,6 +227,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         X_target: Data = None,
         *,
         sample_weight: Data = None,
+        source_domain: Data = None,
         X_target_labeled: Data = None,
         y_target_labeled: Data = None,
     ) -> Self:
@@ -193,32 +238,39 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         X : array-like of shape (n_source, ...)
             Vectors, signals as (channels, time), or images as (channels, height, width). They may
             be dense, sparse, memory-mapped, a torch ``Dataset``, or, with a
-            ``PretrainedBackbone``, paths of pictures.
+            ``PretrainedBackbone``, paths of pictures. The entries of a dict of arrays, or of a
+            ``Dataset`` of dicts, go to your ``module`` unchanged, as keyword arguments.
         y : array-like of shape (n_source,)
             Their labels, or a regressor's values, which may have several columns.
-            None takes them from a ``Dataset`` of (input, label) pairs.
+            None takes them from a ``Dataset`` of (input, label) pairs, or from a dict's entry
+            "labels", "label" or "y", which is never an input.
         X_target : array-like, default=None
             Unlabelled target rows. Any labels in a ``Dataset`` are ignored.
         sample_weight : array-like of shape (n_source,), default=None
             Source rows are drawn in proportion to it.
+        source_domain : array-like of shape (n_source,), default=None
+            Each source row's domain, for ``Batch.domain``. Our methods pool them, except M3SDA.
         X_target_labeled, y_target_labeled : array-like, default=None
             Any labelled target rows. They take up to an eighth of each batch.
         """
         device, rng = resolve_device(self.device), self._rng()
         check_callbacks(self.callbacks)
+        if "lr" in self._arguments_for("optimizer"):
+            raise ValueError("optimizer__lr is set. Use lr, which the schedule and params_ follow.")
         seed = draw_seed(rng)
         # A user's module or Dataset may draw from torch's global generators at any point.
         with own_defaults(device), torch.inference_mode(False), seeded(seed, device):
-            y = labels_of(X) if y is None and isinstance(X, Dataset) else y
-            if self.module is None:
+            self._build_module()
+            y = labels_in(X) if y is None else y
+            rows = self._flat(X=X, X_target=X_target, X_target_labeled=X_target_labeled)
+            if self._module is None:
                 self._layout_ = choose_layout(check_source(X, "X", None))
             data = self.validate_domains(
-                X,
-                y,
-                X_target,
+                y=y,
                 sample_weight=sample_weight,
-                X_target_labeled=X_target_labeled,
+                source_domain=source_domain,
                 y_target_labeled=y_target_labeled,
+                **rows,
             )
             prepared = self._prepare(data, device, rng, seed)
             self.net_ = prepared.trainer.train(
@@ -227,6 +279,19 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
             self._safeguard(prepared)
             self._finish(prepared)
         return self
+
+    def _flat(self, **arguments: Data) -> dict[str, Data]:
+        """Return the arguments that hold rows, with any dicts of inputs laid out flat."""
+        given = {name: X for name, X in arguments.items() if X is not None or name == "X"}
+        if self._module is None or not is_named(given["X"]):
+            return given
+        if self._changes_rows:
+            raise ValueError(
+                "X has several inputs, which reach the module as they are. Leave standardize and "
+                "the input_ parameters unset, and do that work in the module."
+            )
+        self._reader_ = NamedReader.of(given)
+        return {name: self._reader_.flat(X, name) for name, X in given.items()}
 
     def _prepare(
         self, data: Domains, device: torch.device, rng: np.random.Generator, seed: int
@@ -245,6 +310,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
             n_unlabeled=len(data.target or ()),
             class_costs=data.costs,
             weight=data.source.weight,
+            site=data.source.site,
         )
         held_out = None
         if held is not None:
@@ -257,7 +323,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
             held_out=held_out,
         )
         frozen = None
-        if isinstance(self.module, PretrainedBackbone) and not is_published(self):
+        if isinstance(self._module, PretrainedBackbone) and not is_published(self):
             frozen = fit_frozen(trainer, rows)
             trainer = replace(trainer, start=frozen.network)
         objective = SourceOnlyObjective() if data.target is None else self._objective()
@@ -291,6 +357,8 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         self.history_ = self.net_.public_history()
         self.n_steps_ = self.history_[-1]["step"]
         self.net_.finish()
+        if self._built_module_ is not None:
+            self._built_module_ = self.net_.module_.features
 
     def _resolve_settings(self, data: Domains, device: torch.device) -> Settings:
         """Return the settings for these rows, and note the value of every "auto"."""
@@ -300,7 +368,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         n_rows = sum(part.shape[0] for part in data.parts)
         settings = resolve_settings(self, self._row_shape_, n_rows, self._has_ids)
         self._use(**{name: getattr(settings, name) for name in parameter_names(self)})
-        if settings.pretrained_lr is not None and not isinstance(self.module, PretrainedBackbone):
+        if settings.pretrained_lr is not None and not isinstance(self._module, PretrainedBackbone):
             # No one number gives the two rates of a user's new and pretrained layers.
             self._use(lr="auto")
         self._use(device=str(device), validation_fraction=self._validation_fraction())
@@ -321,11 +389,12 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
     def _fit_reader(self, data: Domains, settings: Settings, device: torch.device) -> list[Matrix]:
         """Set how rows become tensors. Return the rows, which measuring may have uploaded."""
         parts = data.parts
-        self._reader_: Any
+        if self._is_named:
+            return parts
         if self._integers_:
             self._reader_ = TokenReader()
         elif not self._row_shape_:
-            self._reader_ = self.module._reader.fitted(parts)  # type: ignore[union-attr]
+            self._reader_ = self._module._reader.fitted(parts)  # type: ignore[union-attr]
         elif settings.standardize:
             parts = upload(parts, device)
             self._reader_ = Standardizer(fit_scaler(data, parts, device))
@@ -339,18 +408,19 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         return RowStore(parts, self._reader_, device, self._pass_size(device))
 
     def _pass_size(self, device: torch.device) -> int:
-        return rows_of_a_pass(self._row_shape_, device, is_built_in=self.module is None)
+        return rows_of_a_pass(self._row_shape_, device, is_built_in=self._module is None)
 
     def _trainer(self, settings: Settings, n_outputs: int, seed: int) -> Trainer:
         return Trainer(
-            module=self.module,
-            has_built_in_network=self.module is None or type(self.module) is PretrainedBackbone,
+            module=self._module,
+            has_built_in_network=self._module is None or type(self._module) is PretrainedBackbone,
             n_outputs=n_outputs,
             settings=settings,
             seed=seed,
             precision=self.precision,
             cuda_graph=self.cuda_graph,
             verbose=self.verbose,
+            optimizer_options=self._arguments_for("optimizer"),
         )
 
     def _validation_fraction(self) -> float:
@@ -374,7 +444,10 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
         }
         samples = [(X.shape, X[spaced_rows(X.shape[0], 8)]) for X in data.parts]
         weights = [] if (each := data.weights(with_costs=True)) is None else [each]
-        return str(joblib.hash((type(self).__name__, params, samples, data.labels, *weights)))
+        sites = [] if data.source.site is None else [data.source.site]
+        return str(
+            joblib.hash((type(self).__name__, params, samples, data.labels, *weights, *sites))
+        )
 
     @property
     def _n_features_out(self) -> int:
@@ -387,12 +460,18 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
             raise ValueError(f"X has rows of shape {X.shape[1:]}; fit had {self._row_shape_}.")
         return X
 
+    def _rows_and_reader(self, X: Data, name: str) -> tuple[Matrix, Any]:
+        """Return checked rows, and their reader. Padded texts may have a length of their own."""
+        if not self._is_named:
+            return self.validate_rows(X), self._reader_
+        reader = self._reader_.for_later(X, name)
+        return self._check_rows(reader.flat(X, name), name), reader
+
     def _infer(self, X: Data, output: Output) -> Array:
-        X = self.validate_rows(X)
+        X, reader = self._rows_and_reader(X, "X")
         device = prediction_device(self.device)
-        reader = self._reader_
         # On a CPU, dense layers are cheap enough for float64, in which batch size leaves no trace.
-        is_exact = device.type == "cpu" and self.module is None and len(X.shape) == 2
+        is_exact = device.type == "cpu" and self._module is None and len(X.shape) == 2
         blocks = (X[rows] for rows in slices(X.shape[0], self._pass_size(device)))
         if not self._row_shape_:
             blocks = reader.decode_ahead(blocks)
@@ -412,7 +491,8 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
 
         It maps a batch of raw rows, as ``predict`` takes them, to a classifier's logits in the
         order of ``classes_``, or to a regressor's values as (rows, outputs). It is on the CPU and
-        in evaluation mode. For pictures it takes the output of the backbone's image processor.
+        in evaluation mode. For pictures it takes the output of the backbone's image processor,
+        and for several inputs one dict of tensors.
         """
         check_is_fitted(self)
         layers: OrderedDict[str, nn.Module] = OrderedDict()
@@ -424,5 +504,7 @@ class BaseDeep(ClassNamePrefixFeaturesOutMixin, AdapterTransformerMixin, BaseAda
             if scaler.bounds_ is not None:
                 layers["clip"] = Clip(*scaler.bounds_.reshape(2, *scaler.factor_.shape))
             layers["standardize"] = Rescale(np.asarray(scaler.mean_), scaler.factor_, torch.float32)
-        layers.update(copy.deepcopy(self.net_.module_).named_children())
+        layers.update(copy_module(self.net_.module_).named_children())
+        if self._is_named:
+            layers["features"] = ByKeywords(layers["features"])
         return nn.Sequential(layers).eval()

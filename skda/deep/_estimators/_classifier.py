@@ -1,7 +1,7 @@
 """What the deep classifiers add: classes, and adapting with no source."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +31,7 @@ from .._safeguards._survey import ShiftEstimate, Survey, describe_features, surv
 from .._training._net import AdaptationNet
 from ..objectives._source_free import SourceFreeObjective
 from ._base import BaseDeep
+from ._prefixed import with_parameters
 from ._prepared import Prepared
 from ._settings import is_published, resolve_settings
 
@@ -40,7 +41,7 @@ _MIN_ROWS_TO_ADAPT = 10
 _ADAPT_STEPS, _ADAPT_RATE = 0.3, 0.5
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class BaseDeepClassifier(ClassifierMixin, BaseDeep):
     """A deep estimator of classes."""
 
@@ -141,14 +142,15 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         check_is_fitted(self)
         SHARES.check("target_shares", target_shares)
         with naming("X_target"):
-            X = self.validate_rows(X_target)
+            X, reader = self._rows_and_reader(X_target, "X_target")
         self._check_units_of(X, column_names(X_target))
         if X.shape[0] < (least := np.clip(2 * len(self.classes_), GROUP_SIZE, _MIN_ROWS_TO_ADAPT)):
             raise ValueError(f"X_target has {X.shape[0]} row(s); adapting takes at least {least}.")
         device = prediction_device(self.device)
         seed = draw_seed(make_rng(self.random_state))
         with own_defaults(device), torch.inference_mode(False), seeded(seed, device):
-            adapted = changed(self, net_=copy.deepcopy(self.net_), history_=History(), n_steps_=0)
+            net = copy.deepcopy(self.net_)
+            adapted = changed(self, net_=net, _reader_=reader, history_=History(), n_steps_=0)
             adapted._adapt(X, target_shares, device, seed)
         return adapted
 

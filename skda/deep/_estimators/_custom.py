@@ -1,22 +1,25 @@
 """The deep estimators for a user's own objective."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import joblib
+from torch import nn
 
 from ..._core.params import NONE, Rule
 from ...base import Domains
 from ..objectives import Objective
 from ._adapting import BaseAdaptingClassifier
 from ._base import BaseDeep
+from ._prefixed import with_parameters
+from ._prepared import Prepared
 from ._regressor import BaseDeepRegressor
 
 _OBJECTIVE = Rule("an instance of skda.deep.Objective", lambda v: isinstance(v, Objective))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class BaseCustom(BaseDeep):
     """Adds ``objective`` to the shared parameters."""
 
@@ -28,12 +31,19 @@ class BaseCustom(BaseDeep):
         return super()._objective() if self.objective is None else copy.deepcopy(self.objective)
 
     def _fingerprint(self, data: Domains) -> str:
-        state = vars(self._objective()).items()
-        settings = {key: value for key, value in state if isinstance(value, str | int | float)}
-        return str(joblib.hash((super()._fingerprint(data), repr(self.objective), settings)))
+        objective = self._objective()
+        settings = {k: v for k, v in vars(objective).items() if isinstance(v, str | int | float)}
+        settings |= {k: repr(v) for k, v in objective.get_params().items() if "__" in k}
+        layers = "None" if self.objective is None else nn.Module.__repr__(objective)
+        return str(joblib.hash((super()._fingerprint(data), layers, settings)))
+
+    def _finish(self, prepared: Prepared) -> None:
+        super()._finish(prepared)
+        # A later set_params changes the objective in place, and must not change the record.
+        self._use(objective=copy.deepcopy(self.objective))
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DeepAdaptClassifier(BaseAdaptingClassifier, BaseCustom):
     """The deep methods' network and training loop, on a loss of your own.
 
@@ -74,7 +84,7 @@ class DeepAdaptClassifier(BaseAdaptingClassifier, BaseCustom):
         return super()._automatic() | {"fallback": False}
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DeepAdaptRegressor(BaseDeepRegressor, BaseCustom):
     """The deep regressors' network and training loop, on a loss of your own.
 

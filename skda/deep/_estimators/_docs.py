@@ -7,10 +7,11 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
     activation : {"auto", "tanh", "relu", "gelu", "logistic"}, default="auto"
         Of the dense layers. "auto" is ReLU, but tanh for a classifier of signals or of under 16
         features.
-    module : torch.nn.Module, default=None
+    module : torch.nn.Module or its class, default=None
         Your own feature extractor, mapping a batch to (rows, features). A copy is trained, with
         a linear layer on top. Integers reach it as integers, with no scaling or noise, if it takes
-        them; and a module with embeddings gets no scaling or noise on floats either.
+        them; and a module with embeddings gets no scaling or noise on floats either. As in skorch,
+        parameters such as ``module__width`` are the arguments from which it is built.
     batch_size : int or "auto", default="auto"
         Rows in a step, half from each domain. "auto" is 200, or 64 for a
         ``PretrainedBackbone``.
@@ -28,7 +29,7 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         classifier's ``PretrainedBackbone`` it is SGD, with momentum 0.9 and the rate
         ``lr / (1 + 10 p) ** 0.75`` at progress p. A callable, such as a ``torch.optim`` class,
         gets the parameters and ``lr``, on AdamW's schedule. "plain_sgd" has no momentum and no
-        decay, and its "auto" rate is 0.1.
+        decay, and its "auto" rate is 0.1. Parameters such as ``optimizer__weight_decay`` go to it.
     input_dropout : float or "auto", default="auto"
         The share of inputs dropped in training. For d >= 16 features "auto" is
         ``min(0.8, max(1 - 160 / d, min(0.2, d / 320)))``; otherwise, and for regressors, 0.

@@ -1,6 +1,6 @@
 """The Deep Subdomain Adaptation Network."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ..._core.params import AUTO, NON_NEGATIVE
@@ -9,10 +9,11 @@ from ..objectives import Objective
 from ..objectives._dsan import DSANObjective
 from ._adapting import BaseAdaptingClassifier
 from ._penalized import BasePenalized
+from ._prefixed import with_parameters
 from ._settings import PRESET, is_published
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DSANClassifier(BaseAdaptingClassifier, BasePenalized):
     """Deep Subdomain Adaptation Network: match the domains within each class.
 

@@ -1,6 +1,6 @@
 """The Deep Transfer Network."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ..._core.params import AUTO, NON_NEGATIVE, integer, one_of
@@ -8,10 +8,11 @@ from .._training._settings import Settings
 from ..objectives import Objective
 from ..objectives._dtn import DTNObjective
 from ._adapting import BaseAdaptingClassifier
+from ._prefixed import with_parameters
 from ._settings import PRESET, is_published
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DTNClassifier(BaseAdaptingClassifier):
     """Deep Transfer Network: match the domains' mean features and mean predictions.
 

@@ -1,15 +1,14 @@
 """The deep methods that match features and predictions jointly: JAN and DeepJDOT."""
 
-from dataclasses import dataclass
-
 from ..._core.params import NON_NEGATIVE
 from ..objectives import Objective
 from ..objectives._joint import DeepJDOTObjective, JANObjective
 from ._adapting import BaseAdaptingClassifier
 from ._penalized import BasePenalized
+from ._prefixed import with_parameters
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class JANClassifier(BaseAdaptingClassifier, BasePenalized):
     """Joint Adaptation Network: match the joint distribution of the features and the predictions.
 
@@ -51,7 +50,7 @@ class JANClassifier(BaseAdaptingClassifier, BasePenalized):
         return JANObjective(self.lam, self._layers)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DeepJDOTClassifier(BaseAdaptingClassifier, BasePenalized):
     """DeepJDOT: match each batch's source and target rows by optimal transport.
 

@@ -1,14 +1,13 @@
 """Minimum class confusion."""
 
-from dataclasses import dataclass
-
 from ..._core.params import NON_NEGATIVE, POSITIVE
 from ..objectives import Objective
 from ..objectives._mcc import MCCObjective
 from ._adapting import BaseAdaptingClassifier
+from ._prefixed import with_parameters
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class MCCClassifier(BaseAdaptingClassifier):
     """Minimum class confusion: no target row should hesitate between two classes.
 

@@ -1,14 +1,13 @@
 """Margin disparity discrepancy."""
 
-from dataclasses import dataclass
-
 from ..._core.params import NON_NEGATIVE, POSITIVE
 from ..objectives import Objective
 from ..objectives._mdd import MDDObjective
 from ._adapting import BaseAdaptingClassifier
+from ._prefixed import with_parameters
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class MDDClassifier(BaseAdaptingClassifier):
     """Margin disparity discrepancy: no rival may agree on the source and differ on the target.
 

@@ -1,15 +1,14 @@
 """The deep baselines that match statistics of the features: DAN and Deep CORAL."""
 
-from dataclasses import dataclass
-
 from ..objectives import Objective
 from ..objectives._moments import CORALObjective, DANObjective
 from ._adapting import BaseAdaptingClassifier
 from ._penalized import BasePenalized
+from ._prefixed import with_parameters
 from ._regressor import BaseDeepRegressor
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DANClassifier(BaseAdaptingClassifier, BasePenalized):
     """Deep Adaptation Network: match the domains' features by a multi-kernel MMD.
 
@@ -51,7 +50,7 @@ class DANClassifier(BaseAdaptingClassifier, BasePenalized):
         return DANObjective(self.lam, self._layers)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DeepCORALClassifier(BaseAdaptingClassifier, BasePenalized):
     """Deep CORAL: match the covariances of the domains' features.
 
@@ -97,7 +96,7 @@ class DeepCORALClassifier(BaseAdaptingClassifier, BasePenalized):
         return CORALObjective(self.lam, self._layers)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DeepCORALRegressor(BaseDeepRegressor, BasePenalized):
     """``DeepCORALClassifier``'s method, for one number or several.
 

@@ -1,10 +1,10 @@
 """The methods that add one weighted distance to the supervised loss."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ..._core.params import NON_NEGATIVE, NONE, Rule
 from ._base import BaseDeep
+from ._prefixed import with_parameters
 
 _NAMES = Rule(
     "a layer's name, or a list of names",
@@ -12,7 +12,7 @@ _NAMES = Rule(
 )
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class BasePenalized(BaseDeep):
     """Adds ``lam`` and ``adapt_layers`` to the shared parameters."""
 

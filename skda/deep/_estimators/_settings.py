@@ -94,7 +94,7 @@ def resolve_settings(
     estimator: Any, shape: tuple[int, ...], n_rows: int, has_ids: bool, has_source: bool = True
 ) -> Settings:
     """Fill in what the user left at "auto", for rows of this shape."""
-    module = estimator.module
+    module = estimator._module
     settings = _defaults(module, shape, n_rows, estimator._n_varying_)
     chosen = chosen_settings(estimator)
     if published := has_source and is_published(estimator):
@@ -102,7 +102,9 @@ def resolve_settings(
         is_backbone = isinstance(module, PretrainedBackbone)
         steps = 4 * _usual_steps(n_rows) if is_backbone else settings.max_steps
         settings = estimator._published(Settings(steps, **_PLAIN), shape)
-    free = has_source and estimator.module is None and not {"batch_size", "max_steps"} & set(chosen)
+    free = (
+        has_source and estimator._module is None and not {"batch_size", "max_steps"} & set(chosen)
+    )
     if predicts_numbers(estimator):
         # Noise on the inputs flattens a regression, and tanh cannot go on beyond the source.
         settings = replace(settings, input_dropout=0, input_noise=0, input_warp=0)

@@ -37,3 +37,14 @@ class Clip(Saved, nn.Module):
     def forward(self, X: Tensor) -> Tensor:
         X = X.to(self.low.dtype)
         return torch.minimum(torch.maximum(X, self.low), self.high)
+
+
+class ByKeywords(Saved, nn.Module):
+    """Hands the entries of one dict to a module as keyword arguments."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        return self.module(**inputs)

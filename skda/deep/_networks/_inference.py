@@ -14,7 +14,7 @@ Output = Callable[[Network, Tensor], Tensor]
 
 
 def features_of(network: Network, batch: Tensor) -> Tensor:
-    return network.features(batch).float()
+    return network.extract(batch).float()
 
 
 def scores_of(network: Network, batch: Tensor) -> Tensor:

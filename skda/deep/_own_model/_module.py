@@ -4,7 +4,6 @@ New batch statistics mend a drift (AdaBN; Li et al. 2016), but under label shift
 common class among the others. So they are only candidates, and the target's clusters choose.
 """
 
-import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,6 +24,7 @@ from ..._stats.calibration import match_confidence
 from ..._stats.scaling import MIN_ROWS_TO_ALIGN
 from .._data._blocks import rows_of_a_pass
 from .._data._sources import DatasetRows, looks_up_ids
+from .._networks._copying import copy_module
 from ._partitions import PRIOR_WEIGHT, best_partition
 
 _NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm
@@ -45,15 +45,6 @@ def _outputs(out: Any, n_rows: int) -> Tensor:
         found = tuple(out.shape) if isinstance(out, Tensor) else type(out).__name__
         raise ValueError(f"model must give logits of shape (rows, classes); it gave {found}.")
     return out.reshape(n_rows, -1)
-
-
-def _copy(module: nn.Module, shares_tensors: bool = False) -> nn.Module:
-    """Return a copy, also of a pruned module, whose computed weights ``deepcopy`` would refuse."""
-    computed = (v for m in module.modules() for v in vars(m).values() if isinstance(v, Tensor))
-    memo: dict[int, Any] = {id(tensor): tensor.detach() for tensor in computed}
-    if shares_tensors:
-        memo |= {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
-    return copy.deepcopy(module, memo)
 
 
 class NamedRows:
@@ -90,7 +81,7 @@ class OwnModule(Saved):
 
     @classmethod
     def of(cls, module: nn.Module, device: Any) -> Self:
-        own = _copy(module).cpu().eval()
+        own = copy_module(module).cpu().eval()
         own.zero_grad()
         return cls(own, device)
 
@@ -140,7 +131,7 @@ class OwnModule(Saved):
         """Return the module's outputs, and what its last linear layer saw, if that is a vector."""
         device, seen, results = prediction_device(self.device), dict[str, Tensor](), []
         # The hooks go on a copy that shares the weights, so that threads do not meet in them.
-        module = _copy(uploaded(module, device), shares_tensors=True)
+        module = copy_module(uploaded(module, device), shares_tensors=True)
         for layer in (m for m in module.modules() if isinstance(m, nn.Linear)):
             layer.register_forward_pre_hook(lambda _, args: seen.update(last=args[0]))
         blocks = slices(X.shape[0], rows_of_a_pass(X.shape[1:], device, is_built_in=False))
@@ -170,7 +161,7 @@ class OwnModule(Saved):
 
     def _with_statistics_of(self, X: Matrix) -> nn.Module:
         device = prediction_device(self.device)
-        module = _copy(self.module).to(device)
+        module = copy_module(self.module).to(device)
         for norm in _norms(module):
             norm.train().reset_running_stats()
             norm.momentum = None
@@ -189,7 +180,7 @@ class OwnModule(Saved):
         """
         if not _norms(self.module):
             return [self.module]
-        moved, half = self._with_statistics_of(X), _copy(self.module)
+        moved, half = self._with_statistics_of(X), copy_module(self.module)
         for ours, theirs in zip(_norms(half), _norms(moved), strict=True):
             ours.running_mean.lerp_(theirs.running_mean, 0.5)
             ours.running_var.lerp_(theirs.running_var, 0.5)

@@ -1,7 +1,7 @@
 """The way back from an adapted network to the unadapted one."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from ...base import FallbackWarning
 from .._data._rows import TrainingRows
 from .._networks._network import Network
 from .._training._trainer import Trainer
-from ..objectives._base import PilotObjective, SourceOnlyObjective
+from ..objectives._base import WARMUP_SHARE, SourceOnlyObjective
 from ._plan import STOPS, Plan
 from ._sample import Sample
 
@@ -28,7 +28,10 @@ class Unadapted:
 
     def pilot(self) -> Network:
         """Return a network from a short fit."""
-        return self.trainer.unobserved().train(self.rows.without_target(), PilotObjective()).module_
+        trainer = self.trainer.unobserved()
+        n_steps = max(1, round(WARMUP_SHARE * trainer.settings.max_steps))
+        trainer = replace(trainer, settings=replace(trainer.settings, max_steps=n_steps))
+        return trainer.train(self.rows.without_target(), SourceOnlyObjective()).module_
 
     @cached_property
     def twin(self) -> Network:

@@ -67,8 +67,8 @@ def check_callbacks(callbacks: Sequence[Any] | None) -> None:
     for callback in _unnamed(callbacks):
         if isinstance(callback, InputShapeSetter):
             raise ValueError(
-                "callbacks has an InputShapeSetter, which rebuilds a module from its class, and "
-                "skda takes an instance. Use a lazy layer, such as torch.nn.LazyLinear."
+                "callbacks has an InputShapeSetter, which would rebuild the network after skda has "
+                "built it. Use a lazy layer, such as torch.nn.LazyLinear."
             )
         uncached = isinstance(callback, EpochScoring) and not callback.use_caching
         if uncached and isinstance(callback.scoring, str):

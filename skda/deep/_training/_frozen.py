@@ -1,6 +1,5 @@
 """A backbone's frozen features, and the new layers trained on them. Fine-tuning starts there."""
 
-import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..._core.typing import Array
 from .._data._blocks import rows_of_a_pass
 from .._data._readers import Standardizer
 from .._data._rows import RowStore, TrainingRows
+from .._networks._copying import copy_module
 from .._networks._inference import infer
 from .._networks._network import Network
 from ..objectives._base import SourceOnlyObjective
@@ -34,7 +34,7 @@ class Frozen:
 
 def fit_frozen(trainer: Trainer, rows: TrainingRows) -> Frozen:
     """Run the backbone once over all rows, and train the new layers on the labelled ones."""
-    extractor: Any = copy.deepcopy(trainer.module)
+    extractor: Any = copy_module(trainer.module)
     extractor.float().to(rows.device).eval()
     bfloat16 = uses_bfloat16(trainer.precision, extractor, rows.device)
 
@@ -51,6 +51,7 @@ def fit_frozen(trainer: Trainer, rows: TrainingRows) -> Frozen:
         trainer.unobserved(),
         module=extractor.bottleneck,
         settings=Settings(max(_LEAST_STEPS, trainer.settings.max_steps // 2), batch_size=128),
+        optimizer_options={},
         callbacks=(),
     )
     top = top_trainer.train(frozen_rows.without_target(), SourceOnlyObjective()).module_

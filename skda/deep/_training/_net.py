@@ -17,6 +17,7 @@ from ..._core.numeric.blocks import slices
 from ..._core.saving import Saved, migrate
 from ..._core.typing import Array
 from .._data._rows import TrainingRows
+from .._networks._copying import detach_computed
 from ..objectives import Batch, Outputs
 from ._callbacks import CallbackBatch, begin_training
 from ._recipe import Recipe
@@ -41,7 +42,7 @@ def _in_order(rows: TrainingRows, batch_size: int) -> Iterator[Batch]:
     for block in slices(rows.n_labeled, batch_size):
         X = rows.store.reader.inputs(rows.store.read(np.arange(block.start, block.stop)))
         index = torch.arange(block.start, block.stop, device=rows.device)
-        yield Batch(X, labels[block], costs[block], index, len(X), len(X), 1.0)
+        yield Batch(X, labels[block], costs[block], index, len(index), len(index), 1.0)
 
 
 class AdaptationNet(Saved, NeuralNet):
@@ -169,7 +170,7 @@ class AdaptationNet(Saved, NeuralNet):
         for batch in _in_order(rows, self.batch_size):
             self.notify("on_batch_begin", batch=CallbackBatch(**vars(batch)), training=False)
             with torch.no_grad():
-                features = self.module_.features(batch.X)
+                features = self.module_.extract(batch.X)
                 out = Outputs(features, [features], self.module_.head(features))
                 loss = self.criterion_.supervised_loss(out, batch)
             self.history.record_batch("valid_loss", loss.item())
@@ -241,6 +242,7 @@ class AdaptationNet(Saved, NeuralNet):
         self.trim_for_prediction()
         self.module_.zero_grad()
         self.module_.cpu()
+        detach_computed(self.module_)
         self.device, self.recipe, self._classifies = "cpu", None, False
 
     # skorch pickles the module apart from the rest, to move it off the GPU on loading. It is on

@@ -5,9 +5,10 @@ keep their addresses. A cursor on the device picks each step's entry. So the ste
 random numbers, and Python has nothing to decide in it.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,25 +18,14 @@ from torch.nn import functional as F
 from torch.optim import Optimizer
 
 from ..._core.typing import Array
-from .._data._noise import N_WINDOWS, Noise
+from .._data._noise import N_WINDOWS, Noise, Views
 from .._data._rows import TrainingRows
 from .._networks._network import Network
 from ..objectives import Batch, Objective, Outputs
-from ..objectives._base import progress_of
+from ..objectives._arguments import in_float32, labeled_part
+from ..objectives._base import named_terms, progress_of
 from ._optimizers import with_options
 from ._recipe import TAUGHT_SHARE, Recipe
-
-
-def _named_terms(result: Any) -> dict[str, Tensor]:
-    """Return an objective's terms under the history's keys, with the loss first."""
-    terms = dict(result) if isinstance(result, Mapping) else {"loss": result}
-    if "loss" not in terms or not all(isinstance(v, Tensor) and not v.ndim for v in terms.values()):
-        found = {k: tuple(v.shape) if isinstance(v, Tensor) else type(v) for k, v in terms.items()}
-        raise ValueError(
-            'objective must return a scalar tensor, or a dict of them with the key "loss"; '
-            f"got {found}."
-        )
-    return {"train_loss": terms.pop("loss"), **terms}
 
 
 @contextmanager
@@ -85,22 +75,25 @@ class Step:
         self.sizes = rows.batch_sizes(settings.batch_size, adapts or is_taught)
         self.n_labeled = self.sizes[0] + self.sizes[1]
         self.labels, self.costs = rows.supervision()
+        self.domains = torch.from_numpy(rows.domains).to(device)
         self.taught_labels = None
         if is_taught:
             taught_labels = np.r_[rows.labels, recipe.taught_labels]
             self.taught_labels = torch.from_numpy(taught_labels).to(device)
 
         rng = np.random.default_rng(recipe.seed)
-        self.input_noise = Noise(
-            tuple(rows.store.sample.shape[1:]),
+        sample = rows.store.sample
+        input_noise = Noise(
+            tuple(sample.shape[1:]),
             device,
             rng,
             settings.input_dropout,
             settings.input_noise,
             settings.input_warp,
         )
-        self.hidden_noise = Noise((network.head.in_features,), device, rng, settings.hidden_dropout)
-        self.n_draws = [rows.store.reader.n_draws, self.input_noise.n_draws]
+        hidden_noise = Noise((network.head.in_features,), device, rng, settings.hidden_dropout)
+        self.noises = input_noise, hidden_noise
+        n_draws = rows.store.reader.n_draws + input_noise.n_draws
 
         n_steps = max(recipe.rounds)
         batch_size = sum(self.sizes)
@@ -108,7 +101,7 @@ class Step:
         #: For each step, the numbers of its rows, and their offsets into the pools of noise.
         self.picks = self.cursor.new_zeros((n_steps, 2, batch_size))
         #: For each step and row, numbers from -1 to 1 for crops and warps.
-        self.draws = self.costs.new_zeros((n_steps, batch_size, sum(self.n_draws)))
+        self.draws = self.costs.new_zeros((n_steps, batch_size, n_draws))
         #: For each step, the progress and then each group's rate; and the same for this step alone.
         self.schedule = self.costs.new_zeros((n_steps, 1 + len(optimizer.param_groups)))
         self.now = self.schedule[:1].clone()
@@ -124,7 +117,7 @@ class Step:
         n_steps = len(schedule)
         index = self.rows.draw(n_steps, self.sizes, rng)
         offsets = rng.integers(N_WINDOWS, size=index.shape)
-        draws = 2 * rng.random((*index.shape, sum(self.n_draws)), np.float32) - 1
+        draws = 2 * rng.random((*index.shape, self.draws.shape[2]), np.float32) - 1
         self.picks[:n_steps] = torch.from_numpy(np.stack([index, offsets], axis=1))
         self.draws[:n_steps] = torch.from_numpy(draws)
         self.schedule[:n_steps] = torch.from_numpy(schedule)
@@ -150,73 +143,67 @@ class Step:
         """Take the step at the cursor. ``notify`` tells callbacks of each part of it."""
         torch.index_select(self.schedule, 0, self.cursor, out=self.now)
         index, offsets = self.picks.index_select(0, self.cursor)[0].unbind()
-        crops = warps = None
-        if any(self.n_draws):
-            crops, warps = self.draws.index_select(0, self.cursor)[0].split(self.n_draws, dim=1)
-        batch = self._batch(index, crops)
-        if notify:
-            notify("on_batch_begin", batch)
-
-        batch = replace(batch, X=self.input_noise(batch.X, offsets, warps))
-        out = self._forward(batch.X, offsets)
-        terms = self._loss(out, batch)
-        for parameter in self.parameters:
-            parameter.grad = None
-        terms["train_loss"].backward()
-        if notify:
-            notify("on_grad_computed", batch)
-        self.optimizer.step()
-
-        values = torch.stack([term.detach().float() for term in terms.values()])
-        if self.losses is None:
-            self.names = list(terms)
-            self.losses = values.new_zeros((len(self.schedule), len(values)))
-        self.losses.index_copy_(0, self.cursor, values[None])
-        self.cursor += 1
-        if notify:
-            notify("on_batch_end", batch, loss=values[0], scores=out.scores)
-
-    def _batch(self, index: Tensor, crops: Tensor | None) -> Batch:
+        draws = self.draws.index_select(0, self.cursor)[0] if self.draws.numel() else None
         store = self.rows.store
         resident = store.resident
         stored = next(self.stream) if resident is None else resident.index_select(0, index)
+        views = Views(self.noises, store.reader, stored, offsets, draws)
         known = index[: self.n_labeled]
-        return Batch(
-            X=store.reader.inputs(stored, crops),
+        batch = Batch(
+            X=views.cropped,
             y=self.labels.index_select(0, known),
             cost=self.costs.index_select(0, known),
             rows=index,
             n_source=self.sizes[0],
             n_labeled=self.n_labeled,
             progress=self.now[0, 0] if self.progress is None else self.progress,
+            domain=self.domains.index_select(0, index),
+            view=views.another,
         )
+        if notify:
+            notify("on_batch_begin", batch)
+
+        batch = replace(batch, X=views.first())
+        out = self._forward(views, batch.X)
+        terms = self._loss(out, batch)
+        for parameter in self.parameters:
+            parameter.grad = None
+        terms["loss"].backward()
+        if notify:
+            notify("on_grad_computed", batch)
+        self.optimizer.step()
+
+        values = torch.stack([term.detach().float() for term in terms.values()])
+        if self.losses is None:
+            self.names = ["train_loss", *list(terms)[1:]]
+            self.losses = values.new_zeros((len(self.schedule), len(values)))
+        self.losses.index_copy_(0, self.cursor, values[None])
+        self.cursor += 1
+        if notify:
+            notify("on_batch_end", batch, loss=values[0], scores=out.scores)
 
     def _autocast(self, wanted: bool = True) -> torch.autocast:
         return torch.autocast(self.rows.device.type, torch.bfloat16, wanted and self.bfloat16)
 
-    def _forward(self, X: Tensor, offsets: Tensor) -> Outputs:
+    def _forward(
+        self, views: Views, X: Any, network: Network | None = None, *, noise: bool = True
+    ) -> Outputs:
+        """Run the network, or a copy of it with other weights."""
+        used = self.network if network is None else network
         with self._autocast():
-            features, layers = self.network.trace(X, self.objective.layers)
-            scores = self.network.head(self.hidden_noise(features, offsets))
-        if self.objective.mixed_precision:
-            return Outputs(features, layers, scores.float())
-        return Outputs(features.float(), [layer.float() for layer in layers], scores.float())
+            features, layers = used.trace(X, self.objective.layers)
+            scores = used.head(views.dropped(features) if noise else features)
+        out = Outputs(features, layers, scores.float(), self.network, partial(self._forward, views))
+        return out if self.objective.mixed_precision else in_float32(out)
 
     def _loss(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
         is_only_taught = self.taught_labels is not None and not self.adapts
-        seen = _labeled_part(out, batch) if is_only_taught else (out, batch)
+        seen = labeled_part(out, batch) if is_only_taught else (out, batch)
         with self._autocast(self.objective.mixed_precision):
-            terms = _named_terms(self.objective(*seen))
+            terms = named_terms(self.objective(*seen))
         if self.taught_labels is not None:
             labels = self.taught_labels.index_select(0, batch.rows[self.n_labeled :])
             terms["taught"] = F.cross_entropy(out.scores[self.n_labeled :], labels)
             weight = (1 - progress_of(batch) / TAUGHT_SHARE).clamp(min=0).float()
-            terms["train_loss"] = terms["train_loss"] + weight * terms["taught"]
+            terms["loss"] = terms["loss"] + weight * terms["taught"]
         return terms
-
-
-def _labeled_part(out: Outputs, batch: Batch) -> tuple[Outputs, Batch]:
-    """Return what an objective sees in a round for which it wants no unlabelled rows."""
-    n = batch.n_labeled
-    out = Outputs(out.features[:n], [layer[:n] for layer in out.layers], out.scores[:n])
-    return out, replace(batch, X=batch.X[:n], rows=batch.rows[:n])

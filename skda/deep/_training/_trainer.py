@@ -1,19 +1,20 @@
 """The second stage of a fit: from rows and an objective to a trained net."""
 
-import copy
 import glob
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..._core.hardware import seeded, uses_bfloat16
 from ..._core.typing import Array
 from .._data._rows import TrainingRows
+from .._networks._copying import copy_module, detach_computed
 from .._networks._modules import built_in, dtn_lenet, initialize, initialize_glorot
-from .._networks._network import Network, probe
+from .._networks._network import Network, norms_in_evaluation_mode, probe
 from .._networks._pretrained import pretrained_layers
 from ..objectives import Objective, Problem
 from ._callbacks import acting_on_weights, release_tensors
@@ -42,6 +43,8 @@ class Trainer:
     precision: str
     cuda_graph: bool | str
     verbose: bool | int
+    #: Arguments for the optimiser, in place of its usual ones.
+    optimizer_options: Mapping[str, Any] = field(default_factory=dict)
     callbacks: Sequence[Any] = ()
     fingerprint: str = ""
     held_out: TrainingRows | None = None
@@ -55,23 +58,26 @@ class Trainer:
         """
         return replace(self, callbacks=acting_on_weights(self.callbacks), held_out=None)
 
-    def _new_network(self, sample: Tensor, generator: torch.Generator) -> Network:
+    def _new_network(
+        self, sample: Any, device: torch.device, generator: torch.Generator
+    ) -> Network:
         settings = self.settings
         if self.start is not None:
-            return copy.deepcopy(self.start).eval()
+            return copy_module(self.start).eval()
         if self.module is not None:
-            extractor = copy.deepcopy(self.module).float()
+            extractor = copy_module(self.module).float()
         else:
             build = dtn_lenet if settings.dtn_network else built_in
             shape = sample.shape[1:]
             extractor = build(shape, settings.hidden_layer_sizes, settings.activation).float()
             (initialize_glorot if settings.dtn_network else initialize)(extractor, generator)
-        n_features = probe(extractor.to(sample.device), sample)
+        held_norms = norms_in_evaluation_mode(extractor)
+        n_features = probe(extractor.to(device), sample)
         head = nn.Linear(n_features, self.n_outputs, dtype=torch.float32)
         initialize(head, generator)
         for parameter in head.parameters() if settings.dtn_network else ():
             nn.init.zeros_(parameter)
-        return Network(extractor, head)
+        return Network(extractor, head, held_norms)
 
     def train(
         self, rows: TrainingRows, objective: Objective, taught_labels: Array | None = None
@@ -83,7 +89,7 @@ class Trainer:
                 net.fit(rows)
             finally:
                 release_tensors(self.callbacks)
-        net.module_.eval()
+        detach_computed(net.module_.eval())
         return net
 
     def _new_net(
@@ -91,7 +97,7 @@ class Trainer:
     ) -> AdaptationNet:
         settings = self.settings
         generator = torch.Generator().manual_seed(self.seed)
-        network = self._new_network(rows.store.sample, generator).to(rows.device)
+        network = self._new_network(rows.store.sample, rows.device, generator).to(rows.device)
         problem = Problem(
             n_features=network.head.in_features,
             layer_widths=network.widths_of(rows.store.sample, objective.layers),
@@ -101,14 +107,20 @@ class Trainer:
             input_dropout=settings.input_dropout,
             generator=generator,
             hidden_dropout=settings.hidden_dropout,
+            n_domains=max(1, int(rows.domains.max()) + 1),
+            network=network,
         )
         objective.setup(problem)
         objective.float()
 
         optimizer, schedule = optimizer_and_schedule(settings.optimizer)
-        groups = []
+        options = dict(self.optimizer_options)
+        groups = list(options.pop("param_groups", ()))
         for name in pretrained_layers(network) if settings.pretrained_lr is not None else ():
             groups.append((f"{glob.escape(name)}.*", {"lr": settings.pretrained_lr}))
+        if settings.optimizer in ("adamw", "sgd"):
+            # Decay would break what a parametrisation derives, such as an orthogonal matrix.
+            groups.append(("*parametrizations.*", {"weight_decay": 0}))
         recipe = Recipe(
             settings=settings,
             rounds=objective.plan(settings.max_steps),
@@ -125,7 +137,7 @@ class Trainer:
             network,
             objective,
             recipe=recipe,
-            optimizer=optimizer,
+            optimizer=partial(optimizer, **options) if options else optimizer,
             optimizer__param_groups=groups,
             lr=settings.lr,
             batch_size=settings.batch_size,

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from .._networks._modules import initialize
 from ..losses import reverse_gradient
-from ._base import Batch, Outputs, Problem
+from ._arguments import Batch, Outputs, Problem
 from ._penalized import PenalizedObjective
 
 _DISCRIMINATOR_UNITS = 128
@@ -16,7 +16,10 @@ _SKETCH_WIDTH = 1024
 
 
 class DANNObjective(PenalizedObjective):
-    """A discriminator learns to tell the domains apart; the features learn to stop it."""
+    """A discriminator learns to tell the domains apart; the features learn to stop it.
+
+    The parameters are those of ``skda.DANNClassifier``, with ``layers`` for ``adapt_layers``.
+    """
 
     term = "domain_loss"
 
@@ -41,7 +44,10 @@ class DANNObjective(PenalizedObjective):
 
 
 class CDANObjective(DANNObjective):
-    """DANN on the outer product of the features and the class probabilities."""
+    """DANN on the outer product of the features and the class probabilities.
+
+    The parameters are those of ``skda.CDANClassifier``, with ``layers`` for ``adapt_layers``.
+    """
 
     feature_sketch: Tensor
     class_sketch: Tensor

@@ -1,106 +1,21 @@
-"""What a deep method gives the shared loop, and what the loop hands to it."""
+"""What a deep method gives the shared loop."""
 
+import copy
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..._core.saving import Saved
+from ._arguments import Batch, Outputs, Problem
+
 _ROUNDS = 20
 #: The part of a fit's steps after which the source alone gives useful pseudo-labels.
 WARMUP_SHARE = 0.2
-
-
-@dataclass(frozen=True)
-class Problem:
-    """What ``Objective.setup`` is told. The training rows are numbered, labelled ones first.
-
-    Attributes
-    ----------
-    n_features : int
-        The width of ``Outputs.features``.
-    layer_widths : list of int
-        The entries that one row has in each of ``Outputs.layers``.
-    n_outputs : int
-        The width of ``Outputs.scores``: the number of classes, or of a regressor's outputs.
-    n_labeled, n_unlabeled : int
-        The rows with a label, of either domain, and the rows of ``X_target``.
-    input_dropout : float
-        The share of the inputs that training drops.
-    generator : torch.Generator
-        A seeded CPU generator that no other thread draws from.
-    hidden_dropout : float
-        The share of the features that training drops before the last layer.
-    """
-
-    n_features: int
-    layer_widths: list[int]
-    n_outputs: int
-    n_labeled: int
-    n_unlabeled: int
-    input_dropout: float
-    generator: torch.Generator
-    hidden_dropout: float = 0.0
-
-
-@dataclass(frozen=True)
-class Batch:
-    """The rows of one step: source rows, then any labelled target rows, then unlabelled ones.
-
-    Attributes
-    ----------
-    X : Tensor of shape (n_rows, ...)
-        The input, standardised and with its training noise.
-    y : Tensor of shape (n_labeled,) or (n_labeled, n_outputs)
-        The labels of the leading rows, as positions in ``classes_``; or a regressor's values,
-        standardised.
-    cost : Tensor of shape (n_labeled,)
-        Their ``class_weight``, scaled to a mean of about one. ``sample_weight`` is not in it:
-        source rows are drawn in proportion to that.
-    rows : Tensor of shape (n_rows,)
-        Each row's number in the training data, for objectives that remember rows.
-    n_source, n_labeled : int
-        The source rows, and those together with the labelled target rows.
-    progress : float or Tensor
-        The share of the fit's steps that is done, from 0 to 1. It is a scalar tensor only in a step
-        that is replayed as a CUDA graph.
-    """
-
-    X: Tensor
-    y: Tensor
-    cost: Tensor
-    rows: Tensor
-    n_source: int
-    n_labeled: int
-    progress: float | Tensor
-
-    def split(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Split a tensor that has a row for each row of the batch into the source's rows and the
-        target's.
-        """
-        source, target = values.split([self.n_source, len(values) - self.n_source])
-        return source, target
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """One pass of the network over a ``Batch``.
-
-    Attributes
-    ----------
-    features : Tensor of shape (n_rows, n_features)
-        The extractor's output. It is float32, unless the objective asks for ``mixed_precision``.
-    layers : list of Tensor
-        The outputs of the layers that ``Objective.layers`` names; if none, just ``features``.
-    scores : float32 Tensor of shape (n_rows, n_outputs)
-        The last layer's output: a classifier's logits, or a regressor's standardised values.
-    """
-
-    features: Tensor
-    layers: list[Tensor]
-    scores: Tensor
 
 
 def split_evenly(n_steps: int, n_rounds: int) -> list[int]:
@@ -109,11 +24,14 @@ def split_evenly(n_steps: int, n_rounds: int) -> list[int]:
     return np.diff(edges).tolist()
 
 
-class Objective(nn.Module):
+class Objective(Saved, nn.Module):
     """The loss of a deep method. Subclass it; only ``forward`` has to be written.
 
     Pass an instance to ``DeepAdaptClassifier`` or ``DeepAdaptRegressor``. Its own parameters are
     trained with the network's, its buffers go into checkpoints, and both are dropped after the fit.
+
+    As in an estimator, the arguments of ``__init__`` that it stores under their own names are its
+    parameters, so ``"objective__margin"`` works in a grid. Objectives can be added with ``+``.
 
     Attributes
     ----------
@@ -133,6 +51,57 @@ class Objective(nn.Module):
     layers: Sequence[str] = ()
     mixed_precision = False
     replayable = True
+
+    def _argument_names(self) -> list[str]:
+        arguments = list(inspect.signature(type(self).__init__).parameters.values())[1:]
+        return [a.name for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
+
+    def _own_params(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._argument_names() if hasattr(self, name)}
+
+    def _set_own_params(self, params: dict[str, Any]) -> None:
+        current = self._own_params()
+        if len(current) == len(self._argument_names()):
+            # Whatever __init__ derives from its arguments follows them.
+            type(self).__init__(self, **current | params)
+        else:
+            for name, value in params.items():
+                setattr(self, name, value)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters. With ``deep``, those of any inner objectives are among them."""
+        params = self._own_params()
+        for name, value in list(params.items()) if deep else ():
+            if isinstance(value, Objective):
+                params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as an estimator's ``set_params`` does."""
+        known = self._own_params()
+        if unknown := [key for key in params if key.partition("__")[0] not in known]:
+            raise ValueError(
+                f"Invalid parameter {unknown[0]!r} for {self!r}, which has {list(known)}. An "
+                "objective must store each argument of __init__ under the same name."
+            )
+        if own := {key: value for key, value in params.items() if key in known}:
+            self._set_own_params(own)
+        for key in params.keys() - known.keys():
+            name, _, inner = key.partition("__")
+            self._own_params()[name].set_params(**{inner: params[key]})
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.deepcopy(self)
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self._own_params().items())
+        return f"{type(self).__name__}({arguments})"
+
+    def __add__(self, other: "Objective") -> "Objective":
+        from ._sum import Sum
+
+        return Sum(self, other) if isinstance(other, Objective) else NotImplemented
 
     def setup(self, problem: Problem) -> None:
         """Build the layers and buffers whose sizes depend on the data. Called once, seeded."""
@@ -177,10 +146,26 @@ def progress_of(batch: Batch) -> Tensor:
     """Return the batch's progress as a float64 tensor, whether or not the step is replayed.
 
     So the same operations make a weight from it in both cases, and give the same bits.
+
+    See Also
+    --------
+    skda.deep.Batch : The rows of one step.
     """
     if isinstance(batch.progress, Tensor):
         return batch.progress.double()
     return torch.tensor(batch.progress, dtype=torch.float64)
+
+
+def named_terms(result: Any) -> dict[str, Tensor]:
+    """Return what an objective's ``forward`` gave as a checked dict, with "loss" first."""
+    terms = dict(result) if isinstance(result, Mapping) else {"loss": result}
+    if "loss" not in terms or not all(isinstance(v, Tensor) and not v.ndim for v in terms.values()):
+        found = {k: tuple(v.shape) if isinstance(v, Tensor) else type(v) for k, v in terms.items()}
+        raise ValueError(
+            'objective must return a scalar tensor, or a dict of them with the key "loss"; '
+            f"got {found}."
+        )
+    return {"loss": terms.pop("loss"), **terms}
 
 
 def supervised_term(batch: Batch) -> str:
@@ -199,10 +184,3 @@ class SourceOnlyObjective(Objective):
     def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
         loss = self.supervised_loss(out, batch)
         return {"loss": loss, supervised_term(batch): loss}
-
-
-class PilotObjective(SourceOnlyObjective):
-    """A short fit of the source, for a first view of the target."""
-
-    def plan(self, n_steps: int) -> list[int]:
-        return [max(1, round(WARMUP_SHARE * n_steps))]

@@ -7,18 +7,24 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..losses import _class_weights, _gaussian_form
-from ._base import Batch, Outputs, Problem
+from ._arguments import Batch, Outputs, Problem
 from ._penalized import PenalizedObjective
 
 
 class DSANObjective(PenalizedObjective):
-    """Cross-entropy plus the LMMD of each adapted layer."""
+    """Cross-entropy plus the LMMD of each adapted layer.
+
+    The parameters are those of ``skda.DSANClassifier``, with ``layers`` for ``adapt_layers``.
+    ``as_published`` gives the loss of ``preset="paper"``.
+    """
 
     term = "lmmd"
 
     votes: Tensor
 
-    def __init__(self, lam: float, layers: Sequence[str] = (), as_published: bool = False) -> None:
+    def __init__(
+        self, lam: float = 1.0, layers: Sequence[str] = (), as_published: bool = False
+    ) -> None:
         super().__init__(lam, layers)
         self.as_published = as_published
 

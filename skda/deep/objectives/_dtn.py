@@ -3,25 +3,38 @@
 from torch import Tensor
 
 from ..losses import _dtn_terms
-from ._base import WARMUP_SHARE, Batch, Outputs, split_evenly
+from ._arguments import Batch, Outputs
+from ._base import WARMUP_SHARE, split_evenly
 from ._pseudo_labels import PseudoLabeling
 
 _PUBLISHED_WEIGHT = 10
 
 
 class DTNObjective(PseudoLabeling):
-    """A source-only round, then rounds on the DTN loss with refreshed pseudo-labels."""
+    """A source-only round, then rounds on the DTN loss with refreshed pseudo-labels.
+
+    The parameters are those of ``skda.DTNClassifier``: ``gradual`` chooses ``pseudo_labels``, and
+    ``as_published`` gives the loss of ``preset="paper"``.
+    """
 
     def __init__(
-        self, lam: float, mu: float, n_rounds: int, gradual: bool, as_published: bool = False
+        self,
+        lam: float = 10.0,
+        mu: float = 10.0,
+        max_rounds: int = 20,
+        gradual: bool = True,
+        as_published: bool = False,
     ) -> None:
         super().__init__()
-        self.lam, self.mu, self.n_rounds, self.gradual = lam, mu, n_rounds, gradual
+        self.lam = lam
+        self.mu = mu
+        self.max_rounds = max_rounds
+        self.gradual = gradual
         self.as_published = as_published
 
     def plan(self, n_steps: int) -> list[int]:
         warmup = max(1, round(WARMUP_SHARE * n_steps))
-        rounds = split_evenly(n_steps - warmup, self.n_rounds)
+        rounds = split_evenly(n_steps - warmup, self.max_rounds)
         self.n_rounds = len(rounds)
         return [warmup, *rounds]
 

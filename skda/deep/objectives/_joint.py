@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from ..losses import jdot_loss, jmmd_loss
-from ._base import Batch, Outputs
+from ._arguments import Batch, Outputs
 from ._penalized import PenalizedObjective
 
 
 class JANObjective(PenalizedObjective):
+    """The supervised loss plus the joint MMD of the features and the predictions.
+
+    The parameters are those of ``skda.JANClassifier``, with ``layers`` for ``adapt_layers``.
+    """
+
     term = "jmmd"
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -19,11 +24,16 @@ class JANObjective(PenalizedObjective):
 
 
 class DeepJDOTObjective(PenalizedObjective):
+    """The supervised loss plus the cost of transport between a batch's domains.
+
+    The parameters are those of ``skda.DeepJDOTClassifier``, with ``layers`` for ``adapt_layers``.
+    """
+
     term = "transport"
     # The plan is solved on the host.
     replayable = False
 
-    def __init__(self, lam: float, alpha: float, layers: Sequence[str] = ()) -> None:
+    def __init__(self, lam: float = 0.3, alpha: float = 3.0, layers: Sequence[str] = ()) -> None:
         super().__init__(lam, layers)
         self.alpha = alpha
 

@@ -2,15 +2,19 @@
 
 from torch import Tensor
 
-from ._base import Batch, Objective, Outputs, progress_of
+from ._arguments import Batch, Outputs
+from ._base import Objective, progress_of
 
 
 class MCCObjective(Objective):
-    """Cross-entropy plus the confusion between the classes on the target."""
+    """Cross-entropy plus the confusion between the classes on the target.
+
+    The parameters are those of ``skda.MCCClassifier``.
+    """
 
     mixed_precision = True
 
-    def __init__(self, lam: float, temperature: float) -> None:
+    def __init__(self, lam: float = 1.0, temperature: float = 2.5) -> None:
         super().__init__()
         self.lam, self.temperature = lam, temperature
 

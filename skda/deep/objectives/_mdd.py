@@ -4,18 +4,22 @@ import torch
 from torch import Tensor, nn
 
 from .._networks._modules import initialize
-from ._base import Batch, Objective, Outputs, Problem
+from ._arguments import Batch, Outputs, Problem
+from ._base import Objective
 from ._penalized import phased_in
 
 _RIVAL_UNITS = 128
 
 
 class MDDObjective(Objective):
-    """A rival classifier agrees on the source and differs on the target, if the features let it."""
+    """A rival classifier agrees on the source and differs on the target, if the features let it.
+
+    The parameters are those of ``skda.MDDClassifier``.
+    """
 
     mixed_precision = True
 
-    def __init__(self, lam: float, margin: float) -> None:
+    def __init__(self, lam: float = 0.1, margin: float = 4.0) -> None:
         super().__init__()
         self.lam, self.margin = lam, margin
 

@@ -4,11 +4,16 @@ import torch
 from torch import Tensor
 
 from ..losses import _covariance_terms, mmd_loss
-from ._base import Batch, Outputs
+from ._arguments import Batch, Outputs
 from ._penalized import PenalizedObjective
 
 
 class DANObjective(PenalizedObjective):
+    """The supervised loss plus the multi-kernel MMD of the features.
+
+    The parameters are those of ``skda.DANClassifier``, with ``layers`` for ``adapt_layers``.
+    """
+
     term = "mmd"
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -17,6 +22,11 @@ class DANObjective(PenalizedObjective):
 
 
 class CORALObjective(PenalizedObjective):
+    """The supervised loss plus the relative gap between the features' covariances.
+
+    The parameters are those of ``skda.DeepCORALClassifier``, with ``layers`` for ``adapt_layers``.
+    """
+
     term = "coral"
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ._base import Batch, Objective, Outputs, progress_of, supervised_term
+from ._arguments import Batch, Outputs
+from ._base import Objective, progress_of, supervised_term
 
 
 def phased_in(weight: float, batch: Batch) -> Tensor:
     """Return ``weight (2 / (1 + exp(-10 p)) - 1)`` at the batch's progress ``p``.
 
-    Early features are not yet worth matching.
+    Early features are not yet worth matching. It suits a replayed step.
+
+    See Also
+    --------
+    skda.deep.Objective : The loss of a deep method.
     """
     return (weight * torch.tanh(5 * progress_of(batch))).float()
 
@@ -24,7 +29,7 @@ class PenalizedObjective(Objective):
     #: The distance's key in the history.
     term: str
 
-    def __init__(self, lam: float, layers: Sequence[str] = ()) -> None:
+    def __init__(self, lam: float = 1.0, layers: Sequence[str] = ()) -> None:
         super().__init__()
         self.lam, self.layers = lam, layers
 

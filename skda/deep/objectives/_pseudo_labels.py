@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from ..._core.numeric.classes import admit_confident
-from ._base import Objective, Problem
+from ._arguments import Problem
+from ._base import Objective
 
 
 class PseudoLabeling(Objective):

@@ -6,7 +6,8 @@ from torch.nn import functional as F
 
 from ..._core.numeric.classes import logarithm
 from ..._core.typing import Array
-from ._base import Batch, Outputs, split_evenly
+from ._arguments import Batch, Outputs
+from ._base import split_evenly
 from ._pseudo_labels import PseudoLabeling
 
 _ROUNDS = 10
