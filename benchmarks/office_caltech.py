@@ -93,7 +93,8 @@ def main() -> None:
                 k: build(*steps) for k, steps in group.items() if k in (args.methods or group)
             }
             options = {"tasks": args.tasks, "n_jobs": args.jobs, "cache": args.cache}
-            results.append(compare_domains(models, domains, seeds=seeds, **options))
+            if models:
+                results.append(compare_domains(models, domains, seeds=seeds, **options))
     except (OSError, ValueError) as error:
         parser.exit(1, f"error: {error}\n")
 

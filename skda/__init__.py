@@ -73,7 +73,7 @@ if TYPE_CHECKING:
     )
     from .image import ImageFeatures, PretrainedBackbone
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _migrations.register()
 
