@@ -6,19 +6,21 @@ This loss aligns the domains' mean features. Its weight is tuned with no target 
 beside a Deep Transfer Network (DTN) and beside its own unadapted twin.
 """
 
+from torch import Tensor
+
 import skda
-from skda.deep import Objective
+from skda.deep import Batch, Objective, Outputs
 from skda.deep.losses import mean_discrepancy
 from skda.inspection import ComparisonDisplay
 from skda.model_selection import TargetGridSearchCV, compare_domains
 
 
 class MeanMatching(Objective):
-    def __init__(self, weight=0.3):
+    def __init__(self, weight: float = 0.3) -> None:
         super().__init__()
         self.weight = weight
 
-    def forward(self, out, batch):
+    def forward(self, out: Outputs, batch: Batch) -> Tensor:
         gap = mean_discrepancy(*batch.split(out.features))
         return self.supervised_loss(out, batch) + self.weight * batch.progress * gap
 

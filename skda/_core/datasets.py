@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .typing import Array, Data
 
@@ -22,6 +23,11 @@ def from_tensor(data: Data) -> Data:
     data = data.detach().cpu()
     # numpy has no bfloat16.
     return (data.float() if data.is_floating_point() and data.itemsize < 4 else data).numpy()
+
+
+def is_dict(X: Data) -> bool:
+    # One of SciPy's sparse formats is a dict too.
+    return isinstance(X, Mapping) and not sparse.issparse(X)
 
 
 def is_dataset(X: Data) -> bool:
@@ -81,7 +87,7 @@ def _label_of(item: Any) -> Any:
 
 def labels_in(X: Data) -> Array | None:
     """Return the labels that a dataset or a dict carries, or None for other kinds of rows."""
-    if isinstance(X, Mapping):
+    if is_dict(X):
         return np.asarray(from_tensor(_label_of(X)))
     if not (is_dataset(X) and hasattr(X, "__len__")):
         return None
@@ -94,7 +100,7 @@ def as_array(X: Data) -> Data:
 
     Other kinds of rows are returned as they are.
     """
-    if isinstance(X, Mapping):
+    if is_dict(X):
         return np.hstack([values.reshape(len(values), -1) for values in named_arrays(X).values()])
     if not is_dataset(X):
         return X

@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, assert_all_finite, check_array
 
 from .datasets import from_tensor as from_tensor
-from .datasets import is_dataset, named_arrays, subset
+from .datasets import is_dataset, is_dict, named_arrays, subset
 from .numeric.blocks import stack_rows
 from .typing import Array, Data, Matrix
 
@@ -86,7 +86,7 @@ def check_any_rows(X: Data, name: str) -> Data:
 
 
 def n_rows(X: Data) -> int:
-    if isinstance(X, Mapping):
+    if is_dict(X):
         return len(next(iter(named_arrays(X).values())))
     return X.shape[0] if hasattr(X, "shape") else len(X)
 
@@ -97,7 +97,7 @@ def take(X: Data, index: Array) -> Data:
         return X.take(index)
     if is_dataset(X):
         return subset(X, index)
-    if isinstance(X, Mapping):
+    if is_dict(X):
         return {key: values[index] for key, values in named_arrays(X).items()}
     if hasattr(type(X), "subset"):
         return X.subset(index)

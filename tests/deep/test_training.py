@@ -56,7 +56,8 @@ def test_a_users_module_is_copied_and_seeded(estimator):
     [
         (nn.Linear(3, 2), r"module cannot take a batch of shape \(2, 6\)"),
         (nn.Unflatten(1, (2, 3)), r"module must map.*\(2, 2, 3\)"),
-        (nn.Linear, "module must be a torch.nn.Module instance"),
+        (nn.Linear, "module.*in_features"),
+        (nn.functional.relu, "module must be"),
     ],
 )
 def test_unsuitable_modules(module, message):
@@ -180,7 +181,8 @@ class Recorder(Callback):
 
     def on_grad_computed(self, net, named_parameters, **kwargs):
         self.rates.append(net.optimizer_.param_groups[0]["lr"])
-        self.norms.append(float(nn.utils.get_total_norm([p.grad for _, p in named_parameters])))
+        trained = [(name, p) for name, p in named_parameters if p.requires_grad]
+        self.norms.append(float(nn.utils.get_total_norm([p.grad for _, p in trained])))
 
 
 def test_stock_callbacks():

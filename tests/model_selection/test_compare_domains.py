@@ -179,7 +179,7 @@ def test_listed_tasks_and_a_papers_table():
     assert display.to_markdown().splitlines() == [
         r"|  | \$c\_d → a\|b | average |",
         "| --- | ---: | ---: |",
-        "| no adaptation | 41.7 ± 11.8 | 41.7 ± 11.8 |",
+        "| no adaptation (DummyClassifier) | 41.7 ± 11.8 | 41.7 ± 11.8 |",
         r"| \[1\] \<i\>50% | **100.0** | **100.0** |",
     ]
     latex = display.to_latex(percent=False, decimals=2).splitlines()

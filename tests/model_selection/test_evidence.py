@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
-from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import Normalizer
@@ -55,11 +54,11 @@ def test_each_fit_is_recorded_beside_its_own_twin():
     assert_allclose(dtn.target_shares_, network.target_shares_)
 
 
-def test_a_users_own_baseline_stands_for_every_twin():
+def test_a_users_own_baseline_leaves_the_twins():
     models = {"no adaptation": LogisticRegression(), "arrls": skda.ARRLSClassifier()}
     results = compare_domains(models, TASK)
-    assert results.twin_score.isna().all() and "fitted" not in results
-    assert ComparisonDisplay(results).summary.against["arrls"] == "LogisticRegression"
+    assert list(results.twin_score.isna()) == [True, False] and "fitted" not in results
+    assert ComparisonDisplay(results).summary.against["arrls"] == "RLSClassifier"
 
 
 def test_a_target_of_one_class_can_be_predicted_as_one():
@@ -86,7 +85,8 @@ def test_ranks_intervals_and_tests():
     display = ComparisonDisplay(frame(scores))
     assert display.ranks.to_dict() == {"good": 1, "no adaptation": 2.5, "same": 2.5}
     good = display.summary.loc["good"]
-    assert_allclose([good.low, good.high], stats.ttest_1samp(steps, 0).confidence_interval())
+    # At Holm's level of 0.025, tables give the third of the 36 Walsh averages from each end.
+    assert_allclose([good.low, good.high], [0.02, 0.07])
     # Eight wins of eight have an exact p-value of 2 / 256. There are two gains, and three pairs.
     assert good.p_value == pytest.approx(2 * 2 / 256)
     assert display.p_values.loc["good", "same"] == pytest.approx(3 * 2 / 256)

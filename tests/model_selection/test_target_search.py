@@ -114,8 +114,8 @@ def test_the_best_ranks_first_and_the_default_can_be_left_out(include_default):
     results = search.cv_results_
     assert results["rank_test_score"][search.best_index_] == 1
     assert len(results["params"]) == 3 + include_default
-    assert (search.best_params_["C"] in grid["C"]) != include_default
-    assert include_default or search.best_score_ == results["mean_test_score"].max()
+    assert ({"C": 1.0} in results["params"]) == include_default
+    assert search.best_score_ == results["mean_test_score"].max()
     assert search.scorer_(search.best_estimator_, XT, YT) == np.mean(search.predict(XT) == YT)
 
 

@@ -27,7 +27,9 @@ _GPU_FACTOR_OF_A_MODULE = 4
 def as_floats(rows: Array) -> Tensor:
     """Return the rows as a host tensor of a type that holds them exactly, if it can be no copy."""
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
-    return torch.from_numpy(np.require(rows, dtype, ["C", "W", "A", "E"]))
+    rows = np.require(rows, dtype, ["C", "W", "A", "E"])
+    # NumPy takes a reversed axis of length one for contiguous, and torch does not.
+    return torch.from_numpy(rows.copy() if min(rows.strides) < 0 else rows)
 
 
 def float64_blocks(X: Matrix | Tensor, device: torch.device) -> Iterator[tuple[slice, Tensor]]:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
-from ..._core.datasets import input_of, named_arrays, one_row
+from ..._core.datasets import input_of, is_dict, named_arrays, one_row
 from ..._core.hardware import to_device
 from ..._core.saving import Saved
 from ..._core.typing import Array, Data, Matrix
@@ -38,7 +38,7 @@ class NamedBatch(dict[str, Tensor]):
 
 def _example(X: Data) -> Mapping[str, Any] | None:
     """Return a dict's arrays or a ``Dataset``'s first dict, or None for other kinds of rows."""
-    if isinstance(X, Mapping):
+    if is_dict(X):
         return X
     if isinstance(X, IterableDataset) or not (isinstance(X, Dataset) and hasattr(X, "__len__")):
         return None
@@ -114,7 +114,7 @@ class NamedReader(Saved):
     def flat(self, X: Data, name: str) -> Data:
         """Return the rows laid out flat, as an array or as a ``Dataset``."""
         with naming(name):
-            return self.flat_rows(X) if isinstance(X, Mapping) else _FlatDataset(X, self)
+            return self.flat_rows(X) if is_dict(X) else _FlatDataset(X, self)
 
     @property
     def _dtype(self) -> type:

@@ -112,11 +112,13 @@ class Views:
         return self._noisy(self.cropped, self.offsets, self.draws)
 
     def another(self, *, noise: bool = True) -> Any:
-        if not noise:
-            return self.reader.inputs(self.stored)
-        self.n_views += 1
-        draws = None if self.draws is None else self.draws.roll(self.n_views, 0)
-        return self._noisy(self._crop(draws), self.offsets.roll(self.n_views), draws)
+        # An objective may ask from under autocast, which would round the places of the pixels.
+        with torch.autocast(self.stored.device.type, enabled=False):
+            if not noise:
+                return self.reader.inputs(self.stored)
+            self.n_views += 1
+            draws = None if self.draws is None else self.draws.roll(self.n_views, 0)
+            return self._noisy(self._crop(draws), self.offsets.roll(self.n_views), draws)
 
     def dropped(self, features: Tensor) -> Tensor:
         """Return the features of one pass, over any number of rows, after their dropout."""

@@ -1,6 +1,5 @@
 """The kinds of input that only the deep estimators take: pictures, tokens and torch datasets."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.utils import assert_all_finite
 from torch import nn
 from torch.utils.data import Dataset, IterableDataset, Subset
 
-from ..._core.datasets import input_of
+from ..._core.datasets import input_of, is_dict
 from ..._core.typing import Array, Data, Matrix
 from ..._core.validation import (
     check_paths,
@@ -60,7 +59,7 @@ def check_source(X: Data, name: str, module: nn.Module | None) -> Matrix:
     """Validate rows of any kind that a network with this extractor takes."""
     with naming(name):
         refuse_streams(X)
-    if isinstance(X, Mapping):
+    if is_dict(X):
         raise ValueError(
             f"{name} is a dict. Its entries would go to a module of your own as keyword arguments, "
             "so pass module=, and a dict for X too. For several sources, stack them and pass "

@@ -174,7 +174,7 @@ class BaseDeep(
             try:
                 self._built_module_ = kind(**arguments)
             except TypeError as error:
-                raise TypeError(
+                raise ValueError(
                     f"module cannot be built from the module__ parameters {arguments}: {error}"
                 ) from error
 

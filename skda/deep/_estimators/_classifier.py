@@ -58,8 +58,8 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
         return len(self._row_shape_) == 1 and not self._has_ids
 
     def _fingerprint(self, data: Domains) -> str:
-        # The weights do not show the activation.
-        return super()._fingerprint(data) + (self._used_["activation"] if self._has_vectors else "")
+        # Checkpoints without this ending have weights for another activation and centre.
+        return super()._fingerprint(data) + (self.activation if self._has_vectors else "")
 
     def _encode(self, data: Domains) -> tuple[Domains, int]:
         return data, len(self.classes_)
