@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ def _parameters(function):
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     return {
         p.name: [i if p.kind == p.POSITIONAL_OR_KEYWORD else p.kind.name.lower()]
-        + ([] if p.default is p.empty else [repr(p.default)])
+        + ([] if p.default is p.empty else [re.sub(r" at 0x\w+", "", repr(p.default))])
         for i, p in enumerate(parameters)
     }
 

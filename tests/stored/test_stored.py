@@ -100,7 +100,9 @@ def test_modules_results_and_reports_open_by_themselves(path):
     assert 0 < parts["test"].pvalue <= 1
     assert all(f"estimated target {name}" in str(parts[name]) for name in ("accuracy", "RMSE"))
     if "named" in parts:
-        model, expected = parts["named"]
+        model, module, expected = parts["named"]
+        logits = module(**as_dict(torch.tensor(rows, dtype=torch.float32))).detach()
+        assert_allclose(logits.softmax(1), expected, atol=1e-4)
         assert_allclose(model.predict_proba(as_dict(rows)), expected, atol=1e-4)
     for model, expected in parts.get("own", ()):
         require_libraries_of(pickle.loads(min(path.parent.glob("*.pkl")).read_bytes()))
@@ -201,8 +203,8 @@ def test_every_saved_class_is_stored_and_none_is_named_by_its_path():
         return set().union(*map(leaves, heirs)) if heirs else {cls}
 
     live = [cls.__name__ for cls in leaves(saving.Saved) if "_migrations" not in cls.__module__]
-    # These two are made for the length of a call, and no model keeps them.
-    transient = {"Monitor", "OneOutputRegression"}
+    # These are made for the length of a call, and no model keeps them.
+    transient = {"Monitor", "OneOutputRegression", "SourceFreeObjective"}
     assert len(set(live)) == len(live) and set(live) - names == transient
 
 

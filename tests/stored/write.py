@@ -175,7 +175,7 @@ def write_parts(scratch):
         parts["own"] = [(model, output(model, X_target).tolist()) for model in models]
         named = skda.DSANClassifier(module=nn.Bilinear(2, 4, 5), max_steps=5, random_state=0)
         named.fit(as_dict(X), y, as_dict(X_target))
-        parts["named"] = named, named.predict_proba(as_dict(X_target)).tolist()
+        parts["named"] = named, named.to_torch(), named.predict_proba(as_dict(X_target)).tolist()
         network.fit(X, y)
         path.write_bytes(pickle.dumps(parts | {"expected": network.predict(X_target).tolist()}))
 
