@@ -101,7 +101,7 @@ def test_modules_results_and_reports_open_by_themselves(path):
     assert all(f"estimated target {name}" in str(parts[name]) for name in ("accuracy", "RMSE"))
     if "named" in parts:
         model, module, expected = parts["named"]
-        logits = module(**as_dict(torch.tensor(rows, dtype=torch.float32))).detach()
+        logits = module(as_dict(torch.tensor(rows, dtype=torch.float32))).detach()
         assert_allclose(logits.softmax(1), expected, atol=1e-4)
         assert_allclose(model.predict_proba(as_dict(rows)), expected, atol=1e-4)
     for model, expected in parts.get("own", ()):
