@@ -50,6 +50,11 @@ def input_of(item: Any) -> Any:
             "an input or an (input, label) pair. Several inputs go in a dict, whose entries reach "
             "your module as keyword arguments."
         )
+    if isinstance(item[0], tuple | list) and len(set(map(np.shape, item[0]))) > 1:
+        raise ValueError(
+            "the Dataset's input is a tuple of several. Put them in a dict, whose entries reach "
+            "your module as keyword arguments."
+        )
     return item[0]
 
 

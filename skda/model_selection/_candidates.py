@@ -43,11 +43,13 @@ class _Numbers(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # 
     """Whatever is left after the encoding steps, as vectors."""
 
     def fit(self, X: Data, y: Data = None, X_target: Data = None) -> Self:
-        plain = as_numbers(X) is not None and as_numbers(X_target) is not None
+        X = as_array(X)
+        plain = as_numbers(X) is not None and as_numbers(as_array(X_target)) is not None
         self.table_ = None if plain else TableReader(strict=False).fit(X)
         return self
 
     def transform(self, X: Data) -> Matrix:
+        X = as_array(X)
         return as_numbers(X) if self.table_ is None else self.table_.transform(X)
 
 

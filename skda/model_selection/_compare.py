@@ -161,7 +161,7 @@ def compare(
     # Not cross_validate: it would slice a target that happens to be as long as the source.
     jobs: list[tuple[Any, ...]] = [
         (_on_fold, train, test, scorer, task)
-        for train, test in check_cv(cv, y, classifier=classes is not None).split(X, y)
+        for train, test in check_cv(cv, y, classifier=classes is not None).split(y, y)
     ]
     jobs.append((_on_everything, None if y_target is None else metric))
     results = Parallel(n_jobs)(

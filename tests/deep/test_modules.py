@@ -15,7 +15,7 @@ from torch.utils.data import StackDataset, TensorDataset
 from transformers import BatchEncoding
 
 import skda
-from skda.model_selection import TargetGridSearchCV
+from skda.model_selection import TargetGridSearchCV, compare, compare_domains
 from tests.support import TINY, blobs
 
 Xs, ys, Xt, yt = blobs()
@@ -77,6 +77,19 @@ def test_a_dict_may_carry_its_labels_and_go_through_a_search():
     assert dsan(Halves).fit(source, None, halves(Xt)).score(halves(Xt), yt) > 0.9
     search = TargetGridSearchCV(dsan(Halves), {"module__width": [8, 16]})
     assert search.fit(halves(Xs), ys, halves(Xt)).score(halves(Xt), yt) > 0.9
+
+
+def test_dicts_are_compared_beside_a_plain_model():
+    models = {"DSAN": dsan(Halves)}
+    table = compare(models, halves(Xs), ys, halves(Xt), y_target=yt)
+    results = compare_domains(models, {"a": (halves(Xs), ys), "b": (halves(Xt), yt)}, seeds=1)
+    assert list(table["target_accuracy"]) == [1, 1] and list(results["score"]) == [1] * 4
+
+
+def test_an_input_of_several_parts_is_refused_with_the_cause():
+    parts = TensorDataset(torch.tensor(Xs[:, :2]), torch.tensor(Xs[:, 2:]))
+    with pytest.raises(ValueError, match="tuple of several"):
+        dsan(Halves).fit(StackDataset(parts, ys), None, Xt)
 
 
 def test_a_tokenizers_outputs_may_be_padded_to_different_lengths():

@@ -94,6 +94,15 @@ def test_the_dtn_objective_trains_as_the_dtn_classifier_does():
     assert_allclose(own.predict_proba(Xt), dtn.predict_proba(Xt), atol=1e-6)
 
 
+def test_an_objective_refuses_wrong_values_and_a_wrong_task():
+    with pytest.raises(ValueError, match="lam must be"):
+        DTNObjective().set_params(lam=-1)
+    with pytest.raises(ValueError, match="needs classes"):
+        skda.DeepAdaptRegressor(DTNObjective() + Spread(), **TINY).fit(Xs, ys / 2, Xt)
+    model = skda.DeepAdaptRegressor(DANObjective() + Spread(0.1), **TINY).fit(Xs, ys / 2, Xt)
+    assert model.score(Xt, yt / 2) > 0.8
+
+
 def test_two_terms_of_one_class_keep_their_own_parameters():
     total = Spread(1) + DANObjective() + Spread(2)
     total.set_params(**{"spread-2__margin": 5})

@@ -8,6 +8,7 @@ import joblib
 from torch import nn
 
 from ..._core.params import NONE, Rule
+from ..._core.task import predicts_numbers
 from ...base import Domains
 from ..objectives import Objective
 from ._adapting import BaseAdaptingClassifier
@@ -28,7 +29,11 @@ class BaseCustom(BaseDeep):
     _rules = {"objective": _OBJECTIVE | NONE}
 
     def _objective(self) -> Objective:
-        return super()._objective() if self.objective is None else copy.deepcopy(self.objective)
+        if self.objective is None:
+            return super()._objective()
+        if self.objective.needs_classes and predicts_numbers(self):
+            raise ValueError(f"objective={self.objective!r} needs classes; this is a regressor.")
+        return copy.deepcopy(self.objective)
 
     def _fingerprint(self, data: Domains) -> str:
         objective = self._objective()

@@ -31,7 +31,7 @@ def copy_module(module: Any, shares_tensors: bool = False) -> Any:
     allow_pickling(module)
     memo: dict[int, Any] = {id(v): v.detach() for _, _, v in _computed(module) if not v.is_leaf}
     for buffer in filter(is_lazy, module.buffers()):
-        memo[id(buffer)] = UninitializedBuffer(device=buffer.device, dtype=buffer.dtype)
+        memo[id(buffer)] = UninitializedBuffer()
     if shares_tensors:
         memo |= {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
     return copy.deepcopy(module, memo)

@@ -49,6 +49,7 @@ class CDANObjective(DANNObjective):
     The parameters are those of ``skda.CDANClassifier``, with ``layers`` for ``adapt_layers``.
     """
 
+    needs_classes = True
     feature_sketch: Tensor
     class_sketch: Tensor
 

@@ -39,6 +39,8 @@ class Objective(Saved, nn.Module):
         Inner layers whose outputs it needs, as the extractor's ``named_modules()`` names them.
     mixed_precision : bool, default=False
         Whether it takes bfloat16 features, and runs under autocast, in a fit that uses bfloat16.
+    needs_classes : bool, default=False
+        Whether it reads the scores as logits, so that a regressor refuses it.
     replayable : bool, default=True
         Set it to False if ``forward`` can never be part of a CUDA graph.
 
@@ -50,6 +52,7 @@ class Objective(Saved, nn.Module):
 
     layers: Sequence[str] = ()
     mixed_precision = False
+    needs_classes = False
     replayable = True
 
     def _argument_names(self) -> list[str]:

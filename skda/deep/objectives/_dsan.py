@@ -18,6 +18,7 @@ class DSANObjective(PenalizedObjective):
     ``as_published`` gives the loss of ``preset="paper"``.
     """
 
+    needs_classes = True
     term = "lmmd"
 
     votes: Tensor

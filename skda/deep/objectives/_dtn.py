@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from ..._core.params import NON_NEGATIVE, integer
 from ..losses import _dtn_terms
 from ._arguments import Batch, Outputs
 from ._base import WARMUP_SHARE, split_evenly
@@ -17,6 +18,8 @@ class DTNObjective(PseudoLabeling):
     ``as_published`` gives the loss of ``preset="paper"``.
     """
 
+    needs_classes = True
+
     def __init__(
         self,
         lam: float = 10.0,
@@ -26,6 +29,9 @@ class DTNObjective(PseudoLabeling):
         as_published: bool = False,
     ) -> None:
         super().__init__()
+        NON_NEGATIVE.check("lam", lam)
+        NON_NEGATIVE.check("mu", mu)
+        integer(1).check("max_rounds", max_rounds)
         self.lam = lam
         self.mu = mu
         self.max_rounds = max_rounds

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from ..._core.params import NON_NEGATIVE
 from ..losses import jdot_loss, jmmd_loss
 from ._arguments import Batch, Outputs
 from ._penalized import PenalizedObjective
@@ -15,6 +16,7 @@ class JANObjective(PenalizedObjective):
     The parameters are those of ``skda.JANClassifier``, with ``layers`` for ``adapt_layers``.
     """
 
+    needs_classes = True
     term = "jmmd"
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -29,12 +31,14 @@ class DeepJDOTObjective(PenalizedObjective):
     The parameters are those of ``skda.DeepJDOTClassifier``, with ``layers`` for ``adapt_layers``.
     """
 
+    needs_classes = True
     term = "transport"
     # The plan is solved on the host.
     replayable = False
 
     def __init__(self, lam: float = 0.3, alpha: float = 3.0, layers: Sequence[str] = ()) -> None:
         super().__init__(lam, layers)
+        NON_NEGATIVE.check("alpha", alpha)
         self.alpha = alpha
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from ..._core.params import NON_NEGATIVE, POSITIVE
 from ._arguments import Batch, Outputs
 from ._base import Objective, progress_of
 
@@ -12,10 +13,13 @@ class MCCObjective(Objective):
     The parameters are those of ``skda.MCCClassifier``.
     """
 
+    needs_classes = True
     mixed_precision = True
 
     def __init__(self, lam: float = 1.0, temperature: float = 2.5) -> None:
         super().__init__()
+        NON_NEGATIVE.check("lam", lam)
+        POSITIVE.check("temperature", temperature)
         self.lam, self.temperature = lam, temperature
 
     def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ..._core.params import NON_NEGATIVE, POSITIVE
 from .._networks._modules import initialize
 from ._arguments import Batch, Outputs, Problem
 from ._base import Objective
@@ -17,10 +18,13 @@ class MDDObjective(Objective):
     The parameters are those of ``skda.MDDClassifier``.
     """
 
+    needs_classes = True
     mixed_precision = True
 
     def __init__(self, lam: float = 0.1, margin: float = 4.0) -> None:
         super().__init__()
+        NON_NEGATIVE.check("lam", lam)
+        POSITIVE.check("margin", margin)
         self.lam, self.margin = lam, margin
 
     def setup(self, problem: Problem) -> None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from ..._core.params import FRACTION, NON_NEGATIVE
 from ._arguments import Batch, Outputs, Problem
 from ._base import Objective
 from ._penalized import phased_in
@@ -22,12 +23,17 @@ class MeanTeacherObjective(Objective):
     The parameters are those of ``skda.MeanTeacherClassifier``.
     """
 
+    needs_classes = True
     mixed_precision = True
 
     def __init__(
         self, lam: float = 3.0, decay: float = 0.95, threshold: float = 0.9, balance: float = 1.0
     ) -> None:
         super().__init__()
+        NON_NEGATIVE.check("lam", lam)
+        FRACTION.check("decay", decay)
+        FRACTION.check("threshold", threshold)
+        NON_NEGATIVE.check("balance", balance)
         self.lam = lam
         self.decay = decay
         self.threshold = threshold

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..._core.params import NON_NEGATIVE
 from ._arguments import Batch, Outputs
 from ._base import Objective, progress_of, supervised_term
 
@@ -31,6 +32,7 @@ class PenalizedObjective(Objective):
 
     def __init__(self, lam: float = 1.0, layers: Sequence[str] = ()) -> None:
         super().__init__()
+        NON_NEGATIVE.check("lam", lam)
         self.lam, self.layers = lam, layers
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:

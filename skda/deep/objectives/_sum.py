@@ -66,6 +66,10 @@ class Sum(Objective):
         return [] if names == [""] else names
 
     @property
+    def needs_classes(self) -> bool:  # type: ignore[override]
+        return any(term.needs_classes for term in self.terms.values())
+
+    @property
     def replayable(self) -> bool:  # type: ignore[override]
         return all(term.replayable for term in self.terms.values())
 
