@@ -30,7 +30,7 @@ class PretrainedBackbone(Saved, nn.Module):
     lr_factor : float or "auto", default="auto"
         The pretrained layers' learning rate, as a share of the estimator's ``lr``. At the default
         ``lr``, "auto" gives 0.0002 to a convolutional network with batch normalisation that SGD
-        trains, and 0.00002 to any other.
+        trains, and 0.00002 to any other, whose gradients SGD then limits to its weights' length.
     freeze : list of str, default=()
         Layers to leave as they are, as ``named_modules()`` names them, such as
         "backbone.model.embedder". Freezing the early ones saves most of the backward pass.

@@ -173,6 +173,28 @@ class Encoded(nn.Module):
         return self.encoder(ids).last_hidden_state.mean(1)
 
 
+def test_only_a_transformers_gradients_are_limited_to_its_weights(
+    tiny_model, tiny_transformer, task
+):
+    def longest(folder, **params):
+        """The greatest ratio of a gradient's length to that of its weights."""
+        ratios = []
+
+        class Watch(Callback):
+            def on_grad_computed(self, net, named_parameters, **kwargs):
+                for name, p in named_parameters:
+                    if "backbone" in name and p.grad is not None:
+                        ratios.append(float(p.grad.norm() / p.detach().norm().clamp_min(0.1)))
+
+        module = PretrainedBackbone(folder, **params)
+        skda.DANClassifier(module=module, lam=1e3, callbacks=[Watch()], **SHORT).fit(*task[:3])
+        return max(ratios)
+
+    assert longest(tiny_transformer) == pytest.approx(1, abs=1e-4)
+    assert longest(tiny_transformer, lr_factor=4e-4) > 2
+    assert longest(tiny_model) > 2
+
+
 def test_a_hugging_face_model_in_a_users_module_gets_the_gentle_rate():
     y = blobs()[1]
     rows = np.c_[y, y], y, np.c_[y, y]

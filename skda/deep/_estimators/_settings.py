@@ -60,6 +60,12 @@ def _pretrained_lr(module: Any, automatic: Settings, chosen: dict[str, Any]) -> 
     return best * (lr / automatic.lr)
 
 
+def _clips_pretrained(module: Any, settings: Settings) -> bool:
+    """Return whether SGD trains a backbone that is no ResNet, at a rate that skda chose."""
+    is_chosen = isinstance(module, PretrainedBackbone) and isinstance(module.lr_factor, str)
+    return is_chosen and not module.is_convolutional and settings.optimizer in ("sgd", "plain_sgd")
+
+
 def _defaults(module: Any, shape: tuple[int, ...], n_rows: int, n_varying: int) -> Settings:
     steps = _usual_steps(n_rows)
     if isinstance(module, PretrainedBackbone):
@@ -129,4 +135,5 @@ def resolve_settings(
         chosen["hidden_layer_sizes"] = (chosen["hidden_layer_sizes"],)
     if chosen.get("input_warp") and len(shape) not in (0, 2, 3):
         raise ValueError(f"input_warp needs signals or images; X has rows of shape {shape}.")
-    return replace(settings, **chosen, pretrained_lr=_pretrained_lr(module, settings, chosen))
+    settings = replace(settings, **chosen, pretrained_lr=_pretrained_lr(module, settings, chosen))
+    return replace(settings, clips_pretrained=_clips_pretrained(module, settings))

@@ -12,6 +12,9 @@ from torch.optim import SGD, Adam, AdamW, Optimizer
 #: The factor on the learning rate, given the share of the steps that is done.
 Schedule = Callable[[float], float]
 
+#: Weights that start at zero may have a gradient of this length.
+_LEAST_LENGTH = 0.1
+
 
 def _hold_then_decay(progress: float) -> float:
     return min(1.0, 2 * (1 - progress))
@@ -33,6 +36,19 @@ def optimizer_and_schedule(optimizer: Any) -> tuple[Any, Schedule]:
     if optimizer == "adamw":
         return partial(AdamW, weight_decay=1e-2), _hold_then_decay
     return optimizer, _hold_then_decay
+
+
+@torch.no_grad()
+def clip_to_weights(parameters: Sequence[Tensor]) -> None:
+    """Shorten each gradient to the length of its own weights, as Brock and others (2021) do.
+
+    A vision transformer's first layer has small weights and huge gradients, so that a few steps of
+    SGD can ruin it at a rate at which the other layers hardly move.
+    """
+    for parameter in parameters:
+        if parameter.grad is not None:
+            limit = parameter.norm().clamp_min(_LEAST_LENGTH)
+            parameter.grad.mul_(limit / parameter.grad.norm().maximum(limit))
 
 
 def can_fuse(optimizer: Optimizer, modules: Sequence[nn.Module]) -> bool:

@@ -27,3 +27,5 @@ class Settings:
     dtn_network: bool = False
     #: The rate of layers that are pretrained, if it is not ``lr``.
     pretrained_lr: float | None = None
+    #: Whether the gradients of those layers are limited to the length of their weights.
+    clips_pretrained: bool = False

@@ -21,10 +21,11 @@ from ..._core.typing import Array
 from .._data._noise import N_WINDOWS, Noise, Views
 from .._data._rows import TrainingRows
 from .._networks._network import Network
+from .._networks._pretrained import pretrained_layers
 from ..objectives import Batch, Objective, Outputs
 from ..objectives._arguments import in_float32, labeled_part
 from ..objectives._base import named_terms, progress_of
-from ._optimizers import with_options
+from ._optimizers import clip_to_weights, with_options
 from ._recipe import TAUGHT_SHARE, Recipe
 
 
@@ -75,6 +76,8 @@ class Step:
         self.sizes = rows.batch_sizes(settings.batch_size, adapts or is_taught)
         self.n_labeled = self.sizes[0] + self.sizes[1]
         self.labels, self.costs = rows.supervision()
+        names = pretrained_layers(network) if recipe.settings.clips_pretrained else ()
+        self.clipped = [p for name in names for p in network.get_submodule(name).parameters()]
         self.domains = torch.from_numpy(rows.domains).to(device)
         self.taught_labels = None
         if is_taught:
@@ -169,6 +172,7 @@ class Step:
         for parameter in self.parameters:
             parameter.grad = None
         terms["loss"].backward()
+        clip_to_weights(self.clipped)
         if notify:
             notify("on_grad_computed", batch)
         self.optimizer.step()
