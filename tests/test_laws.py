@@ -118,7 +118,14 @@ def test_the_order_of_the_rows_does_not_matter_to_fit(estimator, kind):
     model = estimator if is_regressor(estimator) else as_classifier(estimator)
     table = generated(2) if kind == "generated" else real(load_breast_cancer)
     X, y, X_target, y_target = task(estimator, table)
-    expected = clone(model).fit(X, y, X_target=X_target).score(X_target, y_target)
+    # Another order acts on a network as another seed does, so its scores are means over seeds.
+    seeds = [{"random_state": s} for s in range(5)] if hasattr(model, "max_steps") else [{}]
+
+    def score(*rows):
+        fits = (clone(model).set_params(**seed).fit(*rows[:2], X_target=rows[2]) for seed in seeds)
+        return np.mean([fitted.score(X_target, y_target) for fitted in fits])
+
+    expected = score(X, y, X_target)
 
     @given(st.integers(0, X.shape[1]))
     @draws(2)
@@ -126,8 +133,7 @@ def test_the_order_of_the_rows_does_not_matter_to_fit(estimator, kind):
         ours, theirs = (
             np.argsort(np.c_[a, b][:, column - 1]) for a, b in [(X, y), (X_target, y_target)]
         )
-        fitted = clone(model).fit(X[ours], y[ours], X_target=X_target[theirs])
-        assert fitted.score(X_target, y_target) == pytest.approx(expected, abs=0.07)
+        assert score(X[ours], y[ours], X_target[theirs]) == pytest.approx(expected, abs=0.07)
 
     check()
 

@@ -58,8 +58,11 @@ def test_shallow_methods_on_surf(surf, estimator, floor):
 
 @pytest.mark.slow
 def test_dtn_beats_its_baseline_on_raw_counts(surf):
-    baseline = accuracies(skda.SourceOnlyClassifier(random_state=0), surf[:2]).mean()
-    assert accuracies(skda.DTNClassifier(random_state=0), surf[:2]).mean() > baseline + 1
+    baseline, adapted = (
+        np.mean([accuracies(kind(random_state=seed), surf[:2]) for seed in range(5)])
+        for kind in (skda.SourceOnlyClassifier, skda.DTNClassifier)
+    )
+    assert adapted > baseline + 1
 
 
 def test_shapes_and_labels(real_data):
