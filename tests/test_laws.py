@@ -1,4 +1,4 @@
-"""Four laws that every estimator keeps, on generated tables and on real ones."""
+"""Five laws that every estimator keeps, on generated tables and on real ones."""
 
 from functools import cache
 
@@ -8,13 +8,24 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
 import skda
-from tests.support import METHODS, REGRESSORS, as_classifier, blobs, each, output
+from skda.model_selection._twins import unadapted_twin
+from tests.support import (
+    DEEP,
+    METHODS,
+    REGRESSORS,
+    SHALLOW,
+    as_classifier,
+    blobs,
+    each,
+    only,
+    output,
+)
 
 pytestmark = [
     pytest.mark.usefixtures("few_trees"),
@@ -168,3 +179,44 @@ def test_what_a_plain_model_accepts_is_accepted(estimator):
     X, y = real(load_wine)
     check((np.r_[X[:88], np.resize(X[88:][y[88:] == 0], (88, 13))], y), 88)
     draws(4)(given(SEEDS.map(generated), st.sampled_from([1, 4, 60, 60]))(check))()
+
+
+def unshifted(seed, n_classes, n_rows):
+    """A source with uneven classes of about so many rows, and held-out rows of it."""
+    rng = np.random.default_rng(seed)
+    n_source = min(n_classes * n_rows, 1000)
+    others = rng.choice(n_classes, n_source - 2 * n_classes, p=rng.dirichlet(np.full(n_classes, 5)))
+    y = np.r_[np.arange(2 * n_classes) % n_classes, others]
+    y = np.r_[y, rng.choice(y, 300)]
+    X = rng.uniform(0.5, 1.5) * rng.normal(size=(n_classes, 20))[y] + rng.normal(size=(len(y), 20))
+    return X[:n_source], y[:n_source], X[n_source:], y[n_source:]
+
+
+def mean_gain_with_no_shift(model, n_examples):
+    gains = []
+
+    @given(SEEDS, st.sampled_from([2, 3, 10, 50, 200]), st.sampled_from([2, 3, 10, 50, 500]))
+    @draws(n_examples)
+    def measure(seed, n_classes, n_rows):
+        X, y, X_target, y_target = unshifted(seed, n_classes, n_rows)
+        twin = (unadapted_twin(model) or clone(model)).fit(X, y)
+        adapted = clone(model).fit(X, y, X_target=X_target)
+        gains.append(
+            adapted.score(X_target, y_target) - np.mean(twin.predict(X_target) == y_target)
+        )
+
+    measure()
+    return np.mean(gains)
+
+
+@only(
+    [e for e in SHALLOW if is_classifier(e) and e._adapts and getattr(e, "solver", 0) != "scalable"]
+)
+def test_no_shift_does_no_harm(estimator):
+    assert mean_gain_with_no_shift(estimator, 12) > -0.03
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [type(e) for e in DEEP[1:-1]])
+def test_no_shift_does_no_harm_to_a_network(kind):
+    assert mean_gain_with_no_shift(kind(max_steps=200, random_state=0), 8) > -0.03

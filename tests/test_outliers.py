@@ -1,7 +1,5 @@
 """A few outliers, or one feature that identifies the domain, do not spoil a fit."""
 
-from copy import copy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import skda
-from skda._stats.robust import bounds_of_wild_columns, clip, robust_bounds
+from skda._stats.tails import Tails, squash
 from skda.datasets import load_shifted_digits, make_shift
 from skda.metrics import mmd, proxy_a_distance
 from skda.model_selection import make_target_scorer
@@ -69,27 +67,31 @@ def test_outliers_do_not_sway_distances_or_scores():
 
 
 @given(st.integers(0, 99), st.integers(1, 60), st.booleans())
-def test_just_the_wild_values_are_clipped_in_any_units(seed, width, is_sparse):
+def test_just_the_wild_values_are_squashed_in_any_units(seed, width, is_sparse):
     rng = np.random.default_rng(seed)
     X, wild = rng.uniform(-1, 1, (1000, width)), np.zeros((1000, width), dtype=bool)
     wild[rng.permutation(1000)[:10], rng.integers(width)] = True
     X = (np.where(wild, 1e4, X) + 50 * rng.random(width)) * 10.0 ** rng.integers(-6, 6, width)
     rows = sparse.csr_matrix(X) if is_sparse else X
-    for bounds in robust_bounds([rows]), bounds_of_wild_columns(rows):
-        clipped = clip(rows, bounds)
+    for tails in Tails.of([rows]), Tails.of_wild_columns(rows):
+        squashed = squash(rows, tails)
         assert np.array_equal(
-            ~np.isclose(clipped.toarray() if is_sparse else clipped, X, 1e-12, 0), wild
+            ~np.isclose(squashed.toarray() if is_sparse else squashed, X, 1e-12, 0), wild
         )
 
 
 @given(st.integers(0, 99))
-def test_sparse_rows_are_clipped_as_dense_ones_are(seed):
+def test_sparse_rows_are_squashed_as_dense_ones_are(seed):
     rng = np.random.default_rng(seed)
     X, bounds = (
         rng.normal(0, 3, (30, 8)) * (rng.random((30, 8)) < 0.5),
         np.sort(rng.normal(0, 3, (2, 8)), axis=0),
     )
-    assert np.allclose(clip(sparse.csr_matrix(X), bounds).toarray(), X.clip(*bounds))
+    tails, excess = Tails(bounds, np.array([[0.5] * 8, [2.0] * 8])), X - X.clip(*bounds)
+    width = np.where(excess < 0, 0.5, 2)
+    expected = X.clip(*bounds) + np.sign(excess) * width * np.log(1 + abs(excess) / width)
+    assert np.allclose(squash(X, tails), expected)
+    assert np.allclose(squash(sparse.csr_matrix(X), tails).toarray(), expected)
 
 
 def test_a_domain_scaler_leaves_long_tails_and_rare_values_as_they_are():
@@ -99,13 +101,13 @@ def test_a_domain_scaler_leaves_long_tails_and_rare_values_as_they_are():
     assert np.allclose(scaled, StandardScaler().fit_transform(X))
 
 
-def test_ink_on_a_faint_rim_is_kept_but_a_sentinel_is_clipped():
+def test_ink_on_a_faint_rim_is_kept_but_a_sentinel_is_squashed():
     pictures = np.random.default_rng(0).random((1000, 2, 8, 8))
     pictures[:, :, 0] /= 1000
     pictures[:5, :, 0] = 1
     pictures[:, 1] *= 1e6
     pictures[7, 0, 3, 3] = -9999
-    assert np.argwhere(clip(pictures, robust_bounds([pictures])) != pictures).tolist() == [
+    assert np.argwhere(squash(pictures, Tails.of([pictures])) != pictures).tolist() == [
         [7, 0, 3, 3]
     ]
 
@@ -115,26 +117,24 @@ def rmse(model, X, y):
 
 
 @pytest.mark.parametrize("model", REGRESSORS[:4], ids=label)
-def test_sentinels_in_the_rows_or_in_y_do_not_capture_a_regressor(model):
+def test_sentinels_in_the_rows_do_not_capture_a_regressor(model):
     X, y = load_diabetes(return_X_y=True)
     (X, X_target), (y, y_target) = np.split(X, [300]), np.split(y, [300])
     clean = rmse(clone(model).fit(X, y, X_target=X_target), X_target, y_target)
+    fitted = clone(model).fit(spoil(X), y, X_target=X_target)
+    assert rmse(fitted, X_target, y_target) < 1.05 * clean
+
+
+def test_sentinels_in_y_do_not_capture_the_robust_ridge_regressor():
+    X, y = load_diabetes(return_X_y=True)
+    (X, X_target), (y, y_target) = np.split(X, [300]), np.split(y, [300])
+    model = skda.RobustRidgeRegressor()
+    clean = rmse(model.fit(X, y), X_target, y_target)
     spoiled = [
         (X, np.where(np.arange(300) % k, y, value)) for value, k in [(-999, 50), (9999, 300)]
     ]
     for source, values in (*spoiled, (spoil(X), y), (spoil(X), np.r_[-9999, y[1:]])):
-        fitted = clone(model).fit(source, values, X_target=X_target)
-        assert rmse(fitted, X_target, y_target) < 1.05 * clean
-
-
-def test_a_wild_target_label_does_not_capture_an_update():
-    X, y, X_target, y_target = make_shift(task="regression", random_state=0)
-    model = skda.AutoAdaptRegressor(random_state=0).fit(X, y, X_target=X_target)
-    clean = rmse(copy(model).update(X_target[:20], y_target[:20]), X_target, y_target)
-    assert (
-        rmse(model.update(X_target[:20], np.r_[-9999, y_target[1:20]]), X_target, y_target)
-        < 1.2 * clean
-    )
+        assert rmse(model.fit(source, values), X_target, y_target) < 1.05 * clean
 
 
 @pytest.mark.slow

@@ -43,6 +43,11 @@ class Domain(Saved):
     def __len__(self) -> int:
         return n_rows(self.X)
 
+    @property
+    def weight_or_ones(self) -> Array:
+        """Each row's ``weight``, which is 1 if none was given."""
+        return np.ones(len(self)) if self.weight is None else self.weight
+
     def take(self, index: Array) -> "Domain":
         """Return the rows at these positions."""
         y, weight, site = (a if a is None else a[index] for a in (self.y, self.weight, self.site))

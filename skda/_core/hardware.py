@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from .params import Rule
+from .typing import Array
 
 DEVICE = Rule("a string or torch.device", lambda v: isinstance(v, str | torch.device))
 
@@ -138,15 +139,21 @@ def own_defaults(device: torch.device) -> Iterator[None]:
         yield
 
 
-def _mark(tensor: torch.Tensor) -> tuple[int, int, bytes]:
-    """Return what changes when a tensor is replaced or written to, without reading all of it.
+def on_device(rows: Array, device: torch.device, out: torch.Tensor | None = None) -> torch.Tensor:
+    """Return the rows as a tensor on the device, which is ``out`` if that is given."""
+    tensor = torch.from_numpy(rows)
+    return to_device(tensor, device) if out is None else out.copy_(tensor)
 
-    Autograd counts the writes. It misses those through ``data`` or NumPy, which the entries show.
+
+def _mark(tensor: torch.Tensor) -> bytes:
+    """Return what changes when a tensor is written to, in any way.
+
+    Its sum shows a change of any entry, and some of its entries show a change of their order.
     """
-    n_writes = 0 if tensor.is_inference() else tensor._version
+    tensor = tensor.detach()
     stride = tensor.numel() // _COMPARED_ENTRIES | 1
-    entries = tensor.detach().take(torch.arange(0, tensor.numel(), stride))
-    return tensor.data_ptr(), n_writes, entries.view(torch.uint8).numpy().tobytes()
+    entries = tensor.take(torch.arange(0, tensor.numel(), stride))
+    return torch.cat([entries, tensor.sum()[None]]).view(torch.uint8).numpy().tobytes()
 
 
 def uploaded(

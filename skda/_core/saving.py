@@ -9,8 +9,8 @@ from typing import Any
 FORMAT = 6
 _STAMP = "_skda_format"
 _CLASSES: dict[str, type] = {}
-#: The package fills these when it is imported: the class that now stands for each subpackage and
-#: name that is gone, and the functions that bring an object of an older format up to date.
+#: The package fills these when it is imported: the class or the name that now stands for each
+#: subpackage and name that is gone, and the functions that bring an object of an older format up to date.
 RENAMED: dict[tuple[str, str], Any] = {}
 MIGRATIONS: list[Callable[[Any, int], None]] = []
 
@@ -20,8 +20,10 @@ def restore(subpackage: str, name: str) -> Any:
 
     Pickles name this function, so it must not move.
     """
-    if (subpackage, name) in RENAMED:
-        return (cls := RENAMED[subpackage, name]).__new__(cls)
+    successor = RENAMED.get((subpackage, name), name)
+    if isinstance(successor, type):
+        return successor.__new__(successor)  # type: ignore[call-overload]
+    name = successor
     module = importlib.import_module(f"skda.{subpackage}")
     for part in () if name in _CLASSES else pkgutil.iter_modules(getattr(module, "__path__", [])):
         importlib.import_module(f"skda.{subpackage}.{part.name}")  # Those that need torch.

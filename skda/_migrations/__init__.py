@@ -26,6 +26,8 @@ def register() -> None:
     register_moved_paths()
     saving.MIGRATIONS.append(migrate)
     saving.RENAMED.update({("ensemble", name): Record for name in _RECORDS})
+    saving.RENAMED.update({("_stats", name): Record for name in ("DirichletMixture", "Tally")})
+    saving.RENAMED["deep", "Clip"] = "Squash"
     saving.RENAMED["_core", "TableEncoder"] = TableReader
     saving.RENAMED["ensemble", "ArcsinhScaler"] = OldScaler
     saving.RENAMED["ensemble", "OwnClassifierReport"] = AdaptationReport

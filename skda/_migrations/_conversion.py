@@ -52,12 +52,12 @@ class Rescaling(Saved):
         return changed(Rescaling(), gain=self.signal_gain)(X)
 
     def torch_layers(self, shape: tuple[int, ...]) -> dict[str, Any]:
-        from ..deep._networks._export import Clip, Rescale
+        from ..deep._networks._export import Rescale, Squash
 
         gain, factor = self._by_channel(shape)
         layers: dict[str, Any] = {"convert": Rescale(0 * gain, 1 / gain)}
         if self.bounds is not None:
-            layers["fence"] = Clip(*self.bounds)
+            layers["fence"] = Squash(*self.bounds, *np.zeros_like(self.bounds))
         return layers | {"select": Rescale(0 * gain, factor)}
 
 

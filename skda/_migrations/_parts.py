@@ -137,3 +137,14 @@ class OneLandmark(OldStep):
 
     def __call__(self, rows: Reading) -> Array:
         return np.zeros((len(rows.P), 1))
+
+
+class HardVoter(OldStep):
+    """A round of TrAdaBoost in format 5, which gave all of its vote to the class that it predicted."""
+
+    @property
+    def classes_(self) -> Array:
+        return self.estimator.classes_
+
+    def predict(self, X: Data) -> Array:
+        return self.estimator.predict(X)

@@ -43,7 +43,10 @@ MOVED: dict[str, Any] = {
     "deep._source_only": _public("SourceOnlyClassifier", "SourceOnlyRegressor"),
     # In any format, cloudpickle names the base of a user's own class by its path.
     "deep._objective": _public("Batch", "Objective", "Outputs", "Problem"),
-    "deep._export": _inside("deep._networks._export", "Clip", "Rescale"),
+    "deep._export": {
+        "Clip": "deep._networks._export.Squash",
+        "Rescale": "deep._networks._export.Rescale",
+    },
     "deep._inputs": _inside("deep._data._readers", "Standardizer", "TokenReader"),
     "deep._modules": _inside("deep._networks._network", "Network")
     | _inside("deep._networks._modules", "Spectrogram"),

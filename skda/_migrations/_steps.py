@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 
 from .._core.estimators import is_fitted
+from .._core.typing import Array
 from .._stats.scaling import Standardize
+from .._stats.share_blend import angles
 from .._tables.column_types import Categories
 from .._tables.diagnostics import findings_of_table
 from ..service._novelty import Embedding
+from ._clipping import clipping, keep_clipping
 from ._conversion import keep_conversion
 from ._ensemble import add_mixture, add_report_fields, rebuild_ensemble
+from ._parts import HardVoter
 from ._service import put_in_service
 
 
@@ -98,14 +102,12 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
     if "StandardizeMixin" in kinds and is_fitted(value):
         value.scaler_ = None
     if "TwoMapsMixin" in kinds and is_fitted(value):
-        value.source_bounds_ = value.target_bounds_ = None
-    if "Standardize" in kinds and is_fitted(value):
-        state.setdefault("bounds_", None)
+        state.update(source_bounds_=None, target_bounds_=None)
     if "Standardizer" in kinds and (bounds := state.pop("bounds", None)) is not None:
         # These bounds were on the standardised values.
         scaler, varies = value.scaler, value.scaler.factor_ > 0
         raw = scaler.mean_ + np.array(bounds, float) / np.where(varies, scaler.factor_, 1)
-        scaler.bounds_ = np.where(varies, raw, [[-np.inf], [np.inf]])
+        scaler.tails_ = clipping(np.where(varies, raw, [[-np.inf], [np.inf]]))
     if "target_shares_" in state and "BaseService" not in kinds:
         value.prior_estimator_ = None
     if "BaseDeepClassifier" in kinds and isinstance(state.get("target_shares"), str):
@@ -146,13 +148,39 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
         state["_findings"] = findings_of_table(value._columns)
 
 
+def _reach_of(posterior: Any) -> Array:
+    """Return how far a mixture of Dirichlet distributions reaches, as 90% of a normal one does."""
+    sizes = posterior.concentrations.sum(axis=1, keepdims=True)
+    means = angles(posterior.concentrations / sizes)
+    variances = 1 / (4 * sizes) + (means - posterior.weights @ means) ** 2
+    return 1.645 * np.sqrt(posterior.weights @ variances)
+
+
 def _to_format_6(value: Any, kinds: set[str]) -> None:
+    state = vars(value)
     if "PictureReader" in kinds:
         value.levels = value.measure_levels()
     if "BaseDeep" in kinds and is_fitted(value):
         value._use(cuda_graph=False)
     if "BaseAdaptingClassifier" in kinds and is_fitted(value):
         value._use(base_classifier=None)
+    keep_clipping(value, kinds)
+    if "Dates" in kinds:
+        state["years"] = (1678, 2261)
+    if "SourceClasses" in kinds:
+        state.pop("tally", None)
+    if "Shift" in kinds:
+        del state["drift"]
+        posterior = state.pop("posterior", None)
+        state.update(is_measured=posterior is not None, reach=posterior and _reach_of(posterior))
+    if "ComBat" in kinds and is_fitted(value):
+        value._sites_ = {}
+    if "JDOTClassifier" in kinds and is_fitted(value):
+        value.prior_estimator_ = None
+    if "TrAdaBoostClassifier" in kinds and is_fitted(value):
+        value.estimators_ = [HardVoter(estimator=each) for each in value.estimators_]
+    if "TrAdaBoostRegressor" in kinds and is_fitted(value):
+        value.offset_ = 0.0
 
 
 _STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5, 6: _to_format_6}

@@ -6,6 +6,9 @@ from scipy.special import log_softmax, softmax
 
 from .._core.typing import Array
 
+#: This factor turns the fitted one-hot values of a ridge regression into logits.
+INVERSE_TEMPERATURE = 10.0
+
 
 def calibrate(logits: Array, y: Array, weight: Array | None = None) -> tuple[float, Array]:
     """Return the factor and offsets that make held-out logits likeliest (Alexandari et al. 2020).

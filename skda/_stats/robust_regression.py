@@ -14,7 +14,8 @@ from .._core.domains import GROUP_SIZE, Domain
 from .._core.numeric.blocks import dense, map_rows, sample_rows, stored_width
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import holds_vectors
-from .robust import CLIP, clip, quantiles, robust_bounds, sample, widened
+from .robust import REACH, quantiles, robust_bounds, sample
+from .tails import Tails, squash
 
 _MAX_ROWS, _N_TREES = 2000, 40
 _LEAST_WEIGHT = 1e-100
@@ -26,7 +27,7 @@ def _excess(y: Array) -> Array:
     A long tail is real, so it reaches past the robust bounds for as long as no value is over twice
     as far from the middle as the one before.
     """
-    low, high = robust_bounds([y[:, None]], CLIP)[:, 0]
+    low, high = robust_bounds([y[:, None]], REACH)[:, 0]
     if np.isinf(high):
         return np.zeros(len(y))
     z = (y - (low + high) / 2) / ((high - low) / 2)
@@ -42,8 +43,8 @@ def _explained(X: Matrix, excess: Array) -> Array:
     forest = RandomForestRegressor(
         _N_TREES, min_samples_leaf=3, max_features=0.5, oob_score=True, random_state=0
     )
-    explained, limit = np.zeros(len(excess)), np.finfo(np.float32).max
-    forest.fit(clip(X[rows], np.outer([-limit, limit], np.ones(X.shape[1]))), excess[rows])
+    forest.fit(squash(X[rows], Tails.of([X])), excess[rows])
+    explained = np.zeros(len(excess))
     explained[wild] = forest.oob_prediction_[np.searchsorted(rows, wild)]
     return explained
 
@@ -62,17 +63,37 @@ def weights_of_values(X: Data, y: Array) -> Array:
     return weights
 
 
+def _ends_of_real_tails(X: Matrix) -> Array:
+    """Return each column's fifth least and fifth greatest distinct value, or NaN if it has fewer.
+
+    A code or a slip has few distinct values, and a real tail has many.
+    """
+    ends = np.full((2, X.shape[1]), np.nan)
+    if sparse.issparse(X):
+        return ends
+    ordered = np.sort(sample(X), axis=0)
+    ranks = np.cumsum(np.diff(ordered, axis=0, prepend=np.nan) != 0, axis=0)
+    columns = np.flatnonzero(ranks[-1] >= GROUP_SIZE)
+    for end, rank in zip(ends, [GROUP_SIZE, ranks[-1] - GROUP_SIZE + 1], strict=True):
+        end[columns] = ordered[np.argmax(ranks >= rank, axis=0)[columns], columns]
+    return ends
+
+
 @np.errstate(over="ignore")
 def weights_of_rows(X: Matrix) -> Array:
     """Return Mallows weights: ``r ** -4`` for a row with a value ``r`` times as far as its bound.
 
-    They depend on ``X`` alone, so they do not bias a linear model that holds for all rows.
+    They depend on ``X`` alone, so they do not bias a linear model that holds for all rows. The
+    bounds hold any real tail, whose rows may be those with the rare large ``y``.
     """
-    bounds = robust_bounds([X], CLIP)
+    low, high = robust_bounds([X], REACH)
+    least, most = _ends_of_real_tails(X)
+    bounds = np.array([np.fmin(low, least), np.fmax(high, most)])
     factor = 2 / (bounds[1] - bounds[0])
+    cut = Tails(bounds, np.zeros_like(bounds))
 
     def beyond(rows: Matrix) -> Array:
-        excess = abs(rows - clip(rows, bounds))
+        excess = abs(rows - squash(rows, cut))
         excess = excess @ sparse.diags(factor) if sparse.issparse(rows) else excess * factor
         return dense(excess.max(axis=1)).ravel()
 
@@ -87,21 +108,12 @@ def weighted(rows: Domain, factor: Array) -> Domain:
     return replace(rows, weight=factor if rows.weight is None else factor * rows.weight)
 
 
-def robustly_weighted(source: Domain, linear: bool) -> Domain:
-    """Weigh down rows with a wild ``y``, and for a ``linear`` model those with a wild ``X`` too."""
-    source = weighted(source, weights_of_values(source.X, source.y))
-    return weighted(source, weights_of_rows(source.X)) if linear else source
+def linear_tails(X: Matrix, X_target: Matrix | None = None) -> Tails:
+    """Return where a linear model stops following each column in a straight line.
 
-
-def extrapolation_bounds(X: Matrix, X_target: Matrix | None) -> Array:
-    """Return how far a linear model may follow each column, of shape (2, n_columns).
-
-    That is through the bulk of both domains, and as far as five source rows go.
+    That is beyond the bulk of both domains, and beyond as far as five source rows go.
     """
-    bounds, rows = robust_bounds([X]), sample(X)
-    if not sparse.issparse(rows):
-        least, most = quantiles(rows, [0, 1])
-        bounds = np.array([np.fmin(bounds[0], least), np.fmax(bounds[1], most)])
-    if X_target is None or X_target.shape[0] < GROUP_SIZE:
-        return bounds
-    return widened(bounds, X_target)
+    tails = Tails.of([X])
+    if not sparse.issparse(X):
+        tails = tails.holding(quantiles(sample(X), [0, 1]))
+    return tails.widened(X_target)

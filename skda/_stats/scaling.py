@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,16 +12,22 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer, normalize
 
-from .._core.numeric.blocks import cached_blocks, column_ranges, dense, spaced_rows
+from .._core.numeric.blocks import cached_blocks, column_moments, column_ranges, dense, spaced_rows
 from .._core.saving import Saved
 from .._core.typing import Array, Data, Matrix
-from .robust import clip, clipped_moments, robust_bounds
+from .tails import Tails, squash, winsorized_moments
 
 #: Fewer values give no usable mean and deviation.
 MIN_ROWS_TO_ALIGN = 20
 MAX_MEASURED_ROWS, _MAX_MEASURED_ENTRIES = 10_000, 10**7
 #: Wider non-negative rows are taken for counts, whose length says nothing about the class.
 _MIN_WIDTH_OF_COUNTS = 200
+#: Words are counts with at most this part of their entries non-zero.
+_DENSITY_OF_WORDS = 0.05
+_MAX_ROWS_OF_WORDS = 2000
+_IMAGINARY_OCCURRENCES = 20
+#: A word that so many rows have counts half.
+_ROWS_OF_A_RARE_WORD = 10
 _MIN_COLUMNS_OF_ONE_RANGE = 16
 #: Alignment stretches a column by at most this factor.
 _MAX_STRETCH = 3.0
@@ -40,6 +46,34 @@ def deviations(variance: Array, other: Array) -> Array:
 
 def holds_counts(X: Matrix) -> bool:
     return bool(X.shape[1] > _MIN_WIDTH_OF_COUNTS and X.min() >= 0)
+
+
+def holds_words(X: Matrix) -> bool:
+    """Return whether the rows are like word counts or TF-IDF: wide, and nearly all zero."""
+    if X.shape[1] <= _MIN_WIDTH_OF_COUNTS:
+        return False
+    X = X[spaced_rows(X.shape[0], _MAX_ROWS_OF_WORDS)]
+    if not holds_counts(X) or (X != 0).sum() > _DENSITY_OF_WORDS * np.prod(X.shape):
+        return False
+    # A table of many categories is as sparse, but its few quantities dwarf the indicators.
+    mean, variance = column_moments([X])
+    mean_squares = mean**2 + variance
+    return bool(mean_squares.max() < mean_squares.sum() / 2)
+
+
+def scales_of_words(parts: Sequence[Matrix]) -> Array:
+    """Return a divisor for each column of word counts, after which common words have about size 1.
+
+    A column's root mean square alone would make a word that occurs once count as much as a common
+    one, and a model would learn its rows by heart. So each word is taken to have occurred twenty
+    more times, and one that few rows have is made smaller still.
+    """
+    mean, variance = column_moments(parts)
+    mean_squares = mean**2 + variance
+    n_rows: Any = sum(np.ravel((X != 0).sum(axis=0)) for X in parts)
+    of_one_occurrence = mean_squares.sum() / max(1, n_rows.sum())
+    roots = np.sqrt(mean_squares + _IMAGINARY_OCCURRENCES * of_one_occurrence + 1e-300)
+    return roots * (1 + _ROWS_OF_A_RARE_WORD / n_rows.clip(0.5))
 
 
 def root_rows(X: Matrix) -> Matrix:
@@ -98,63 +132,72 @@ def with_shared_scales(variance: Array, parts: Sequence[Matrix]) -> Array:
 
 
 class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Clips each column to robust bounds and standardises it: ``(clip(X) - mean_) * factor_``.
+    """Draws in each column's tails and standardises it: ``(squash(X) - mean_) * factor_``.
 
     Rows may be sparse in one call and dense in another.
 
     Attributes
     ----------
     bounds_ : ndarray of shape (2, n_features), or None
-        The lower and the upper bound of each column.
+        Between these bounds of a column the map is linear, and beyond them logarithmic.
     mean_ : ndarray of shape (n_features,), or None
         With None, the columns are not centred, and sparse rows stay sparse.
     factor_ : ndarray of shape (n_features,)
         It is 0 for a column that never varied.
     """
 
-    bounds_: Array | None
+    tails_: Tails | None
     mean_: Array | None
     factor_: Array
 
+    @property
+    def bounds_(self) -> Array | None:
+        return None if self.tails_ is None else self.tails_.bounds
+
     @classmethod
-    def by(cls, mean: Array | None, scale: Array, bounds: Array | None = None) -> Self:
+    def by(cls, mean: Array | None, scale: Array, tails: Tails | None = None) -> Self:
         scaler = cls()
-        scaler.mean_, scaler.factor_, scaler.bounds_ = mean, 1 / scale, bounds
+        scaler.mean_ = mean
+        scaler.factor_ = 1 / scale
+        scaler.tails_ = tails
         return scaler
 
     @classmethod
-    def with_moments(cls, mean: Array, variance: Array, bounds: Array | None) -> Self:
-        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), bounds)
+    def with_moments(cls, mean: Array, variance: Array, tails: Tails | None) -> Self:
+        return cls.by(mean, np.sqrt(np.where(variance > 0, variance, np.inf)), tails)
 
     @classmethod
     def pooling(
-        cls, parts: Sequence[Matrix], weights: Array | None = None, bounds: Array | None = None
+        cls, parts: Sequence[Matrix], weights: Array | None = None, tails: Tails | None = None
     ) -> Self:
-        """Fit to the moments of all ``parts``, clipped to any ``bounds``."""
-        return cls.with_moments(*clipped_moments(parts, bounds, weights), bounds)
+        """Fit to the moments of all ``parts``, within the bounds of any ``tails``."""
+        return cls.with_moments(*winsorized_moments(parts, tails, weights), tails)
 
     @classmethod
     def for_unseen_rows(cls, parts: Sequence[Matrix], weights: Array | None = None) -> Self:
         """Fit as ``pooling`` does, with robust bounds and ``with_shared_scales``."""
-        bounds = robust_bounds(parts)
-        mean, variance = clipped_moments(parts, bounds, weights)
-        return cls.with_moments(mean, with_shared_scales(variance, parts), bounds)
+        tails = Tails.of(parts)
+        mean, variance = winsorized_moments(parts, tails, weights)
+        return cls.with_moments(mean, with_shared_scales(variance, parts), tails)
 
     def by_channel(self, ndim: int) -> Self:
         """Return the same scaler, for arrays of ``ndim`` axes whose second holds its columns."""
-        shape, scaler = (-1,) + (1,) * (ndim - 2), type(self)()
+        shape = (-1,) + (1,) * (ndim - 2)
+        scaler = type(self)()
         scaler.mean_ = None if self.mean_ is None else self.mean_.reshape(shape)
-        scaler.factor_, scaler.bounds_ = self.factor_.reshape(shape), self.bounds_
+        scaler.factor_ = self.factor_.reshape(shape)
+        scaler.tails_ = self.tails_
         return scaler
 
     def fit(self, X: Matrix, y: Data = None, sample_weight: Array | None = None) -> Self:
         pooled = self.for_unseen_rows([X], sample_weight)
-        self.mean_, self.factor_ = None if sparse.issparse(X) else pooled.mean_, pooled.factor_
-        self.bounds_ = pooled.bounds_
+        self.mean_ = None if sparse.issparse(X) else pooled.mean_
+        self.factor_ = pooled.factor_
+        self.tails_ = pooled.tails_
         return self
 
     def transform(self, X: Matrix) -> Matrix:
-        """Return the clipped and standardised rows."""
+        """Return the standardised rows."""
         return self.apply(X if sparse.issparse(X) else np.asarray(X), np.float64)
 
     def apply(self, X: Matrix, dtype: DTypeLike) -> Matrix:
@@ -165,11 +208,11 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         if not sparse.issparse(X):
             result = np.empty(X.shape, dtype)
             for rows in cached_blocks(X.shape[0], math.prod(X.shape[1:])):
-                block = clip(X[rows], self.bounds_)
+                block = squash(X[rows], self.tails_)
                 block = block if self.mean_ is None else block - self.mean_
                 np.multiply(block, self.factor_, out=result[rows], dtype=np.float64)
             return result
-        X = clip(X, self.bounds_)
+        X = squash(X, self.tails_)
         if self.mean_ is None:
             return (X @ sparse.diags(self.factor_)).astype(dtype)
         entries = X.tocoo(copy=True)
@@ -191,7 +234,7 @@ def alignment(rows: Array, goal: Array, chosen: Array | bool = True) -> Standard
     """Return the scaler that gives the chosen columns of ``rows`` the means and deviations of
     ``goal``.
     """
-    rows = clip(rows, robust_bounds([rows]))
+    rows = squash(rows, Tails.of([rows]))
     (count, mean, deviation), (_, goal_mean, goal_deviation) = nan_moments(rows), nan_moments(goal)
     chosen = chosen & (count >= MIN_ROWS_TO_ALIGN)
     factor = np.where(chosen, stretch(deviation**2, goal_deviation**2), 1)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from .._core.typing import Array
+from .discriminant import linear_discriminant
 
 #: The prior variances of ``e_c`` and of ``a``.
 _MOVE, _CONTRACTION = 0.03, 0.1
@@ -28,6 +29,11 @@ class MixtureFit(NamedTuple):
     P: Array
     slopes: Array
     intercepts: Array
+
+    @property
+    def shares(self) -> Array:
+        """The mean probability of each class."""
+        return self.P.mean(axis=0)
 
 
 def _divergence(ratio: float) -> float:
@@ -80,8 +86,7 @@ class ShiftMixture:
         the mean and spread that ``shares`` imply.
         """
         M = self.means
-        slopes = np.linalg.solve(self.within, M.T)
-        intercepts = np.log(shares) - np.sum(M * slopes.T, axis=1) / 2
+        slopes, intercepts = linear_discriminant(M, self.within, shares)
         if align:
             spread = np.trace(self.within) + shares @ np.sum((M - shares @ M) ** 2, axis=1)
             factor = np.sqrt(spread / (self.variances.sum() + 1e-12))
@@ -95,15 +100,20 @@ class ShiftMixture:
 
         The mean is linear in the proportions, so this is a Gaussian update, matched by moments.
         """
-        M, size = self.means - shares @ self.means, concentration * len(shares)
-        part, gap = 1 / (size + 1) + 1 / len(self.Z), self.mean - shares @ self.means
-        signal = part * (M.T * shares) @ M
+        M = self.means - shares @ self.means
+        gap = self.mean - shares @ self.means
+        prior_size = concentration * len(shares)
+        # This times ``diag(shares) - outer(shares, shares)`` is the covariance of the proportions.
+        dispersion = 1 / (prior_size + 1) + 1 / len(self.Z)
+        signal = dispersion * (M.T * shares) @ M
         noise = self.drift * np.eye(len(gap)) + self.noise * self.within
         inverse = np.linalg.inv(signal + noise)
-        left = (np.trace(signal @ inverse @ noise) + 1e-12) / (np.trace(signal) + 1e-12)
-        after, mean = size + (1 / left - 1) / part, shares * (1 + part * M @ inverse @ gap).clip(0)
-        mean = (mean / mean.sum()).clip(shares * size / after)
-        return after * mean / mean.sum(), (np.linalg.slogdet(inverse)[1] - gap @ inverse @ gap) / 2
+        variance_left = (np.trace(signal @ inverse @ noise) + 1e-12) / (np.trace(signal) + 1e-12)
+        posterior_size = prior_size + (1 / variance_left - 1) / dispersion
+        mean = shares * (1 + dispersion * M @ inverse @ gap).clip(0)
+        mean = (mean / mean.sum()).clip(shares * prior_size / posterior_size)
+        evidence = (np.linalg.slogdet(inverse)[1] - gap @ inverse @ gap) / 2
+        return posterior_size * mean / mean.sum(), evidence
 
     def fit(
         self,
@@ -111,13 +121,10 @@ class ShiftMixture:
         concentration: float,
         P: Array,
         steps: int = _STEPS,
-        logit_offsets: Array | float = 0.0,
     ) -> MixtureFit:
         """Run variational EM from the class probabilities ``P``.
 
         The prior on the proportions is worth ``concentration`` rows of each class.
-
-        ``logit_offsets`` is added to the rows' logits.
         """
         prior, evidence = self.given_mean(shares, concentration)
         C, K = self.means.shape
@@ -125,7 +132,6 @@ class ShiftMixture:
         # In this function each row of the target is a column.
         Z = self.Z.T
         P = np.ascontiguousarray(P.T)
-        logit_offsets = np.transpose(logit_offsets)
         row_weight = N / len(self.Z)
         nu = _PRIOR_DEGREES_OF_FREEDOM * K
         nu_e = _PRIOR_DEGREES_OF_FREEDOM * 4
@@ -164,7 +170,7 @@ class ShiftMixture:
             slopes = V @ (centers / s).T
             intercepts = log_shares - (centers**2 + post) @ (0.5 / s)
             before = P
-            P, log_totals = _normalized(slopes.T @ Z + (intercepts[:, None] + logit_offsets))
+            P, log_totals = _normalized(slopes.T @ Z + intercepts[:, None])
             has_settled = step > _LEAST_STEPS and np.abs(P - before).sum() < _SETTLED * len(self.Z)
             if has_settled or step == steps:
                 break

@@ -9,8 +9,8 @@ from .._core.domains import Domains
 from .._core.numeric.blocks import lazily, result_dtype
 from .._core.params import FLAG, ParamsMixin, one_of
 from .._core.typing import Data, Matrix
-from .robust import clipped_moments, robust_bounds
-from .scaling import Standardize
+from .scaling import Standardize, holds_words, scales_of_words
+from .tails import Tails, winsorized_moments
 
 STANDARDIZE = FLAG | one_of("auto", "clip")
 #: A column whose deviation is this many times the median column's would decide every distance.
@@ -24,16 +24,18 @@ def fit_scaler(data: Domains, standardize: bool | str) -> tuple[Standardize | No
     """
     if not standardize:
         return None, False
-    bounds = robust_bounds(data.parts)
-    variance = clipped_moments(data.parts, bounds, data.weights())[1]
+    tails = Tails.of(data.parts)
+    if standardize == "auto" and holds_words(data.X):
+        return Standardize.by(None, scales_of_words(data.parts), tails), "auto"
+    variance = winsorized_moments(data.parts, tails, data.weights())[1]
     varies = variance > 0
     if standardize == "auto":
         standardize = bool(
             varies.any() and variance.max() > _DOMINANT**2 * np.median(variance[varies])
         )
     if standardize == "clip" or not standardize:
-        return Standardize.by(None, np.ones(len(variance)), bounds), "clip"
-    return Standardize.by(None, np.sqrt(np.where(varies, variance, np.inf)), bounds), True
+        return Standardize.by(None, np.ones(len(variance)), tails), "clip"
+    return Standardize.by(None, np.sqrt(np.where(varies, variance, np.inf)), tails), True
 
 
 class StandardizeMixin(ParamsMixin):
@@ -46,7 +48,7 @@ class StandardizeMixin(ParamsMixin):
     validate_rows: Any
 
     def _fit_scaler(self, data: Domains) -> Domains:
-        # A method with a map for each domain clips each by itself, and keeps the columns' units.
+        # A method with a map for each domain squashes each by itself, and keeps the columns' units.
         is_idle = getattr(self, "_has_two_maps", False) and isinstance(self.standardize, str)
         self.scaler_, used = (None, "clip") if is_idle else fit_scaler(data, self.standardize)
         self._use(standardize=used)

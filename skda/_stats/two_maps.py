@@ -14,8 +14,9 @@ from .._core.numeric.blocks import column_moments, dense, lazily, spaced_rows
 from .._core.saving import Saved
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import check_rows, warn
-from .robust import clip, clip_wild_columns
+from .ridge import leave_one_out_kernel_ridge
 from .scaling import Standardize
+from .tails import Tails, squash, squash_wild_columns
 
 MISTAKEN_ROWS = (
     "These rows look like source rows, but the model maps them as target rows, so this score "
@@ -53,10 +54,9 @@ class DomainClassifier(Saved):
         scaler = Standardize.pooling([rows])
         Z = scaler.transform(rows)
         # The constant term keeps a row's own side out of its prediction, which centring let in.
-        inverse = np.linalg.inv(1 + Z @ Z.T / Z.shape[1] + 0.01 * np.eye(2 * n))
-        dual = inverse @ side
-        is_right = side * (side - dual / inverse.diagonal()) > 0
-        return cls(scaler, Z.T @ dual) if is_right.mean() >= _SURE else None
+        dual, left_out = leave_one_out_kernel_ridge(1 + Z @ Z.T / Z.shape[1], side[:, None], 0.01)
+        is_right = side * left_out[:, 0] > 0
+        return cls(scaler, Z.T @ dual[:, 0]) if is_right.mean() >= _SURE else None
 
     def says_source(self, X: Matrix) -> bool:
         votes = self.scaler.transform(self._sample(X)) @ self.coef > 0
@@ -66,8 +66,8 @@ class DomainClassifier(Saved):
 class TwoMapsMixin:
     """An estimator with one map for each domain. ``as_source`` selects the source's."""
 
-    source_bounds_: Array | None
-    target_bounds_: Array | None
+    _source_tails_: Tails | None
+    _target_tails_: Tails | None
     source_mean_: Array
     target_mean_: Array
     _source_variance_: Array
@@ -75,6 +75,14 @@ class TwoMapsMixin:
 
     #: Columns on other scales are what these estimators are for.
     _has_two_maps = True
+
+    @property
+    def source_bounds_(self) -> Array | None:
+        return None if self._source_tails_ is None else self._source_tails_.bounds
+
+    @property
+    def target_bounds_(self) -> Array | None:
+        return None if self._target_tails_ is None else self._target_tails_.bounds
 
     def as_source(self) -> Self:
         """Return a view that takes source rows."""
@@ -91,26 +99,22 @@ class TwoMapsMixin:
         """
         return data.target if data.target and data.has_measurable_target else data.source
 
-    def _fit_bounds(self, data: Domains, find: Callable[[Matrix], Array] | None) -> Domains:
-        """Return the domains, each clipped to the bounds that ``find`` gives for it."""
-        self.source_bounds_ = self.target_bounds_ = None
+    def _fit_tails(self, data: Domains, find: Callable[[Matrix], Tails] | None) -> Domains:
+        """Return the domains, each with the tails drawn in that ``find`` gives for it."""
+        self._source_tails_ = self._target_tails_ = None
         if find is None:
             return data
-        self.source_bounds_, self.target_bounds_ = (
-            find(data.X),
-            find(self._measurable_target(data).X),
-        )
-        source, target = (
-            rows and replace(rows, X=lazily(functools.partial(clip, bounds=bounds), rows.X))
-            for rows, bounds in [
-                (data.source, self.source_bounds_),
-                (data.target, self.target_bounds_),
-            ]
-        )
-        return replace(data, source=source or data.source, target=target)
+        self._source_tails_ = find(data.X)
+        self._target_tails_ = find(self._measurable_target(data).X)
 
-    def _clip(self, X: Matrix) -> Matrix:
-        return clip(X, self.source_bounds_ if self._maps_source else self.target_bounds_)
+        def squashed(rows: Domain, tails: Tails | None) -> Domain:
+            return replace(rows, X=lazily(functools.partial(squash, tails=tails), rows.X))
+
+        target = None if data.target is None else squashed(data.target, self._target_tails_)
+        return replace(data, source=squashed(data.source, self._source_tails_), target=target)
+
+    def _squash(self, X: Matrix) -> Matrix:
+        return squash(X, self._source_tails_ if self._maps_source else self._target_tails_)
 
     def _measured(self, rows: Domain) -> Domain:
         """Return the rows with one column for each statistic."""
@@ -127,7 +131,7 @@ class TwoMapsMixin:
 
     def _mistakes_source_rows(self, X: Data) -> bool:
         """Return whether ``X`` would be mapped as target rows when it is clearly source rows."""
-        X = clip_wild_columns(check_rows(X, "X"))
+        X = squash_wild_columns(check_rows(X, "X"))
         mean, variance = column_moments([X])
         pooled = self._source_variance_ + self._target_variance_
         weight = 1 / np.where(pooled > 0, pooled, np.inf)

@@ -81,7 +81,8 @@ class Magnitudes(Saved):
             f"X_target seems to be in other units than X: {what} {name!r} "
             f"is about {np.exp(abs(logs[2, j])):.3g} times {'larger' if larger[j] else 'smaller'}"
             f"{others}. Convert it to the units of X, or scale each domain by itself with "
-            "skda.make_pipeline(skda.DomainScaler(), model)."
+            "skda.make_pipeline(skda.DomainScaler(), model). If the change is real, pass the "
+            f"logarithm of that {what} in both domains."
         )
 
 

@@ -52,8 +52,8 @@ def _missing(encoder: TableReader, table: Any, encoded: Matrix) -> Array:
 
 
 def _unknown_categories(column: Categories, values: Array) -> tuple[list[str], float]:
-    """Return the commonest values that have no indicator, and the part of the rows that has any."""
-    seen = {"", *column.names}
+    """Return the commonest values that were not learned, and the part of the rows that has any."""
+    seen = {"", *column.known}
     new = Counter(key for key in column.matched(values) if key not in seen)
     common = [key for key, count in new.most_common(_MAX_NEW_CATEGORIES) if count >= GROUP_SIZE]
     return common, new.total() / len(values)
@@ -107,7 +107,8 @@ class ColumnSummary(Saved):
                 new[j], share = _unknown_categories(column, column_values(table, j))
                 # The total variation distance, which is the same figure for two categories.
                 share *= bool(new[j])
-                shift[j] = min(1.0, max(shift[j], (each[owner == j].sum() + share) / 2, share))
+                gaps = each[owner == j][: len(column.names)]
+                shift[j] = min(1.0, max(shift[j], (gaps.sum() + share) / 2, share))
         return {
             "column": encoder.names,
             "shift": np.maximum(shift, np.abs(self.missing - missing)),

@@ -1,32 +1,40 @@
 """How one column of a table is read: as numbers, dates, categories or words."""
 
+import datetime
 import re
 from collections import Counter
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_predict
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 
 from .._core.domains import GROUP_SIZE
 from .._core.saving import Saved
 from .._core.typing import Array
 from .words import TOKEN
 
-_MAX_CATEGORIES = 100
+#: A column has so many indicators at most: beside its scores for ``y``, and with no ``y``.
+MAX_INDICATORS = 100
+MAX_INDICATORS_WITHOUT_Y = 1000
 _MAX_WORDS = 300
 #: Text with more distinct numbers or dates than this is taken for those, and not for codes.
 _MAX_CODES = 20
-#: What pandas 2 can hold. Later dates, such as 9999-12-31, stand for "never".
-_YEARS = 1678, 2261
+#: The first and the last year that a program can write stand for "never".
+_YEARS = (2, 9998)
+_TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_CURRENCY = "AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD|INR|JPY|KRW|MXN|NOK|NZD|PLN|SEK|SGD|USD|ZAR"
 #: A number with separators, a currency or a unit; and a date. They only tell what a
 #: column is, since reading it would take a guess at the locale.
 _NUMBER = re.compile(
-    r"([A-Z]{3} |[A-Z]{1,2}\$|[^\w#]{0,3})(\d{1,3}([.,'\s]\d{2,3})*[.,'\s]\d{3}|\d+)([.,]\d+)?"
+    rf"(({_CURRENCY}) |[A-Z]{{1,2}}\$|[^\w#]{{0,3}})"
+    r"(\d{1,3}([.,'\s]\d{2,3})*[.,'\s]\d{3}|\d+)([.,]\d+)?"
     r"(\s?[^\w\s]{1,2}[CF]?|\s?[a-z]{2,4}|\s[^\d\s]{1,6})?"
 )
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -74,19 +82,37 @@ def _as_floats(values: Array) -> Array:
         return values.astype(np.float64)
     if values.dtype.kind == "M":
         return np.full(len(values), np.nan)
-    if _content(values).startswith("timedelta"):
-        return np.asarray(pd.to_timedelta(values) / pd.Timedelta(days=1), dtype=np.float64)
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "D")
+
+    def readable(cell: Any) -> Any:
+        if isinstance(cell, datetime.timedelta | np.timedelta64):
+            return pd.Timedelta(cell) / pd.Timedelta(days=1)
+        return _TRUTH.get(cell.strip().casefold(), cell) if isinstance(cell, str) else cell
+
     cells = np.where(is_missing(values), np.nan, values.astype(object))
-    cells[:] = [_TRUTH.get(v.strip().casefold(), v) if isinstance(v, str) else v for v in cells]
+    cells[:] = list(map(readable, cells))
     return np.asarray(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
 
 
-def _as_times(values: Array) -> Any:
-    """Convert values to times, with NaT for what is no date."""
+def _as_hours(values: Array) -> Array:
+    """Convert times of day to hours since midnight, with NaN for what is no such time."""
+
+    def hours(cell: Any) -> float:
+        text = cell.replace(tzinfo=None).isoformat() if isinstance(cell, datetime.time) else cell
+        if not (parts := isinstance(text, str) and _TIME.fullmatch(text.strip())):
+            return np.nan
+        return int(parts[1]) + int(parts[2]) / 60 + float(parts[3] or 0) / 3600
+
+    return np.fromiter(map(hours, values), float, len(values))
+
+
+def _as_times(values: Array, years: tuple[int, int] = _YEARS) -> Any:
+    """Convert values to times, with NaT for what is no date within these years."""
     import pandas as pd
 
     times = pd.to_datetime(values, errors="coerce", utc=True, format="ISO8601")
-    return times.where((times.year >= _YEARS[0]) & (times.year <= _YEARS[1]))
+    return times.where((times.year >= years[0]) & (times.year <= years[1]))
 
 
 def _content(values: Array) -> str:
@@ -110,13 +136,23 @@ class Numbers(Saved):
 
 
 @dataclass(frozen=True)
+class Times(Numbers):
+    """The hours since midnight. A cell that is no time of day is a missing value."""
+
+    def __call__(self, values: Array) -> Array:
+        return _as_hours(values)[:, None]
+
+
+@dataclass(frozen=True)
 class Dates(Saved):
     """The time in days, the month, the weekday and the hour, in UTC; NaN for what is no date."""
 
+    #: A date outside these years is a missing value.
+    years: tuple[int, int] = _YEARS
     width = 4
 
     def __call__(self, values: Array) -> Array:
-        times = _as_times(values)
+        times = _as_times(values, self.years)
         days = (times.tz_localize(None).to_numpy() - np.datetime64("2000")) / np.timedelta64(1, "D")
         return np.column_stack([days, times.month, times.day_of_week, times.hour])
 
@@ -128,28 +164,53 @@ def _is_never(key: str) -> bool:
 
 @dataclass(frozen=True)
 class Categories(Saved):
-    """One indicator for each common category. A missing value is NaN in all."""
+    """One indicator for each common category, and then any scores for ``y`` of a column of many.
+
+    A missing value is NaN in all.
+    """
 
     one_hot: OneHotEncoder
     #: What any other category is in all of them.
     unknown: float
+    #: The categories that are common enough to learn, and have no indicator.
+    others: tuple[str, ...] = ()
+    scorers: tuple[TargetEncoder, ...] = ()
 
     @classmethod
-    def of(cls, common: list[str], unknown: float = np.nan) -> Self:
+    def of(cls, common: list[str], others: Sequence[str] = ()) -> Self:
         one_hot = OneHotEncoder(categories=[common], handle_unknown="ignore", sparse_output=False)
-        return cls(one_hot.set_output(transform="default").fit([common[:1]]), unknown)
+        one_hot.set_output(transform="default").fit([common[:1]])
+        return cls(one_hot, np.nan, tuple(others))
 
     @property
     def names(self) -> list[str]:
+        """The categories that have an indicator."""
         return self.one_hot.categories_[0].tolist()
 
     @property
+    def known(self) -> list[str]:
+        return self.names + list(self.others if self.scorers else ())
+
+    @property
     def width(self) -> int:
-        return len(self.one_hot.categories_[0])
+        return len(self.one_hot.categories_[0]) + len(self.scorers)
+
+    def scored(self, values: Array, Y: Array) -> tuple[Self, Array]:
+        """Return a copy that knows each category's mean of ``Y``.
+
+        Also return each row's scores, from means that lack it.
+        """
+        known = [np.array(self.names + list(self.others), dtype=object)]
+        scorer = TargetEncoder(known, "continuous", cv=KFold(10, shuffle=True, random_state=0))
+        scorers = tuple(clone(scorer).set_output(transform="default") for _ in Y.T)
+        keys = np.array(replace(self, scorers=scorers).matched(values), dtype=object)[:, None]
+        scores = [each.fit_transform(keys, y) for each, y in zip(scorers, Y.T, strict=True)]
+        return replace(self, scorers=scorers), np.hstack(scores)
 
     def matched(self, values: Array) -> list[str]:
         """Return each value as ``fit`` spelled it, or "" if it is missing."""
-        keys, names = [key or "" for key in as_keys(values)], self.names
+        keys = _as_texts(values)
+        names = self.known
         if not (others := set(keys) - set(names) - {""}):
             return keys
         spellings = {spelling(name): name for name in names}
@@ -159,8 +220,10 @@ class Categories(Saved):
     def __call__(self, values: Array) -> Array:
         keys = np.array(self.matched(values), dtype=object)[:, None]
         indicators = self.one_hot.transform(keys)
-        indicators[~indicators.any(axis=1)] = self.unknown
-        return np.where(keys != "", indicators, np.nan)
+        known = set(self.known)
+        indicators[[key not in known for key in keys[:, 0]]] = self.unknown
+        outputs = np.hstack([indicators, *(scorer.transform(keys) for scorer in self.scorers)])
+        return np.where(keys != "", outputs, np.nan)
 
 
 @dataclass(frozen=True)
@@ -212,6 +275,7 @@ class Ignored(Saved):
 
 Column = Numbers | Dates | Categories | Words | Ignored
 RARE = Ignored(f"none of its values occurs {GROUP_SIZE} times")
+NESTED = Ignored("its cells are arrays or lists")
 EMPTY = Ignored(f"it has fewer than {GROUP_SIZE} values in X")
 
 
@@ -223,6 +287,11 @@ def _distinct(values: Array) -> tuple[Array, Array]:
 
 def _is_date(cells: Array) -> Array:
     return ~_as_times(cells).isna() | np.array(list(map(_is_never, cells)), dtype=bool)
+
+
+def _repeats(counts: Array) -> bool:
+    """Return whether most cells have a value that occurs often enough to be a category."""
+    return bool(np.average(counts >= GROUP_SIZE, weights=counts) > 0.5)
 
 
 def refuse_local_formats(values: Array, kind: Column) -> None:
@@ -244,6 +313,14 @@ def refuse_local_formats(values: Array, kind: Column) -> None:
         unread = cells[~read]
         # A unit stands in most cells. Letters in a few, as in one postcode, make them codes.
         has_letters = any(map(str.isalpha, "".join(unread)))
+        # Text with letters whose values repeat, such as flight numbers, can be learned as it is.
+        if (
+            has_letters
+            and not isinstance(kind, Numbers | Dates)
+            and what == "numbers"
+            and _repeats(counts)
+        ):
+            continue
         if len(unread) > has_letters * len(cells) / 2 and all(map(pattern.fullmatch, unread)):
             raise ValueError(
                 f"it holds {what} as text, such as {unread[0][:40]!r}, in a form that skda does "
@@ -271,9 +348,11 @@ def _written_as_text(names: Array, counts: Array) -> Column | None:
     if len(cells) <= min(_MAX_CODES, n_rows / 2) or np.sum(~has_digit) > len(cells) / 2:
         return None
     # One cell that is no number makes them codes, unless they repeat too seldom to be learned.
-    least = 1.0 if np.average(counts >= GROUP_SIZE, weights=counts) > 0.5 else 0.9
+    least = 1.0 if _repeats(counts) else 0.9
     if np.mean(~np.isnan(_as_floats(cells))) >= least:
         return Numbers()
+    if np.mean(~np.isnan(_as_hours(cells))) >= least:
+        return Times()
     return Dates() if np.mean(_is_date(cells)) >= least else None
 
 
@@ -285,14 +364,25 @@ def _is_phrase(key: str) -> bool:
     return " " in key or bool(re.search(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{5}", key))
 
 
-def kind_of_objects(values: Array, declared_categorical: bool) -> Column:
+def _is_nested(cell: Any) -> bool:
+    return not isinstance(cell, Hashable) or bool(getattr(cell, "shape", ()))
+
+
+def kind_of_objects(
+    values: Array, declared_categorical: bool, max_indicators: int = MAX_INDICATORS
+) -> Column:
     """Decide how to read a column whose dtype is not numeric."""
     content = "string" if declared_categorical else _content(values)
     if content in ("datetime64", "datetime", "date"):
         return Dates()
     if content in ("floating", "integer", "mixed-integer-float", "decimal", "boolean"):
         return Numbers()
-    if content.startswith("timedelta"):
+    if content == "time":
+        return Times()
+    cells = values[~is_missing(values)]
+    if len(cells) and np.mean(list(map(_is_nested, cells[:100]))) > 0.5:
+        return NESTED
+    if any(isinstance(cell, datetime.timedelta | np.timedelta64) for cell in cells[:100]):
         return Numbers()
     names, counts = _distinct(values)
     if not len(names):
@@ -308,6 +398,8 @@ def kind_of_objects(values: Array, declared_categorical: bool) -> Column:
             with suppress(ValueError):  # No word is common enough.
                 return Words(words.fit(_as_texts(values)))
     # A rarer category may name a person.
-    common = np.sort(np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES])
-    common = common[counts[common] >= GROUP_SIZE]
-    return Categories.of(names[common].tolist()) if len(common) else RARE
+    common = np.argsort(-counts, kind="stable")[: np.sum(counts >= GROUP_SIZE)]
+    if not len(common):
+        return RARE
+    indicated, others = np.split(common, [max_indicators])
+    return Categories.of(names[np.sort(indicated)].tolist(), names[np.sort(others)].tolist())

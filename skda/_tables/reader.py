@@ -1,6 +1,5 @@
 """From a table of any columns to finite numbers."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils import check_array
 
 from .._core.domains import GROUP_SIZE
-from .._core.estimators import as_numbers
+from .._core.estimators import as_numbers, changed
 from .._core.numeric.blocks import sample_rows, stored_width
 from .._core.saving import Saved
 from .._core.typing import Array, Data, Matrix
@@ -23,10 +22,13 @@ from .._core.validation import (
     refuse_streams,
     why_no_table,
 )
-from .._stats.robust import clip, quantiles, robust_bounds, widened
+from .._stats.robust import quantiles
 from .._stats.scaling import nan_moments
+from .._stats.tails import Tails, squash
 from .column_types import (
     EMPTY,
+    MAX_INDICATORS,
+    NESTED,
     Categories,
     Column,
     Dates,
@@ -105,26 +107,26 @@ class TableReader(Saved):
         For each output of ``encode``, the column that it comes from.
     fill : ndarray
         For each output, what stands in for a missing value: a median, or a category's share.
-    bounds : ndarray or None
-        Those to which ``filled`` clips each output, once ``bounded`` has set them.
+    tails : Tails or None
+        Those that ``filled`` draws in, once ``bounded`` has set them.
     """
 
     #: If set, ``filled`` gives only so many leading columns of a sparse matrix, as an array.
     n_dense = 0
-    bounds: Array | None = None
-    source_bounds: Array | None = None
+    tails: Tails | None = None
+    source_tails: Tails | None = None
 
     def __init__(self, strict: bool = True) -> None:
         self.strict = strict
 
-    def fit(self, X: Data) -> Self:
+    def fit(self, X: Data, max_indicators: int = MAX_INDICATORS) -> Self:
         X = check_table(X, "X")
         self.names = column_names(X) or list(range(X.shape[1]))
         self.columns: list[Column] = []
         self.owner, self.fill = np.arange(X.shape[1]), np.zeros(X.shape[1])
         if sparse.issparse(X):
             return self
-        self.columns = [self._kind(X, j) for j in range(X.shape[1])]
+        self.columns = [self._kind(X, j, max_indicators) for j in range(X.shape[1])]
         if not any(column.width for column in self.columns):
             raise ValueError(
                 f"Invalid X: none of its columns has {GROUP_SIZE} numbers, or a category that "
@@ -138,13 +140,18 @@ class TableReader(Saved):
         self.fill = np.where(self.comes_from(Categories) | np.isnan(medians), means, medians)
         return self
 
-    def _kind(self, X: Any, j: int) -> Column:
+    def _kind(self, X: Any, j: int, max_indicators: int) -> Column:
         values, declared = column_values(X, j), is_categorical(X, j)
         kind: Column = Numbers()
         if values.dtype.kind not in "biuf" or declared:
-            kind = kind_of_objects(values, declared)
+            kind = kind_of_objects(values, declared, max_indicators)
             if self.strict and not declared:
                 with naming(f"X, column {self.names[j]!r}"):
+                    if kind is NESTED:
+                        raise ValueError(
+                            f"{NESTED.reason}. Give each of their entries a column of its own, or "
+                            "pass windows of signals as an array of (rows, channels, time)."
+                        )
                     # Whatever else they are taken for, a few distinct values may be codes.
                     refuse_local_formats(values, EMPTY)
         if isinstance(kind, Numbers | Dates):
@@ -166,34 +173,36 @@ class TableReader(Saved):
 
         With ``X`` None, the source is that of an earlier call.
         """
-        encoder = copy.copy(self)
-        if X is not None:
-            encoder.source_bounds = self._bounds_of(X)
-        encoder.bounds = ours = encoder.source_bounds
-        if ours is not None and X_target is not None and X_target.shape[0] >= GROUP_SIZE:
-            encoder.bounds = widened(ours, X_target)
-        return encoder
-
-    def _bounds_of(self, X: Matrix) -> Array:
-        return np.where(self.measured, robust_bounds([X]), [[-np.inf], [np.inf]])
+        source_tails = self.source_tails if X is None else Tails.of([X], self.measured)
+        if source_tails is None:
+            return self
+        return changed(self, source_tails=source_tails, tails=source_tails.widened(X_target))
 
     def encode_source(self, X: Data, Y: Array, features: Any) -> Matrix:
-        """Encode the labelled rows, and from now on add scores for ``Y`` to each column of text.
+        """Encode the labelled rows, and from now on add scores for ``Y`` to some columns.
 
-        ``features`` is an unfitted transformer of texts.
+        They are those that ``can_be_scored``. ``features`` is an unfitted transformer of texts.
         """
         encoded = self.encode(X)
-        for j, column in enumerate(self.columns):
-            if isinstance(column, Words):
-                values = column_values(check_table(X, "X"), j)
-                self.columns[j], scores = column.scored(values, Y, clone(features))
-                places = [np.searchsorted(self.owner, j, "right")] * Y.shape[1]
-                encoded = np.insert(encoded, places, scores, axis=1)
-                self.owner, self.fill = (
-                    np.insert(self.owner, places, j),
-                    np.insert(self.fill, places, 0),
-                )
+        for j in self.can_be_scored:
+            column: Any = self.columns[j]
+            values = column_values(check_table(X, "X"), j)
+            extra = [clone(features)] if isinstance(column, Words) else []
+            self.columns[j], scores = column.scored(values, Y, *extra)
+            places = [np.searchsorted(self.owner, j, "right")] * Y.shape[1]
+            encoded = np.insert(encoded, places, scores, axis=1)
+            self.owner = np.insert(self.owner, places, j)
+            self.fill = np.insert(self.fill, places, scores.mean(axis=0))
         return encoded
+
+    @property
+    def can_be_scored(self) -> list[int]:
+        """The positions of the columns of free text, and of those with very many categories."""
+        return [
+            j
+            for j, column in enumerate(self.columns)
+            if isinstance(column, Words) or (isinstance(column, Categories) and column.others)
+        ]
 
     @property
     def scores_texts(self) -> bool:
@@ -252,8 +261,8 @@ class TableReader(Saved):
         return X
 
     def filled(self, encoded: Matrix) -> Matrix:
-        """Fill in the missing values, and clip the others to any ``bounds``."""
-        encoded = clip(encoded, self.bounds)
+        """Fill in the missing values, and draw in any ``tails``."""
+        encoded = squash(encoded, self.tails)
         if self.n_dense:
             return encoded[:, : self.n_dense].toarray()
         if sparse.issparse(encoded) or not (missing := np.isnan(encoded)).any():

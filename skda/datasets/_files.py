@@ -51,11 +51,12 @@ def load_features(
     arrays = _read(path)
     matrices = [key for key, value in arrays.items() if value.ndim == 2 and min(value.shape) > 1]
     features_key = _choose(path, arrays, "features_key", features_key, _FEATURE_KEYS)
+    if features_key is None and len(matrices) == 1:
+        features_key = matrices[0]
     for key in [features_key] if features_key else [] if matrices else arrays:
         _refuse_records(arrays[key], f"{key!r} in {path}")
-    if features_key is None and len(matrices) != 1:
+    if features_key is None:
         raise ValueError(f"{path}: which of {list(arrays)} holds the features? Pass features_key.")
-    features_key = features_key or matrices[0]
     X = check_rows(arrays[features_key], f"{features_key!r} in {path}")
 
     if labels_key is False:
@@ -113,6 +114,11 @@ def _variables(arrays: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _refuse_records(value: Any, where: str) -> None:
+    if value.dtype == object:
+        raise ValueError(
+            f"{where} is a MATLAB cell array of {value.size} cells. Join them into one matrix, as "
+            "cell2mat or vertcat does, and save that."
+        )
     if value.dtype.names:
         raise ValueError(
             f"{where} is an array of {value.size} structs with the fields {value.dtype.names}. "

@@ -14,7 +14,6 @@ from .._core.params import N_JOBS, NONE, NUMBER, Rule, one_of
 from .._core.task import label_kind, task_of
 from .._core.typing import Array, Matrix
 from .._stats.label_shift import SHARES, shares_of
-from .._stats.robust import clip_wild_columns
 from .._stats.scaling import has_few_values, holds_counts, measured_rows
 from ..service import ClassifierService, RegressorService
 from . import _recipes as recipes
@@ -311,16 +310,13 @@ class AutoAdaptRegressor(RegressorService, BaseAutoAdapt):
             weights={name: recipes.REGRESSOR_WEIGHTS.get(name, 1.0) for name in members},
             gate=True,
             preferred="line" if "line" in members else None,
-            robust=True,
             target_mean=self.target_mean,
             verbose=self.verbose,
         )
 
     def _finish_task(self, source: Domain) -> Any:
         vote = self.estimator_[-1]
-        (level,), (variance,) = column_moments(
-            [clip_wild_columns(source.y[:, None])], source.weight
-        )
+        (level,), (variance,) = column_moments([source.y[:, None]], source.weight)
         self._level_, self._unit_ = float(level), float(np.sqrt(variance)) or 1.0
         self._groups_ = contrasts(vote.weights_, vote.aligns_)
         return self.target_mean

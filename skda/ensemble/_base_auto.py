@@ -29,7 +29,7 @@ from ..pipeline import Pipeline
 from ..preprocessing import TableEncoder
 from ..service import BaseService, Reading, Reference, check_signals, file_hashes, hashes_as_given
 from ._kinds import CHECKS, ENCODER, choose_features, text_features
-from ._recipes import holds_words
+from ._recipes import is_read_as_words
 
 #: Each member makes a copy of the rows, so a domain is sampled down to these sizes.
 _MAX_ROWS, _MAX_ENTRIES = 100_000, 10**8
@@ -141,7 +141,9 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         profile = self._fit_profile(encoder, raw, tables)
 
         has_words = (
-            sparse.issparse(numbers[0].X) if self._kind_ == "texts" else holds_words(numbers[0].X)
+            sparse.issparse(numbers[0].X)
+            if self._kind_ == "texts"
+            else is_read_as_words(numbers[0].X)
         )
         width = stored_width(numbers[0].X) if has_words else numbers[0].X.shape[1]
         source, *target = (sampled(rows, _MAX_ROWS, _MAX_ENTRIES, width) for rows in numbers)

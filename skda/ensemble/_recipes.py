@@ -4,6 +4,7 @@ Each returns named estimators with their prior weights. ``benchmarks/wide.py`` f
 and shows what each member earns.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import Normalizer
 
 from .._core.domains import GROUP_SIZE
-from .._core.numeric.blocks import column_moments
 from .._core.typing import Matrix
-from .._stats.scaling import holds_counts
+from .._stats.scaling import holds_words
 from ..kernel import SelfTrainingRidgeClassifier
 from ..pipeline import make_pipeline
 from ..preprocessing import ArcsinhScaler, MomentAligner, QuantileBinner, RootNormalizer
@@ -51,8 +51,6 @@ REGRESSOR_WEIGHTS = {
 }
 
 N_TREES, BOOSTING_ROUNDS = 60, 60
-#: Words are counts with at most this part of their entries non-zero.
-_DENSITY_OF_WORDS = 0.05
 #: Wider sparse rows cannot be made dense.
 _MAX_DENSE_WIDTH = 10_000
 #: Boosting grows a tree for each class and tries every column, and each node of a forest holds a
@@ -64,15 +62,9 @@ _WIDE = 32
 _MAX_TRIED_COLUMNS = 64
 
 
-def holds_words(X: Matrix) -> bool:
+def is_read_as_words(X: Matrix) -> bool:
     """Return whether rows are word counts or TF-IDF, or are too wide to be treated otherwise."""
-    if sparse.issparse(X) and X.shape[1] > _MAX_DENSE_WIDTH:
-        return True
-    if not holds_counts(X) or (X != 0).sum() > _DENSITY_OF_WORDS * np.prod(X.shape):
-        return False
-    # A table of many categories is as sparse, but its few quantities dwarf the indicators.
-    mean, variance = column_moments([X])
-    return bool(np.max(mean**2 + variance) < np.sum(mean**2 + variance) / 2)
+    return (sparse.issparse(X) and X.shape[1] > _MAX_DENSE_WIDTH) or holds_words(X)
 
 
 def _leaf_size(n_rows: int) -> int:
@@ -172,13 +164,14 @@ def regressors_for_vectors(n_rows: int, width: int, n_quantities: int) -> Member
         )
         return make_pipeline(*first, QuantileBinner(), trees)
 
+    ridge = partial(RobustRidgeRegressor, trust_y=True)
     tried = max(1, int(min(0.5 * width, 4 * width**0.5, _MAX_TRIED_COLUMNS)))
     forest = ExtraTreesRegressor(N_TREES, min_samples_leaf=_leaf_size(n_rows), max_features=tried)
     members = {
-        "line": RobustRidgeRegressor(),
-        "linear": make_pipeline(ArcsinhScaler(), RobustRidgeRegressor()),
+        "line": ridge(),
+        "linear": make_pipeline(ArcsinhScaler(), ridge()),
         "forest": make_pipeline(ArcsinhScaler(), forest),
-        "aligned_linear": make_pipeline(MomentAligner(), ArcsinhScaler(), RobustRidgeRegressor()),
+        "aligned_linear": make_pipeline(MomentAligner(), ArcsinhScaler(), ridge()),
     }
     if width <= _BOOSTED_COLUMNS:
         members |= {"boosting": boosting(), "aligned_boosting": boosting(MomentAligner())}

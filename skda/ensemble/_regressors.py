@@ -3,51 +3,29 @@
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import RegressorMixin
+from sklearn.linear_model import Ridge
 
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import column_moments, map_rows, sample_rows, stored_width
 from .._core.numeric.pls import pls_path
-from .._core.params import integer
+from .._core.params import FLAG, integer
 from .._core.typing import Array, Data
 from .._stats.cross_validation import folds
-from .._stats.robust_regression import weights_of_rows
-from .._stats.shift_model import fixed_sample
+from .._stats.ridge import best_penalty
+from .._stats.robust_regression import weights_of_rows, weights_of_values
+from .._stats.sampling import fixed_sample
+from .._stats.scaling import Standardize
 from ..base import BaseAdapter, Domain
 
 #: Each further PLS component fits the source's own instrument more closely, and must earn this
 #: much in log RMSE. The second number is the tolerance by which the counts are weighed.
 _COMPONENT_COST, _COMPONENT_TOLERANCE = 0.03, 0.1
 _MAX_PLS_ROWS = 1000
-#: On larger data, the penalty is chosen by leaving out each row of a sample.
-_MAX_LEFT_OUT_ENTRIES = 4 * 10**6
+#: On larger data, the penalty is chosen on a sample. The best one hardly depends on the rows' number.
+_MAX_TUNING_ENTRIES = 4 * 10**6
 _PENALTIES = np.logspace(-1, 3, 9)
-
-
-def _best_ridge(Z: Array, y: Array, mean_leverage: Array) -> tuple[float, Array]:
-    """Return the penalty with the least leave-one-out error, and its coefficients.
-
-    ``Z`` and ``y`` are centred, and ``mean_leverage`` is each row's part in their means. The result
-    is that of scikit-learn's ``RidgeCV``, which repeats its largest product for each penalty.
-    """
-    is_wide = Z.shape[1] >= len(Z)
-    values, vectors = np.linalg.eigh(Z @ Z.T if is_wide else Z.T @ Z)
-    values = values.clip(0)
-    inverses = 1 / (values[:, None] + _PENALTIES)
-    left_out = fixed_sample(len(Z), _MAX_LEFT_OUT_ENTRIES // Z.shape[1] + 1)
-    if is_wide:
-        paths = Z.T @ (vectors @ ((y @ vectors)[:, None] * inverses))
-        squared_scores = vectors[left_out] ** 2 * values
-    else:
-        paths = vectors @ ((y @ Z @ vectors)[:, None] * inverses)
-        squared_scores = (Z[left_out] @ vectors) ** 2
-    residuals = y[left_out, None] - Z[left_out] @ paths
-    leverages = mean_leverage[left_out, None] + squared_scores @ inverses
-    # A row that alone decides the fit has a leverage of one, and no residual.
-    best = np.square(residuals / (1 - leverages).clip(1e-12)).sum(axis=0).argmin()
-    return float(_PENALTIES[best]), paths[:, best]
 
 
 class BaseLinearRegressor(RegressorMixin, BaseAdapter):
@@ -69,7 +47,14 @@ class RobustRidgeRegressor(BaseLinearRegressor):
     """Ridge regression on standardised columns, in which rows with wild values count little.
 
     The penalty is chosen by leave-one-out cross-validation. A row with a value ``r`` times as far
-    out as its column's robust bound has the weight ``r ** -4`` (a Mallows weight).
+    out as the tail of its column has the weight ``r ** -4`` (a Mallows weight).
+
+    Parameters
+    ----------
+    trust_y : bool, default=False
+        By default a row also counts little if its ``y`` is wild and its features do not explain
+        that. The model then ignores sentinels in ``y``, and real but rare large values with them.
+        With True it estimates the mean of ``y`` as given.
 
     Attributes
     ----------
@@ -90,22 +75,26 @@ class RobustRidgeRegressor(BaseLinearRegressor):
     [3.0]
     """
 
+    _rules = {"trust_y": FLAG}
+
+    def __init__(self, *, trust_y: bool = False) -> None:
+        self.trust_y = trust_y
+
     @atomic_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit on the rows ``X`` and their values ``y``."""
         source = self.validate_domains(X, y, sample_weight=sample_weight).source
         weight = weights_of_rows(source.X) * (1 if source.weight is None else source.weight)
+        if not self.trust_y:
+            weight *= weights_of_values(source.X, source.y)
         weight = (weight / weight.mean()).clip(1e-100)
-        mean, variance = column_moments([source.X], weight)
-        scale = np.sqrt(np.where(variance > 0, variance, np.inf))
-        level = np.average(source.y, weights=weight)
-        root = np.sqrt(weight)
-        Z = (source.X.toarray() if sparse.issparse(source.X) else source.X) - mean
-        Z /= scale
-        Z *= root[:, None]
-        self.alpha_, coef = _best_ridge(Z, root * (source.y - level), weight / weight.sum())
-        self.coef_ = coef / scale
-        self.intercept_ = float(level - mean @ self.coef_)
+        scaler = Standardize.pooling([source.X], weight)
+        Z = scaler.transform(source.X)
+        rows = fixed_sample(len(Z), max(_MAX_PLS_ROWS, _MAX_TUNING_ENTRIES // Z.shape[1]))
+        self.alpha_ = best_penalty(Z[rows], source.y[rows], weight[rows], _PENALTIES)
+        ridge = Ridge(self.alpha_, copy_X=False).fit(Z, source.y, weight)
+        self.coef_ = ridge.coef_ * scaler.factor_
+        self.intercept_ = float(ridge.intercept_ - scaler.mean_ @ self.coef_)
         return self
 
 

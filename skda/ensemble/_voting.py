@@ -15,7 +15,7 @@ from .._stats.calibration import centered_logits, fit_temperature
 from .._stats.clusters import ramp, relevance_of_columns
 from .._stats.gaussian import MAX_COLUMNS, GaussianSummary
 from .._stats.label_shift import SHARES, check_shares, offsets_for_shares, shares_of
-from .._stats.robust_regression import robustly_weighted
+from .._stats.robust_regression import weighted, weights_of_values
 from ..base import Domain
 from ..preprocessing import ArcsinhScaler, MomentAligner
 from ..reweighting import ClassPriorEstimator
@@ -336,7 +336,7 @@ class AdaptiveVotingRegressor(RegressorMixin, BaseAdaptiveVoting):
         return self._output(source_view(member), X)
 
     def _weighted(self, source: Domain) -> Domain:
-        return robustly_weighted(source, linear=False) if self.robust else source
+        return weighted(source, weights_of_values(source.X, source.y)) if self.robust else source
 
     def _fit_known(self, source: Domain, sample: Data) -> None:
         if self.preferred not in (None, *(name for name, _ in self.estimators)):

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from .._core.extras import require
-from .._core.hardware import large_empty, to_device
+from .._core.hardware import large_empty, on_device
 from .._core.numeric.blocks import slices
 from .._core.saving import Saved
 from .._core.typing import Array
@@ -123,8 +123,7 @@ class PictureReader(Saved):
 
     def stored(self, pictures: Array, device: torch.device, out: Tensor | None = None) -> Tensor:
         """Return decoded pictures on the device."""
-        tensor = torch.from_numpy(pictures)
-        return to_device(tensor, device) if out is None else out.copy_(tensor)
+        return on_device(pictures, device, out)
 
     @property
     def n_draws(self) -> int:

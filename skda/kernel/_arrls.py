@@ -14,9 +14,10 @@ from .._core.numeric.classes import logarithm, mmd_factor
 from .._core.numeric.features import Features
 from .._core.params import AUTO, NON_NEGATIVE, integer
 from .._core.typing import Array, Data, Matrix
+from .._stats.calibration import INVERSE_TEMPERATURE
 from .._stats.label_shift import SHARES
 from .._stats.microaggregation import class_means, on_means, without_rows
-from .._stats.shift_model import INVERSE_TEMPERATURE, with_shares
+from .._stats.shift_model import with_shares
 from ..base import Domains
 from ..reweighting import fit_class_prior
 from ._base import BaseLeastSquares
@@ -40,10 +41,10 @@ class RLSClassifier(BaseLeastSquares):
         The RBF kernel's deviation, in units of the rows' root mean square distance from
         their mean.
     standardize : bool, "auto" or "clip", default="auto"
-        True clips each column to robust bounds, so that wild values do no harm, and gives it unit
-        variance over both domains. "clip" only clips, and False leaves the rows as they are.
+        True draws in each column's far tails, so that wild values do no harm, and gives it unit
+        variance over both domains. "clip" does only the first, and False leaves the rows as they are.
         "auto" is True if a column's deviation is over ten times the median column's, as in a table
-        of mixed units, and otherwise "clip".
+        of mixed units, and otherwise "clip". Word counts get a scale by which rare words count less.
     normalize : bool or "auto", default="auto"
         Scale the centred rows to unit length. "auto" does so from 16 features on.
     solver : {"auto", "exact", "scalable"}, default="auto"
@@ -245,10 +246,8 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         # Labelled target rows know better than the shift's own probabilities.
         self._shift_ = shift if data.labeled is None else None
         self._costs_ = 1.0 if data.costs is None else data.costs
-        self._inverse_temperature_, data = (
-            INVERSE_TEMPERATURE,
-            with_shares(data, self.target_shares_),
-        )
+        self._inverse_temperature_ = INVERSE_TEMPERATURE
+        data = with_shares(data, self.target_shares_)
         parts, known = self._represent(data), data.labels[len(data.y) :]
         weights = data.weights(with_costs=True)
         features = self._features(parts, parts, weights)

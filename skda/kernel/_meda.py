@@ -11,6 +11,7 @@ from .._core.numeric.maps import FeatureMap, Scaling
 from .._core.numeric.subspaces import gfk
 from .._core.typing import Array, Matrix
 from ..base import Domains
+from ..reweighting import finds_no_shift
 from ._arrls import BaseAdaptationRegularized
 
 _SUBSPACE_DIMENSION = 20
@@ -50,7 +51,9 @@ class MEDAClassifier(BaseAdaptationRegularized):
     """Manifold embedded distribution alignment: ARRLS on geodesic flow features.
 
     Rows first go through ``GFK`` of dimension 20. In each round, A-distances decide how much
-    weight goes to the overall means and how much to the class means.
+    weight goes to the overall means and how much to the class means. Between domains that a
+    two-sample test cannot tell apart there is no flow, so unless ``target_shares`` is "source", the
+    method is then ARRLS.
 
     Parameters
     ----------
@@ -92,15 +95,22 @@ n_landmarks, target_shares, class_weight, random_state
     """
 
     def _represent(self, data: Domains) -> Sequence[Matrix]:
+        self._flow_: FeatureMap | None = None
+        if finds_no_shift(self, data):
+            return data.parts
         solver = "exact" if self.solver == "exact" else "auto"
         root = gfk(data.parts, _SUBSPACE_DIMENSION, False, solver, data.source.weight)
         self._flow_ = FeatureMap(Scaling.fit(data.parts, weights=data.weights()), weights=root)
         return [self._embed(part) for part in data.parts]
 
-    def _embed(self, X: Matrix) -> Array:
+    def _embed(self, X: Matrix) -> Matrix:
+        if self._flow_ is None:
+            return X
         return map_rows(self._flow_, X, self._flow_.working_width(X))
 
     def _mmd_factor(self, parts: Sequence[Matrix], data: Domains, target: Array) -> Matrix:
+        if self._flow_ is None:
+            return super()._mmd_factor(parts, data, target)
         weights = data.source.weight
         mu = conditional_share(parts[0], data.y, np.concatenate(parts[1:]), target, weights)
         n_classes = len(self.classes_)

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.linear_model import Ridge
@@ -19,6 +19,7 @@ from .._core.params import AUTO, FLAG, NONE, POSITIVE, SEED, draw_seed, integer,
 from .._core.typing import Array, Data, Matrix
 from .._stats.label_shift import SHARES, check_shares, offsets_for_shares, shares_of
 from .._stats.microaggregation import neighbour_weights
+from .._stats.ridge import best_penalty
 from .._stats.scaling import wants_unit_rows
 from .._stats.standardizing import StandardizeMixin
 from ..base import BaseAdapter
@@ -50,20 +51,6 @@ def _ridge(X: Matrix, Y: Array, weight: Array, alpha: float) -> tuple[Array, Arr
         return np.outer(fit.coef_, [-1, 1]), np.array([1 - fit.intercept_, fit.intercept_])
     fit = Ridge(alpha, tol=1e-3).fit(X, Y, weight)
     return fit.coef_.T, fit.intercept_
-
-
-def best_alpha(X: Array, y: Array, weight: Array) -> float:
-    """Return the penalty with the least leave-one-out squared error of the one-hot labels."""
-    Y, root = np.eye(y.max() + 1)[y], np.sqrt(weight)[:, None]
-    X, Y = (root * (A - np.average(A, axis=0, weights=weight)) for A in (X, Y))
-    variances, axes = linalg.eigh(X.T @ X)
-    Z = X @ axes
-    squares, products, errors = Z**2, Z.T @ Y, []
-    for alpha in _ALPHAS:
-        inverse = 1 / (variances.clip(0) + alpha)
-        rest = (1 - squares @ inverse - weight / weight.sum()).clip(1e-6)
-        errors.append(np.sum(((Y - Z @ (inverse[:, None] * products)) / rest[:, None]) ** 2))
-    return _ALPHAS[np.argmin(errors)]
 
 
 def self_train(
@@ -228,7 +215,8 @@ class SelfTrainingRidgeClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter
             shares = check_shares(shares, self.classes_)
         rounds, alpha, weight = self.max_rounds * adapts, self.alpha, weight / weight.mean()
         if isinstance(alpha, str):
-            alpha = best_alpha(S, source.y, weight) if self._maps_ else _LINEAR_ALPHA
+            Y = np.eye(len(self.classes_))[source.y]
+            alpha = best_penalty(S, Y, weight, _ALPHAS) if self._maps_ else _LINEAR_ALPHA
         self._use(alpha=alpha)
         self._coef_: Any
         self._coef_, self._intercept_ = self_train(

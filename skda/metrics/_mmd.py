@@ -10,8 +10,8 @@ from .._core.numeric.features import KERNEL
 from .._core.numeric.maps import Scaling, kernel_matrix, squared_norms
 from .._core.params import NONE, POSITIVE, integer, make_rng
 from .._core.typing import Array, Data, Matrix
-from .._stats.robust import clip_wild_columns
 from .._stats.scaling import Standardize
+from .._stats.tails import squash_wild_columns
 from ._samples import sample_labeled_pair, sample_pair
 
 
@@ -26,7 +26,7 @@ def _kernel_times(
     """Return ``K @ V`` and the diagonal of ``K``, from one block of ``K`` at a time."""
     KERNEL.check("kernel", kernel)
     (POSITIVE | NONE).check("gamma", gamma)
-    fitted = Scaling.fit([clip_wild_columns(part) for part in parts])
+    fitted = Scaling.fit([squash_wild_columns(part) for part in parts])
     gamma = None if kernel == "linear" else gamma or 0.5 / fitted.scale**2
     rows, n = Scaling(fitted.center)(stack_rows(parts)), len(V)
     product = np.concatenate([kernel_matrix(rows[b], rows, gamma) @ V for b in row_blocks(n, n)])
@@ -132,7 +132,7 @@ def mmd_test(
     rng = make_rng(random_state)
     parts = sample_pair(X, X_target, max_rows, rng)
     if gamma is None:
-        scaler = Standardize.pooling([clip_wild_columns(part) for part in parts])
+        scaler = Standardize.pooling([squash_wild_columns(part) for part in parts])
         scaler.mean_ = None  # The kernel is centred anyway, and sparse rows stay sparse.
         parts = scaler.transform(parts[0]), scaler.transform(parts[1])
     is_source = np.repeat([True, False], [part.shape[0] for part in parts])

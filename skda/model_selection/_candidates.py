@@ -26,9 +26,9 @@ from .._core.routing import fit_any, fit_transform
 from .._core.task import Classification, Regression, predicts_numbers, task_type
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import n_rows, own_copy
+from .._stats.calibration import INVERSE_TEMPERATURE
 from .._stats.cross_validation import folds
 from .._stats.scaling import Standardize, logistic
-from .._stats.shift_model import INVERSE_TEMPERATURE
 from .._tables.reader import TableReader, numeric_rows
 from ..ensemble import AutoAdaptClassifier, AutoAdaptRegressor, make_encoder
 from ..kernel import RLSClassifier

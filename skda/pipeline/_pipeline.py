@@ -4,7 +4,7 @@ import copy
 from typing import Any, Self
 
 import sklearn.pipeline
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRequest, MetadataRouter, process_routing
 from sklearn.utils.metaestimators import available_if
@@ -43,6 +43,11 @@ def _last_step_has(*methods: str) -> Any:
     return check
 
 
+def _routing_for(params: dict[str, Any]) -> Any:
+    """Return a context in which ``source_domain`` reaches the steps that transform by it."""
+    return config_context(enable_metadata_routing="source_domain" in params or None)
+
+
 def _without_samplers(name: str) -> Any:
     """Return scikit-learn's method of this name, with the samplers skipped."""
 
@@ -51,7 +56,8 @@ def _without_samplers(name: str) -> Any:
             check_is_fitted(self)
         if name != "inverse_transform":
             self._columns.check(X)
-        return getattr(self._stock(), name)(X, **params)
+        with _routing_for(params):
+            return getattr(self._stock(), name)(X, **params)
 
     method.__name__, method.__qualname__ = name, f"Pipeline.{name}"
     method.__doc__ = f"As sklearn's ``Pipeline.{name}``, for target rows. Samplers are skipped."
@@ -140,16 +146,17 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         """Score target rows. Warns if a step would mistake source rows for target rows."""
         check_is_fitted(self)
         self._columns.check(X)
-        if self._mistakes_source_rows(X):
+        if "source_domain" not in params and self._mistakes_source_rows(X):
             warn(MISTAKEN_ROWS)
         if sample_weight is None or params:
-            return self._stock().score(X, y, sample_weight=sample_weight, **params)
+            with _routing_for(params):
+                return self._stock().score(X, y, sample_weight=sample_weight, **params)
         return self[-1].score(self._for_last_step(X), y, sample_weight=sample_weight)
 
     @available_if(_last_step_has("update"))
-    def update(self, X: Data, y: Data) -> Self:
+    def update(self, X: Data, y: Data, **params: Any) -> Self:
         """Pass labelled target rows through the fitted steps to the last step's ``update``."""
-        self[-1].update(self._for_last_step(X), y)
+        self[-1].update(self._for_last_step(X), y, **params)
         return self
 
     @available_if(_last_step_has("suggest_labels"))

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 
+from .._core.domains import GROUP_SIZE
 from .._core.estimators import changed
 from .._core.mixins import AdapterTransformerMixin, atomic_fit
 from .._core.numeric.blocks import column_moments, dense, map_rows, result_dtype
@@ -15,7 +16,6 @@ from .._core.params import FLAG, NONE, Rule
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import naming
 from .._stats.label_shift import SHARES, check_shares, shares_of
-from .._stats.robust import clip_wild_columns
 from .._stats.scaling import (
     MIN_ROWS_TO_ALIGN,
     align_domains,
@@ -24,7 +24,28 @@ from .._stats.scaling import (
     stretch,
 )
 from .._stats.shift_model import Shift, estimate_shift
+from .._stats.tails import squash_wild_columns
 from ..base import BaseAdapter, Domain, Domains
+
+
+def _moments_of_classes(rows: Domain, codes: Array) -> tuple[Array, Array]:
+    """Return each class's mean and variance.
+
+    Those of a few rows would give them away. So small classes are measured together, and if they
+    are still too few, together with the smallest of the others.
+    """
+    counts = np.bincount(codes)
+    order = np.argsort(counts, kind="stable")
+    n_small = np.sum(counts < GROUP_SIZE)
+    n_pooled = max(n_small, 1 + np.searchsorted(np.cumsum(counts[order]), GROUP_SIZE))
+    groups = np.arange(len(counts))
+    groups[order[:n_pooled]] = order[0]
+    moments = {}
+    for group in np.unique(groups):
+        members = rows.take(np.flatnonzero(groups[codes] == group))
+        moments[group] = column_moments([members.X], members.weight)
+    means, variances = zip(*(moments[group] for group in groups), strict=True)
+    return np.array(means), np.array(variances)
 
 
 class MomentAligner(OneToOneFeatureMixin, AdapterTransformerMixin, BaseAdapter):
@@ -122,10 +143,8 @@ class MomentAligner(OneToOneFeatureMixin, AdapterTransformerMixin, BaseAdapter):
             source = replace(source, X=aligned)
         codes = np.zeros(len(source), int) if source.y is None else source.y
         rows = replace(source, X=self._measured(source.X))
-        each = (rows.take(np.flatnonzero(codes == c)) for c in range(codes.max() + 1))
-        moments = np.array([column_moments([part.X], part.weight) for part in each])
-        self._means_, self._variances_ = moments[:, 0], moments[:, 1]
-        self._source_shares_ = shares = shares_of(codes, len(moments), source.weight)
+        self._source_shares_ = shares = shares_of(codes, codes.max() + 1, source.weight)
+        self._means_, self._variances_ = _moments_of_classes(rows, codes)
         if self.target_shares is None:
             target = data.target if data.has_measurable_target else data.source
             self._shift_ = estimate_shift(Domains(data.source, target), None, self.classes_)
@@ -171,7 +190,7 @@ class MomentAligner(OneToOneFeatureMixin, AdapterTransformerMixin, BaseAdapter):
         return self.columns is not None and sparse.issparse(X)
 
     def _measured(self, X: Matrix) -> Matrix:
-        return X if self._stays_sparse(X) else clip_wild_columns(X)
+        return X if self._stays_sparse(X) else squash_wild_columns(X)
 
     def _map(self, X: Matrix) -> Matrix:
         if self._stays_sparse(X):

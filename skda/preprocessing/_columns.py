@@ -12,10 +12,12 @@ from .._core.params import NON_NEGATIVE, NONE, integer
 from .._core.typing import Array, Data, Matrix
 from .._stats.robust import quantiles
 from .._stats.scaling import has_few_values, measured_rows, root_rows
+from .._stats.tails import Tails, squash
 from ..base import BaseAdapter
 
 #: Blocks are sized for so many copies of each row, which also keeps them in the cache.
 _TEMPORARIES = 16
+_WIDTH_BEYOND_THE_MARGIN = 0.1
 
 
 class BaseSourceTransformer(OneToOneFeatureMixin, TransformerMixin, BaseAdapter):
@@ -42,8 +44,8 @@ class ArcsinhScaler(BaseSourceTransformer):
     Parameters
     ----------
     margin : float or None, default=1.0
-        How far beyond the source's range a result may lie. It keeps a linear model from following
-        a clock for ever. None sets no limit.
+        From this far beyond the source's range, the result grows by a further logarithm. That
+        keeps a linear model from following a clock for ever. None leaves it out.
 
     Attributes
     ----------
@@ -52,7 +54,7 @@ class ArcsinhScaler(BaseSourceTransformer):
     is_quantity_ : boolean ndarray of shape (n_features,)
         The columns that get the arcsinh.
     bounds_ : ndarray of shape (2, n_features)
-        The least and the greatest result.
+        Where that further logarithm starts.
 
     See Also
     --------
@@ -74,15 +76,24 @@ class ArcsinhScaler(BaseSourceTransformer):
     def fit(self, X: Data, y: Data = None) -> Self:
         """Measure each column of ``X``."""
         X = measured_rows(self.validate_domains(X).X)
-        found = quantiles(X, [0, 0.1, 0.5, 0.9, 1])
-        least, low, self.center_, high, most = np.where(np.isnan(found), X.mean(axis=0), found)
+        levels = quantiles(X, [0, 0.1, 0.5, 0.9, 1])
+        least, low, self.center_, high, most = np.where(np.isnan(levels), X.mean(axis=0), levels)
         self.is_quantity_ = ~has_few_values(X)
         spread = np.where(high > low, (high - low) / 2, X.std(axis=0))
-        spread = np.where(self.is_quantity_, spread, np.ptp(X, axis=0))
+        # The range would give away a value that few rows have, so it is then a power of two.
+        ranges = np.ptp(X, axis=0)
+        is_rare = ~np.isclose(ranges, most - least, rtol=1e-6, atol=0)
+        ranges[is_rare] = 2 ** np.round(np.log2(ranges[is_rare]))
+        spread = np.where(self.is_quantity_, spread, ranges)
         self.scale_ = np.where(spread > 0, spread, np.inf)
         margin = np.inf if self.margin is None else self.margin
-        self.bounds_ = np.array([self._scaled(least) - margin, self._scaled(most) + margin])
+        bounds = np.array([self._scaled(least) - margin, self._scaled(most) + margin])
+        self._tails_ = Tails(bounds, np.full(bounds.shape, _WIDTH_BEYOND_THE_MARGIN))
         return self
+
+    @property
+    def bounds_(self) -> Array:
+        return self._tails_.bounds
 
     def _scaled(self, X: Matrix) -> Array:
         Z = X - self.center_
@@ -90,7 +101,7 @@ class ArcsinhScaler(BaseSourceTransformer):
         return np.where(self.is_quantity_, np.arcsinh(Z), Z)
 
     def _map(self, X: Array) -> Array:
-        return self._scaled(X).clip(*self.bounds_)
+        return squash(self._scaled(X), self._tails_)
 
 
 class QuantileBinner(BaseSourceTransformer):

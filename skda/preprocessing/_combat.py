@@ -1,86 +1,26 @@
 """ComBat, the empirical Bayes correction of batch effects."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
-from .._core.domains import GROUP_SIZE
+from .._core.domains import GROUP_SIZE, check_source_domain
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import dense, map_rows, result_dtype
+from .._core.numeric.blocks import dense, lazily, map_rows, result_dtype
 from .._core.params import FLAG, NONE, Rule
 from .._core.task import Classification, check_labels
 from .._core.typing import Array, Data, Matrix
-from .._core.validation import check_like_source, check_same_width, column_names
-from .._stats.robust import bounds_of_wild_columns, clip
+from .._core.validation import check_like_source, check_same_width, column_names, from_tensor, warn
+from .._stats.tails import Tails, squash
 from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter, Domains
-
-_MAX_STEPS = 200
-
-
-class BatchEffects(NamedTuple):
-    """A row ``x`` of batch ``b`` is ``e + locations[b] + scales[b] * noise``.
-
-    Here ``e = level + covariates @ coef`` is what it would be expected to be in the reference.
-    """
-
-    level: Array
-    coef: Array
-    locations: Array
-    scales: Array
+from ._batch_effects import BatchEffects, combat, is_confounded
 
 
-def shrink(Z: Array) -> tuple[Array, Array]:
-    """Return one batch's location and variance in each column, shrunk towards those of all columns.
-
-    ``Z`` holds its standardised residuals, of shape (n_rows, n_features). The locations have a
-    normal prior and the variances an inverse gamma one, both fitted by their moments. The posterior
-    means depend on each other, and are iterated (Johnson, Li and Rabinovic 2007, equation 3.1).
-    """
-    n, means, variances = len(Z), Z.mean(axis=0), Z.var(axis=0, ddof=1)
-    if Z.shape[1] < 3 or not variances.var():
-        return means, variances
-    middle, spread, m, s = means.mean(), means.var(ddof=1), variances.mean(), variances.var(ddof=1)
-    shape, scale, variance = 2 + m**2 / s, m + m**3 / s, variances + 1e-12
-    for _ in range(_MAX_STEPS):
-        location = (n * spread * means + variance * middle) / (n * spread + variance)
-        squares = (n - 1) * variances + n * (means - location) ** 2
-        before, variance = variance, (scale + squares / 2) / (n / 2 + shape - 1)
-        if np.allclose(variance, before, rtol=1e-8, atol=0):
-            break
-    return location, variance
-
-
-def combat(
-    X: Array, covariates: Array, batch: Array, is_reference: Array, empirical_bayes: bool
-) -> BatchEffects:
-    """Fit the location and the scale of each batch, against the rows marked as the reference.
-
-    ``X`` has shape (n_rows, n_features), and ``covariates`` has shape (n_rows, n_covariates).
-    ``batch`` numbers the rows' batches from 0. The reference may be several of them, and then
-    supplies their pooled mean and their variance within batches.
-    """
-    each = [batch == b for b in range(batch.max() + 1)]
-    means, covariate_means = (
-        np.array([A[rows].mean(axis=0) for rows in each]) for A in (X, covariates)
-    )
-    within, covariates_within = X - means[batch], covariates - covariate_means[batch]
-    coef = np.linalg.lstsq(covariates_within, within)[0]
-    level = np.mean((X - covariates @ coef)[is_reference], axis=0)
-    deviation = np.sqrt(np.mean((within - covariates_within @ coef)[is_reference] ** 2, axis=0))
-    varies = deviation > 1e-12 * np.abs(level)
-    locations, scales = means - covariate_means @ coef - level, np.ones_like(means)
-    for b, rows in enumerate(each):
-        if rows.sum() < GROUP_SIZE:
-            # So few rows cannot be measured, and their mean would give them away.
-            locations[b] = 0
-            continue
-        Z = (X[rows] - covariates[rows] @ coef - level)[:, varies] / deviation[varies]
-        location, variance = shrink(Z) if empirical_bayes else (Z.mean(0), Z.var(0, ddof=1))
-        locations[b, varies] = location * deviation[varies]
-        scales[b, varies] = np.sqrt(np.where(variance > 1e-24, variance, 1))
-    return BatchEffects(level, coef, locations, scales)
+def _distinct(source_domain: Data) -> list[Any]:
+    """Return the domains' names in the order in which they first occur, as they are numbered."""
+    return list(dict.fromkeys(np.asarray(from_tensor(source_domain), dtype=object).ravel()))
 
 
 class ComBat(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
@@ -96,12 +36,13 @@ class ComBat(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     ----------
     covariates : list of str or int, default=None
         The names or positions of numeric columns, such as age, whose effect on the others is kept.
-        They pass unchanged.
+        They pass unchanged. One that varies only from batch to batch is refused.
     empirical_bayes : bool, default=True
         Shrink each column's effect towards that of all columns. It takes three columns or more.
+        A column whose effect is far from the others', as in other units, takes no part.
     clip : bool, default=True
-        Clip each column that holds a wild value, as ``DomainScaler`` does. False is the published
-        method.
+        Draw in the tails of each column that holds a wild value, as ``DomainScaler`` does. False
+        is the published method.
 
     Attributes
     ----------
@@ -134,6 +75,7 @@ class ComBat(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     """
 
     __metadata_request__fit = {"X_target_labeled": True, "y_target_labeled": True}
+    __metadata_request__transform = {"source_domain": True}
 
     _rules = {
         "covariates": Rule("a list of columns", lambda v: isinstance(v, list | tuple)) | NONE,
@@ -168,7 +110,7 @@ class ComBat(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
             Unlabelled target rows.
         source_domain : array-like of shape (n_source,), default=None
             The batch of each source row. ``fit_transform`` then moves these to their pooled mean
-            and deviation, which is the reference.
+            and deviation, which is the reference. So does ``transform``, given their names.
         X_target_labeled, y_target_labeled : array-like, default=None
             Five or more target rows with their classes. They need not be a random sample, and the
             effect is measured on them alone.
@@ -203,9 +145,10 @@ class ComBat(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
             raise ValueError(
                 f"X_target_labeled has {rows.shape[0]} row(s), and needs {GROUP_SIZE}."
             )
-        task = Classification.of(ours := check_labels(y, "y", len(data.source), "X"))
-        theirs = check_labels(y_labeled, "y_target_labeled", rows.shape[0], "X_target_labeled")
-        codes = np.r_[task.encode(ours, "y"), task.encode(theirs, "y_target_labeled")]
+        source_labels = check_labels(y, "y", len(data.source), "X")
+        labels = check_labels(y_labeled, "y_target_labeled", rows.shape[0], "X_target_labeled")
+        task = Classification.of(source_labels)
+        codes = np.r_[task.encode(source_labels, "y"), task.encode(labels, "y_target_labeled")]
         return rows, np.eye(len(task.classes))[codes][:, 1:]
 
     @atomic_fit
@@ -216,45 +159,101 @@ class ComBat(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         given = self.validate_domains(
             X, None, X_labeled if X_target is None else X_target, source_domain=sites
         )
-        data = self._fit_bounds(given, bounds_of_wild_columns if self.clip else None)
+        data = self._fit_tails(given, Tails.of_wild_columns if self.clip else None)
         self._fit_moments(data)
-        n, target = len(data.source), self._measurable_target(data).X
-        classes = np.zeros((n + target.shape[0], 0))
+        n_source = len(data.source)
+        target = self._measurable_target(data).X
+        classes = np.zeros((n_source + target.shape[0], 0))
         if has_labels:
             target, classes = self._labeled(X, y, X_labeled, y_labeled, given)
-        rows = np.vstack([dense(data.X[:]), dense(clip(target[:], self.target_bounds_))])
-        self._covariates_ = kept = self._covariate_columns(X)
-        batch = np.zeros(n, int) if data.source.site is None else data.source.site
-        batch = np.r_[batch, np.full(len(rows) - n, batch.max() + 1)]
-        others, design = np.setdiff1d(np.arange(rows.shape[1]), kept), np.c_[rows[:, kept], classes]
-        found = combat(
-            rows[:, others], design, batch, np.arange(len(rows)) < n, self.empirical_bayes
-        )
+            target = squash(target, self._target_tails_)
+        rows = np.vstack([dense(data.X[:]), dense(target[:])])
+        site = np.zeros(n_source, int) if data.source.site is None else data.source.site
+        batch = np.r_[site, np.full(len(rows) - n_source, site.max() + 1)]
+        adapts = data.has_measurable_target or has_labels
+        is_source = np.arange(len(rows)) < n_source
 
-        self.coef_, (self._level_, self.location_) = (
-            np.zeros((len(kept), rows.shape[1])),
-            np.zeros((2, rows.shape[1])),
-        )
-        self.coef_[:, others], self.scale_ = found.coef[: len(kept)], np.ones(rows.shape[1])
-        # A new row's class is not known, so it is scaled about the labelled rows' classes.
-        self._level_[others] = found.level + classes[n:].mean(axis=0) @ found.coef[len(kept) :]
-        if data.has_measurable_target or has_labels:
-            self.location_[others], self.scale_[others] = found.locations[-1], found.scales[-1]
-        source = rows[:n]
-        if batch[-1] > 1:
-            expected = found.level + design[:n] @ found.coef
-            noise = source[:, others] - expected - found.locations[batch[:n]]
-            source[:, others] = expected + noise / found.scales[batch[:n]]
+        self._covariates_ = kept = self._covariate_columns(X)
+        is_seen = is_source | adapts
+        if is_confounded(rows[is_seen][:, kept], batch[is_seen]):
+            raise ValueError(
+                f"covariates={list(self.covariates)} is confounded with the batch: a covariate, or "
+                "a combination of them, does not vary within any batch. Its effect cannot be told "
+                "from the batch's, so leave it out."
+            )
+        design = np.c_[rows[:, kept], classes]
+        others = np.setdiff1d(np.arange(rows.shape[1]), kept)
+        effects = combat(rows[:, others], design, batch, is_source, self.empirical_bayes)
+        effects = effects.among(others, rows.shape[1])
+        self.coef_ = effects.coef[: len(kept)]
+        class_effects = classes @ effects.coef[len(kept) :]
+        # A new row's class is not known, so it is scaled about the classes of its batch's rows.
+        self._level_ = effects.level + class_effects[~is_source].mean(axis=0)
+        self.location_ = effects.locations[-1] if adapts else np.zeros(rows.shape[1])
+        self.scale_ = effects.scales[-1] if adapts else np.ones(rows.shape[1])
+        self._keep_sites(sites, site, effects, class_effects[is_source])
+
+        source = rows[is_source]
+        if site.any():
+            expected = effects.level + design[is_source] @ effects.coef
+            source = expected + (source - expected - effects.locations[site]) / effects.scales[site]
         return source.astype(result_dtype(given.X))
 
-    def _correct(self, X: Matrix) -> Array:
-        X = dense(self._clip(X))
-        if self._maps_source:
-            return X
-        expected = self._level_ + X[:, self._covariates_] @ self.coef_
-        return expected + (X - expected - self.location_) / self.scale_
+    def _keep_sites(
+        self, names: Data, site: Array, effects: BatchEffects, class_effects: Array
+    ) -> None:
+        """Keep the level, the location and the scale of each source domain, by its name."""
+        self._sites_: dict[Any, Array] = {}
+        if names is None:
+            return
+        too_small = []
+        for k, name in enumerate(_distinct(names)):
+            level = effects.level + class_effects[site == k].mean(axis=0)
+            self._sites_[name] = np.array([level, effects.locations[k], effects.scales[k]])
+            if is_small := np.sum(site == k) < GROUP_SIZE:
+                too_small.append(name)
+            # The only domain is the reference, and a small one's mean would give its rows away.
+            if is_small or not site.any():
+                self._sites_[name] = np.outer([0.0, 0.0, 1.0], np.ones(len(level)))
+        if too_small and site.any():
+            warn(
+                f"source_domain has under {GROUP_SIZE} rows of {too_small[:5]}. Only the offset of "
+                "these rows is removed, and it is not kept, so transform leaves such a domain's "
+                "new rows as they are."
+            )
 
-    def transform(self, X: Data) -> Data:
-        """Correct target rows. ``skda.as_source`` gives a view that leaves rows as they are."""
+    def _corrected(self, X: Matrix, level: Array, location: Array, scale: Array) -> Array:
+        def one_block(rows: Matrix) -> Array:
+            rows = dense(rows)
+            expected = level + rows[:, self._covariates_] @ self.coef_
+            return expected + (rows - expected - location) / scale
+
+        return map_rows(one_block, X, X.shape[1], result_dtype(X))
+
+    def transform(self, X: Data, source_domain: Data = None) -> Data:
+        """Correct target rows. ``skda.as_source`` gives a view that leaves rows as they are.
+
+        Parameters
+        ----------
+        X : array-like
+        source_domain : array-like of shape (n_rows,), default=None
+            With this, the rows are new ones of the source's batches, named as in ``fit``. It is
+            requested as metadata, so with routing on, cross-validation passes it for the test rows.
+        """
         X = self.validate_rows(X)
-        return map_rows(self._correct, X, X.shape[1], result_dtype(X))
+        if source_domain is None:
+            rows = lazily(self._squash, X)
+            if self._maps_source:
+                return map_rows(dense, rows, X.shape[1], result_dtype(X))
+            return self._corrected(rows, self._level_, self.location_, self.scale_)
+        site = check_source_domain(source_domain, X.shape[0])
+        result = np.empty(X.shape, result_dtype(X))
+        for k, name in enumerate(_distinct(source_domain)):
+            if name not in self._sites_:
+                raise ValueError(
+                    f"source_domain has {name!r}, and fit had only {list(self._sites_)[:10]}. "
+                    "Pass the rows of a new batch to fit, as X_target."
+                )
+            rows = squash(X[site == k], self._source_tails_)
+            result[site == k] = self._corrected(rows, *self._sites_[name])
+        return result

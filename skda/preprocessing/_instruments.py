@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.estimators import changed
@@ -22,6 +22,20 @@ from .._core.validation import (
 from ..base import BaseAdapter, NoTargetWarning
 
 
+def _gains(source: Array, target: Array, size: int) -> Array:
+    """Return the factor that gives the target the source's spread, in a window about each column.
+
+    Both hold the centred standards, of shape (n_columns, n_standards).
+    """
+
+    def in_windows(products: Array) -> Array:
+        return ndimage.convolve1d(products.sum(axis=1), np.ones(size), mode="constant")
+
+    spread = in_windows(target**2)
+    ratios = np.divide(in_windows(source**2), spread, out=np.ones(len(spread)), where=spread > 0)
+    return np.copysign(np.sqrt(ratios), np.vdot(source, target))
+
+
 def piecewise_direct_standardization(
     source: Array, target: Array, half_window: int, alpha: float
 ) -> tuple[Matrix, Array]:
@@ -30,21 +44,26 @@ def piecewise_direct_standardization(
     ``source`` and ``target`` hold the same standards, of shapes (n_standards, n_source_columns) and
     (n_standards, n_target_columns). Each source column is regressed on the target's columns around
     the same place (Wang, Veltkamp and Kowalski 1991). Where the paper truncates principal
-    components, a ridge penalty here draws the coefficients towards plain interpolation.
+    components, a ridge penalty here draws the coefficients towards plain interpolation, times
+    the gain between the instruments.
     """
-    (n, width), target_width = source.shape, target.shape[1]
-    size, places = min(2 * half_window + 1, target_width), np.linspace(0, target_width - 1, width)
+    n_standards, width = source.shape
+    target_width = target.shape[1]
+    size = min(2 * half_window + 1, target_width)
+    places = np.linspace(0, target_width - 1, width)
     starts = np.clip(places.round().astype(int) - half_window, 0, target_width - size)
     windows = starts[:, None] + np.arange(size)
     interpolation = (1 - np.abs(windows - places[:, None])).clip(0)
 
     # One small regression for each source column: A has shape (width, n_standards, size).
     A = (target - target.mean(axis=0))[:, windows].swapaxes(0, 1)
-    rest = (source - source.mean(axis=0)).T - np.einsum("jik,jk->ji", A, interpolation)
+    centered = (source - source.mean(axis=0)).T
+    interpolated = np.einsum("jik,jk->ji", A, interpolation)
+    gains = _gains(centered, interpolated, size)[:, None]
     U, s, Vt = np.linalg.svd(A, full_matrices=False)
-    along = np.einsum("jik,ji->jk", U, rest)
-    penalty = alpha * np.sum(s**2, axis=1, keepdims=True) / (n - 1) + 1e-300
-    coef = interpolation + np.einsum("jkl,jk->jl", Vt, s / (s**2 + penalty) * along)
+    along = np.einsum("jik,ji->jk", U, centered - gains * interpolated)
+    penalty = alpha * np.sum(s**2, axis=1, keepdims=True) / (n_standards - 1) + 1e-300
+    coef = gains * interpolation + np.einsum("jkl,jk->jl", Vt, s / (s**2 + penalty) * along)
     entries = coef.ravel(), (windows.ravel(), np.arange(width).repeat(size))
     F = sparse.csr_matrix(entries, (target_width, width))
     return F, source.mean(axis=0) - target.mean(axis=0) @ F
@@ -64,8 +83,8 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
         How many of the target's wavelengths on either side are used.
     alpha : float, default=0.1
         The ridge penalty, as a part of the standards' total variance in a window. So it suits any
-        units, and counts for less the more standards there are. A very large one leaves only the
-        difference of the mean spectra.
+        units, and counts for less the more standards there are. A very large one leaves only a
+        gain and an offset.
 
     Attributes
     ----------

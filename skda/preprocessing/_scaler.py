@@ -14,8 +14,8 @@ from .._core.numeric.blocks import column_moments, result_dtype, spaced_rows
 from .._core.params import AUTO, FLAG
 from .._core.typing import Data, Matrix
 from .._core.validation import check_rows, naming
-from .._stats.robust import bounds_of_wild_columns, clip
 from .._stats.scaling import Standardize, channel_rows, deviations
+from .._stats.tails import Tails, squash
 from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter, Domain
 
@@ -48,14 +48,14 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     with_std : bool, default=True
         Whether to scale to unit variance.
     clip : bool, default=True
-        Clip each column that holds a wild value, such as a sentinel of -9999, to robust bounds of
-        its own domain. Other columns are not changed. A value is wild if it lies 30 times as far
-        from the median as 95% of the values do.
+        Draw in the tails of each column that holds a wild value, such as a sentinel of -9999. The
+        values keep their order, and other columns are not changed. A value is wild if it lies 30
+        times as far from its domain's median as 95% of the values do.
 
     Attributes
     ----------
     source_bounds_, target_bounds_ : ndarray of shape (2, n_features), or None
-        The lower and upper bounds to which each domain's columns are clipped.
+        The lower and upper bounds beyond which each domain's columns are drawn in.
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
     source_scale_, target_scale_ : ndarray of shape (n_features,)
@@ -105,7 +105,7 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         data = self.validate_domains(
             X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
         )
-        data = self._fit_bounds(data, bounds_of_wild_columns if self.clip else None)
+        data = self._fit_tails(data, Tails.of_wild_columns if self.clip else None)
         self._fit_moments(data)
         all_dense = not any(map(sparse.issparse, data.parts))
         self._centers_ = all_dense if self.with_mean == "auto" else self.with_mean
@@ -132,11 +132,11 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
                 raise ValueError(
                     f"it has {rows.shape[0]} row(s), too few to measure. Pass five or more."
                 )
-        bounds = bounds_of_wild_columns(rows) if self.clip else None
-        mean, variance = column_moments([_readings(Domain(clip(rows, bounds))).X])
+        tails = Tails.of_wild_columns(rows) if self.clip else None
+        mean, variance = column_moments([_readings(Domain(squash(rows, tails))).X])
         adapted = changed(
             self,
-            target_bounds_=bounds,
+            _target_tails_=tails,
             target_mean_=mean,
             _target_variance_=variance,
             _domain_classifier_=None,
@@ -153,8 +153,8 @@ class DomainScaler(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
             if is_source
             else (self.target_mean_, self.target_scale_)
         )
-        bounds = self.source_bounds_ if is_source else self.target_bounds_
-        return Standardize.by(mean if self._centers_ else None, scale, bounds)
+        tails = self._source_tails_ if is_source else self._target_tails_
+        return Standardize.by(mean if self._centers_ else None, scale, tails)
 
     def transform(self, X: Data) -> Data:
         """Standardise target rows. For source rows use ``skda.as_source``."""

@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
+from .._core.datasets import from_tensor
+from .._core.domains import GROUP_SIZE
 from .._core.estimators import changed
 from .._core.mixins import AdapterTransformerMixin, atomic_fit
 from .._core.numeric.blocks import spaced_rows
@@ -15,15 +16,15 @@ from .._core.params import FLAG, NONE, TRANSFORMER, one_of
 from .._core.task import Classification, Regression
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import n_rows, naming
-from .._stats.robust import clip
 from .._stats.scaling import MAX_MEASURED_ROWS
-from .._tables.column_types import Categories, Words
+from .._stats.tails import squash
+from .._tables.column_types import MAX_INDICATORS, MAX_INDICATORS_WITHOUT_Y, Categories
 from .._tables.reader import TableReader, check_table
 from ..base import BaseAdapter, Domains
 from ..text import TextFeatures
 
-#: A column is left out if the target lacks this part of it.
-MOSTLY_MISSING = 0.9
+#: Whole numbers with more distinct values than this are a quantity, unless each often repeats.
+_MAX_CLASSES = 100
 #: Missingness is a feature if the source has more of it than the first rate, and the target's rate
 #: is within the second of that. Otherwise it tells how a place keeps its records.
 _LEAST_MISSING, _LIKE_MISSING = 0.02, 0.2
@@ -35,29 +36,38 @@ def _missing_rates(encoded: Matrix) -> Array:
     return np.isnan(encoded[spaced_rows(len(encoded), MAX_MEASURED_ROWS)]).mean(axis=0)
 
 
+def _is_quantity(y: Data) -> bool:
+    values = np.asarray(from_tensor(y))
+    if values.dtype.kind not in "iuf":
+        return False
+    n_distinct = len(np.unique(values))
+    seldom_repeats = values.dtype.kind == "f" or n_distinct * GROUP_SIZE > values.size
+    return bool((n_distinct > _MAX_CLASSES and seldom_repeats) or np.any(values % 1))
+
+
 class TableEncoder(AdapterTransformerMixin, BaseAdapter):
     """Turn a table with text, categories, dates and missing values into finite numbers.
 
     Numbers stay as they are. A date gives its time, month, weekday and hour, and a category gives
-    an indicator for each value that occurs five times. Free text gives its commonest words, and the
-    scores of a linear model of ``y``. A missing value or an unknown category is filled in with the
-    source's median or frequencies. No format is guessed at, and no rare value is kept.
+    an indicator for each value that occurs five times. Over 100 such values give the commonest, and
+    each one's mean of ``y``. Free text gives its commonest words, and the scores of a linear model of
+    ``y``. A missing value or an unknown category is filled in with the source's median or
+    frequencies. No format is guessed at, and no rare value is kept.
 
     Parameters
     ----------
     clip : bool, default=True
-        Clip each number to robust bounds that hold the bulk of both domains.
+        Draw in the numbers beyond the bulk of both domains, by a logarithm. They keep their order.
     text_features : transformer, default=None
         It reads the columns of free text. The default is ``TextFeatures(model=None)``.
     target_type : {"auto", "classes", "continuous"}, default="auto"
-        What ``y`` holds, which matters only to free text. "auto" takes whole numbers for classes.
+        What ``y`` holds, which matters only to free text and to columns of very many categories.
+        "auto" takes whole numbers for classes, unless over 100 of them are floats or seldom repeat.
 
     Attributes
     ----------
     bounds_ : ndarray of shape (2, n_encoded), or None
-        The bounds to which each output is clipped.
-    unused_ : boolean ndarray of shape (n_encoded,)
-        The outputs that are held constant, since the target lacks nine tenths of their values.
+        The bounds of that bulk, for each output.
     flagged_ : ndarray
         The outputs that get an indicator of missing values, after all the others. They are those
         that are missing about as often in both domains.
@@ -122,8 +132,9 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
     @atomic_fit
     def _fit(self, X: Data, y: Data, X_target: Data, source_domain: Data = None) -> Matrix:
         data = self.validate_domains(X, y, X_target, source_domain=source_domain)
-        reader = TableReader().fit(data.X)
-        if y is not None and reader.comes_from(Words).any():
+        limit = MAX_INDICATORS_WITHOUT_Y if y is None else MAX_INDICATORS
+        reader = TableReader().fit(data.X, limit)
+        if y is not None and reader.can_be_scored:
             texts = self.text_features or TextFeatures(None)
             source = reader.encode_source(data.X, self._columns_of(y, n_rows(data.X)), texts)
         else:
@@ -135,18 +146,17 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
             target = encoded if data.has_measurable_target else source
         self.reader_ = reader.bounded(source, target) if self.clip else reader
 
-        ours, theirs = _missing_rates(source), _missing_rates(target)
-        self.unused_ = (theirs >= MOSTLY_MISSING) & (theirs - ours > _LIKE_MISSING)
+        source_rates = _missing_rates(source)
         is_first = np.diff(reader.owner, prepend=-1) > 0
-        is_alike = np.abs(ours - theirs) < _LIKE_MISSING
-        self.flagged_ = np.flatnonzero(is_first & (ours > _LEAST_MISSING) & is_alike)
+        is_alike = np.abs(source_rates - _missing_rates(target)) < _LIKE_MISSING
+        self.flagged_ = np.flatnonzero(is_first & (source_rates > _LEAST_MISSING) & is_alike)
         return source
 
     def _columns_of(self, y: Data, n: int) -> Array:
         """Return ``y`` as the columns that a least squares model is fitted to."""
         kind = self.target_type
         if kind == "auto":
-            kind = "continuous" if type_of_target(y).startswith("continuous") else "classes"
+            kind = "continuous" if _is_quantity(y) else "classes"
         self._use(target_type=kind)
         if kind == "continuous":
             return Regression().columns(Regression.check(y, "y", n, "X"))
@@ -155,20 +165,18 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
 
     @property
     def bounds_(self) -> Array | None:
-        return self.reader_.bounds
+        return None if self.reader_.tails is None else self.reader_.tails.bounds
 
     def read(self, X: Data, name: str = "X") -> Matrix:
-        """Return the rows as numbers, before they are clipped and missing values are filled in."""
+        """Return the rows as numbers, with their tails and their missing values as they are."""
         check_is_fitted(self)
         return self._converted(self.reader_.encode(X, name))
 
     def complete(self, encoded: Matrix) -> Matrix:
-        """Clip what ``read`` returned, fill it in, and append the indicators of missing values."""
+        """Squash what ``read`` returned, fill it in, and append the indicators of missing values."""
         if sparse.issparse(encoded):
-            return clip(encoded, self.bounds_)
+            return squash(encoded, self.reader_.tails)
         filled = self.reader_.filled(encoded)
-        if self.unused_.any():
-            filled = np.where(self.unused_, self.reader_.fill, filled)
         if not len(self.flagged_):
             return filled
         return np.hstack([filled, np.isnan(encoded[:, self.flagged_])])
@@ -196,7 +204,9 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
             raise ValueError("input_features is not equal to feature_names_in_.")
         names = [] if reader.columns else given
         for name, column in zip(given, reader.columns, strict=False):
-            parts = column.names if isinstance(column, Categories) else range(column.width)
+            parts: Any = range(column.width)
+            if isinstance(column, Categories):
+                parts = column.names + [f"score{k}" for k in range(len(column.scorers))]
             is_single = column.width == 1 and not isinstance(column, Categories)
             names += [name] if is_single else [f"{name}_{part}" for part in parts]
         names += [f"{given[j]}_missing" for j in reader.owner[self.flagged_]]

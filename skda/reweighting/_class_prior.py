@@ -9,22 +9,32 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.domains import GROUP_SIZE
 from .._core.estimators import changed
 from .._core.mixins import atomic_fit
+from .._core.numeric.blocks import draw_by_weight
 from .._core.params import FRACTION
 from .._core.typing import Array, Data
 from .._core.validation import naming
 from .._stats.label_shift import SHARES, check_shares, shares_of
-from .._stats.shift_model import Shift, SourceClasses, estimate_shift
+from .._stats.sampling import fixed_sample
+from .._stats.share_blend import intervals
+from .._stats.shift_model import Shift, estimate_shift
+from .._stats.source_classes import SourceClasses
 from .._stats.standardizing import StandardizeMixin
 from ..base import BaseAdapter, Domains
+from ..metrics import mmd_test
+
+_MAX_TESTED_ROWS = 1000
+#: The test of the domains raises a false alarm at this rate.
+_LEVEL = 0.02
 
 
 class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     """Estimate the target's class proportions, though its features may have drifted too.
 
-    Rows become the class scores of a ridge regression. A Gaussian mixture is fitted to the target's
-    scores under rival explanations: the source's proportions or any, and a small drift or a large
-    one. The estimate weighs them by their evidence. The methods that allow for label shift keep the
-    one that they used as ``prior_estimator_``.
+    Rows become the class scores of a ridge regression. If a test finds their mean where it was, the
+    proportions are the source's. Otherwise a Gaussian mixture is fitted to the target's scores under
+    rival explanations: the source's proportions or any, and a small drift or a large one. A small
+    fitted model blends its estimate with a plain classifier's counts. The methods that allow for
+    label shift keep the estimator that they used as ``prior_estimator_``.
 
     Parameters
     ----------
@@ -41,9 +51,9 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     source_shares_ : ndarray of shape (n_classes,)
         The source's class proportions.
     target_shares_ : ndarray of shape (n_classes,)
-        The source's, if they are likelier than not to be unchanged; otherwise the posterior mean.
+        The source's, if they are likelier than not to be unchanged; otherwise the blend.
     intervals_ : ndarray of shape (n_classes, 2)
-        A 90% credible interval for each class. ``interval`` gives any other level.
+        A 90% interval for each class. ``interval`` gives any other level.
     probability_unchanged_ : float
         The probability that the proportions are the source's, to within about a fifth of each. It
         is NaN if nothing was estimated: with "source", under 5 target rows or over 150 classes.
@@ -124,7 +134,7 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     def _keep(self, shift: Shift) -> Self:
         self._shift_ = shift
         self.source_shares_, self.target_shares_ = shift.source.shares, shift.shares
-        self.probability_unchanged_ = np.nan if shift.posterior is None else shift.unchanged
+        self.probability_unchanged_ = shift.unchanged if shift.is_measured else np.nan
         return self
 
     @property
@@ -134,7 +144,7 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     def interval(self, confidence: float = 0.9) -> Array:
         """Return the lower and the upper end for each class, of shape (n_classes, 2).
 
-        The interval trusts the model, and so is too narrow where the features have drifted far.
+        The interval follows the estimate's errors on benchmark data that were left out of its fit.
         Given proportions are their own interval, and those that were not estimated get 0 to 1.
         """
         check_is_fitted(self)
@@ -142,10 +152,9 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
         shares = self.target_shares_
         if self.target_shares is not None:
             return np.c_[shares, shares]
-        if self._shift_.posterior is None:
+        if self._shift_.reach is None:
             return np.tile([0.0, 1.0], (len(shares), 1))
-        low, high = self._shift_.posterior.quantiles([(1 - confidence) / 2, (1 + confidence) / 2])
-        return np.c_[np.minimum(low, shares), np.maximum(high, shares)]
+        return intervals(shares, self._shift_.reach, confidence)
 
     def predict_proba(self, X: Data) -> Array:
         """Return class probabilities of target rows, by the linear model of the shift."""
@@ -181,3 +190,19 @@ def fit_class_prior(method: Any, data: Domains) -> Shift | None:
         return None
     method.target_shares_ = shift.shares
     return shift
+
+
+def finds_no_shift(method: Any, data: Domains) -> bool:
+    """Return whether neither the method's ``prior_estimator_`` nor a test tells the domains apart.
+
+    There is then nothing to adapt to, and a method that reshapes the rows could only lose.
+    """
+    priors = method.prior_estimator_
+    if priors is None or priors._shift_.changed:
+        return False
+    rng = np.random.default_rng(0)
+    drawn = draw_by_weight(min(len(data.source), _MAX_TESTED_ROWS), data.source.weight_or_ones, rng)
+    target = data.parts[-1]
+    X_target = target[fixed_sample(target.shape[0], _MAX_TESTED_ROWS)]
+    rows = np.unique(drawn)
+    return len(rows) > 1 and mmd_test(data.X[rows], X_target).pvalue > _LEVEL

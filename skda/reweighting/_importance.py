@@ -18,7 +18,7 @@ from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from .._core.validation import from_tensor
 from .._stats.density_ratio import density_ratio
-from .._stats.robust_regression import extrapolation_bounds, robustly_weighted
+from .._stats.robust_regression import linear_tails, weighted, weights_of_rows
 from .._stats.scaling import Standardize, logistic
 from .._tables.reader import numeric_rows
 from ..base import Domain
@@ -116,11 +116,12 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
     ----------
     estimator : classifier, default=None
         Any classifier whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
-        default, logistic regression on clipped and standardised features.
+        default, logistic regression on standardised features.
     method : {"classifier", "kmm", "kliep", "ulsif"}, default="classifier"
         How the density ratio is estimated. "classifier" takes the odds of ``domain_classifier``.
         "kmm" matches the domains' kernel means, on 300 Nyström landmarks. "kliep" and "ulsif" fit
         a sum of 100 Gaussians by likelihood or by least squares, and cross-validate their width.
+        "ulsif" gives the relative ratio, to an even mixture of the domains, which is at most 2.
         All are linear in the rows. The last three work on standardised columns.
     domain_classifier : classifier with predict_proba, default=None
         Its cross-fitted odds of "target" are the density ratio, flattened as far as they prove
@@ -159,6 +160,9 @@ class ImportanceWeightedClassifier(ClassifierMixin, BaseImportanceWeighted):
     selection and its application to covariate shift adaptation. 2008.
 
     Kanamori, Hido, Sugiyama. A least-squares approach to direct importance estimation. 2009.
+
+    Yamada, Suzuki, Kanamori, Hachiya, Sugiyama. Relative density-ratio estimation for robust
+    distribution comparison. 2011.
 
     Examples
     --------
@@ -209,7 +213,8 @@ class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
     ----------
     estimator : regressor, default=None
         Any regressor whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
-        default, ridge regression on standardised features, in which wild rows count little.
+        default, ridge regression on standardised features, in which a row with a wild feature
+        counts little.
     method, domain_classifier, power, random_state
         As in ``ImportanceWeightedClassifier``.
 
@@ -253,9 +258,9 @@ class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
         return tags
 
     def _fit_default(self, source: Domain, X_target: Matrix | None) -> Any:
-        source = robustly_weighted(source, linear=True)
+        source = weighted(source, weights_of_rows(source.X))
         scaler = Standardize.pooling([source.X], source.weight)
         scaler.mean_ = None if sparse.issparse(source.X) else scaler.mean_
         ridge = Ridge(tol=1e-10).fit(scaler.transform(source.X), source.y, source.weight)
-        scaler.bounds_ = extrapolation_bounds(source.X, X_target)
+        scaler.tails_ = linear_tails(source.X, X_target)
         return make_pipeline(scaler, ridge)

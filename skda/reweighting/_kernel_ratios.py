@@ -12,14 +12,16 @@ from scipy import linalg
 from .._core.numeric.blocks import map_rows, sample_rows, stack_rows, stored_width
 from .._core.numeric.maps import Block, FeatureMap, Scaling, kernel_matrix
 from .._core.typing import Array, Matrix
-from .._stats.robust import robust_bounds
 from .._stats.scaling import Standardize
+from .._stats.tails import Tails
 
 _N_CENTERS, _N_LANDMARKS = 100, 300
 #: The kernel's width and the penalty are chosen on a sample of each domain, from these values.
 _MAX_TUNING_ROWS, _N_FOLDS = 1500, 3
 _GAMMAS, _PENALTIES = (0.125, 0.5, 2.0, 8.0), (1e-3, 1e-2, 0.1, 1.0)
 _MAX_EM_STEPS = 300
+#: uLSIF's ratio is that of the target to a mixture with this part of the target (Yamada et al. 2011).
+_RELATIVE = 0.5
 
 
 def kmm(source: Array, target_mean: Array, weight: Array, bound: float = 1000.0) -> Array:
@@ -77,7 +79,7 @@ def ulsif(source_moments: Array, target_mean: Array, penalty: float) -> Array:
     """Return uLSIF's coefficients ``max(0, (H + penalty I)^-1 h)`` (Kanamori et al. 2009).
 
     ``H`` is the source's mean outer product of kernel values, of shape (n_centers, n_centers), and
-    ``h`` is the target's mean of them.
+    ``h`` is the target's mean of them. For the relative ratio, ``H`` is the mean over a mixture.
     """
     ridge = penalty * np.eye(len(target_mean))
     return linalg.solve(source_moments + ridge, target_mean, assume_a="pos").clip(0)
@@ -88,7 +90,8 @@ def _fit_kliep(S: Array, T: Array, part: Array, penalty: float) -> Array:
 
 
 def _fit_ulsif(S: Array, T: Array, part: Array, penalty: float) -> Array:
-    return ulsif((S.T * part) @ S, T.mean(axis=0), penalty)
+    moments = (1 - _RELATIVE) * (S.T * part) @ S + _RELATIVE * T.T @ T / len(T)
+    return ulsif(moments, T.mean(axis=0), penalty)
 
 
 def _held_out_loss(method: str, S: Array, T: Array, part: Array, penalty: float) -> float:
@@ -101,8 +104,8 @@ def _held_out_loss(method: str, S: Array, T: Array, part: Array, penalty: float)
         if method == "kliep":
             total += np.log(test @ on_source) - np.log(on_target).mean()
         else:
-            scale = max(train @ S[ours != k] @ coef, 1e-100)
-            total += test @ (on_source / scale) ** 2 / 2 - on_target.mean() / scale
+            squares = (1 - _RELATIVE) * test @ on_source**2 + _RELATIVE * np.mean(on_target**2)
+            total += squares / 2 - on_target.mean()
     return total
 
 
@@ -116,7 +119,7 @@ def kernel_density_ratio(
     n, weight = X.shape[0], np.ones(X.shape[0]) if weight is None else weight
     if min(n, X_target.shape[0]) < 2 * _N_FOLDS:
         return np.ones(n)
-    columns = Standardize.pooling([X, X_target], bounds=robust_bounds([X, X_target]))
+    columns = Standardize.pooling([X, X_target], tails=Tails.of([X, X_target]))
     columns.mean_ = None
     X, X_target = columns.transform(X), columns.transform(X_target)
     scaling = Scaling.fit([X, X_target])

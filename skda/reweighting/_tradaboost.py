@@ -8,15 +8,19 @@ from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
+from .._core.estimators import class_probabilities, fill_in
 from .._core.mixins import atomic_fit
 from .._core.params import draw_seed, integer
 from .._core.routing import fit_any
 from .._core.task import task_of
 from .._core.typing import Array, Data
-from .._core.validation import stack, warn
+from .._core.validation import stack, take, warn
+from .._stats.cross_validation import folds
 from .._stats.scaling import Standardize, logistic
-from ..base import NoTargetWarning
+from ..base import Domains, NoTargetWarning
 from ._base import BaseWrapper
+
+_N_FOLDS = 3
 
 
 class Boosted(NamedTuple):
@@ -44,9 +48,11 @@ def tradaboost(
 
     With more than two classes, an error above one half can still be better than chance. So the vote
     gains ``log(n_classes - 1)``, as in SAMME (Zhu et al. 2009), and a wrong target row's weight at
-    least doubles. SAMME's own weights would let a single such row outweigh the whole source.
+    least doubles. SAMME's own weights would let a single such row outweigh the whole source. It
+    also doubles where the model is no better than chance, and the paper would stop.
     """
-    b, rounds = 1 / (1 + np.sqrt(2 * np.log(n_source) / n_rounds)), []
+    b = 1 / (1 + np.sqrt(2 * np.log(n_source) / n_rounds))
+    rounds = []
     for _ in range(n_rounds):
         weights = weights / weights.sum()
         model, e = fit(weights)
@@ -54,7 +60,7 @@ def tradaboost(
         odds = eps / max(1 - eps, 1e-12)
         # Both are clipped, as the paper assumes a model that beats chance and is not perfect.
         vote = -np.log(np.clip(odds / (n_classes - 1), 1e-6, 1 - 1e-6))
-        b_t = np.clip(odds, 1e-6, 1.0 if n_classes == 2 else 0.5)
+        b_t = np.clip(odds, 1e-6, 1.0 if n_classes == 2 and eps < 0.5 else 0.5)
         weights = (weights * np.r_[b ** e[:n_source], b_t ** -e[n_source:]]).clip(1e-100)
         rounds.append((model, eps, vote))
     models, errors, votes = zip(*rounds, strict=True)
@@ -79,6 +85,15 @@ class BaseTrAdaBoost(BaseWrapper):
 
     def _errors(self, predicted: Array, y: Array) -> Array:
         raise NotImplementedError
+
+    def _labels(self, data: Domains, fit_source: Callable[[], Any]) -> Array:
+        """Return what the rounds learn, for the source and then the labelled target rows."""
+        return task_of(self).decode(data.labels)
+
+    def _fit_one(self, X: Data, y: Array, weights: Array, rng: np.random.Generator) -> Any:
+        model = self._default() if self.estimator is None else clone(self.estimator)
+        fill_in(model, "random_state", draw_seed(rng))
+        return fit_any(model, X, y, weight=weights / weights.mean())
 
     @atomic_fit
     def fit(
@@ -105,42 +120,48 @@ class BaseTrAdaBoost(BaseWrapper):
             y_target_labeled=y_target_labeled,
             source_domain=source_domain,
         )
-        rng, n_source, labels = self._rng(), len(data.source), task_of(self).decode(data.labels)
-        rows = data.X if data.labeled is None else stack([data.X, data.labeled.X])
-        weights = np.ones(len(labels))
-        if (given := data.source.weight) is not None:
-            weights[:n_source] = given / given.mean()
+        rng = self._rng()
+        n_source = len(data.source)
+        source_weights = data.source.weight_or_ones / data.source.weight_or_ones.mean()
 
-        def fit(weights: Array) -> tuple[Any, Array]:
-            model = self._default() if self.estimator is None else clone(self.estimator)
-            unset = [
-                k for k, v in model.get_params().items() if k.endswith("random_state") and v is None
-            ]
-            model.set_params(**dict.fromkeys(unset, draw_seed(rng)))
-            fit_any(model, rows, labels, weight=weights / weights.mean())
-            return model, self._errors(model.predict(rows), labels)
+        def fit_source() -> Any:
+            return self._fit_one(data.X, task_of(self).decode(data.y), source_weights, rng)
 
+        labels = self._labels(data, fit_source)
         if data.labeled is None:
             warn(
                 f"{type(self).__name__} got no X_target_labeled, so it does not adapt. It learns "
                 "from labelled target rows, and not from X_target.",
                 NoTargetWarning,
             )
-            found = Boosted(
-                [fit(weights)[0]], np.full(1, np.nan), np.ones(1), weights / weights.sum()
+            boosted = Boosted(
+                [fit_source()], np.full(1, np.nan), np.ones(1), source_weights / n_source
             )
         else:
+            rows = stack([data.X, data.labeled.X])
+            splits = list(folds(task_of(self).groups(data.labels), _N_FOLDS, rng))
+
+            def fit(weights: Array) -> tuple[Any, Array]:
+                model = self._fit_one(rows, labels, weights, rng)
+                predicted = np.ravel(model.predict(rows)).astype(labels.dtype)
+                for train, test in splits:
+                    without = self._fit_one(take(rows, train), labels[train], weights[train], rng)
+                    predicted[test] = np.ravel(without.predict(take(rows, test)))
+                return model, self._errors(predicted, labels)
+
+            weights = np.r_[source_weights, np.ones(len(data.labeled))]
             n_classes = len(getattr(self, "classes_", range(2)))
-            found = tradaboost(fit, weights, n_source, self.n_estimators, n_classes)
-        self.estimators_, self.estimator_errors_, self.estimator_weights_, weights = found
-        self.source_weights_, self.target_weights_ = weights[:n_source], weights[n_source:]
+            boosted = tradaboost(fit, weights, n_source, self.n_estimators, n_classes)
+        self.estimators_ = boosted.estimators
+        self.estimator_errors_ = boosted.errors
+        self.estimator_weights_ = boosted.votes
+        self.source_weights_, self.target_weights_ = np.split(boosted.weights, [n_source])
         return self
 
-    def _late_rounds(self, X: Data) -> tuple[Array, Array]:
-        """Return the predictions of rounds ``ceil(n / 2)`` to ``n`` as columns, and their votes."""
+    def _late_rounds(self) -> tuple[list[Any], Array]:
+        """Return the estimators of rounds ``ceil(n / 2)`` to ``n``, and their votes."""
         first = (len(self.estimators_) - 1) // 2
-        each = [np.ravel(model.predict(X)) for model in self.estimators_[first:]]
-        return np.column_stack(each), self.estimator_weights_[first:]
+        return self.estimators_[first:], self.estimator_weights_[first:]
 
 
 class TrAdaBoostClassifier(ClassifierMixin, BaseTrAdaBoost):
@@ -148,13 +169,14 @@ class TrAdaBoostClassifier(ClassifierMixin, BaseTrAdaBoost):
 
     Each round raises the weights of the target rows that were wrong, and lowers those of the
     source rows that were. The later half of the rounds vote. It suits a target in which the
-    labels follow another rule for some of the source's rows.
+    labels follow another rule for some of the source's rows. A row's error comes from a fit on two
+    thirds of the rows that lacks it, since a flexible model makes none on its own rows.
 
     Parameters
     ----------
     estimator : classifier, default=None
         Any classifier whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
-        default, logistic regression on clipped and standardised features.
+        default, logistic regression on standardised features.
     n_estimators : int, default=10
         The number of rounds.
     random_state : int, RandomState or None, default=None
@@ -195,14 +217,15 @@ class TrAdaBoostClassifier(ClassifierMixin, BaseTrAdaBoost):
         return 1.0 * (predicted != y)
 
     def predict_proba(self, X: Data) -> Array:
-        """Return each class's part of the vote, for target rows."""
+        """Return the late rounds' probabilities for target rows, averaged by their votes."""
 
-        def parts(rows: Data) -> Array:
-            predicted, votes = self._late_rounds(rows)
-            return (predicted[:, None] == self.classes_[:, None]) @ votes / votes.sum()
+        def mean(rows: Data) -> Array:
+            models, votes = self._late_rounds()
+            each = [class_probabilities(model, rows, self.classes_) for model in models]
+            return np.average(each, axis=0, weights=votes)
 
         X = self.validate_rows(X)
-        return self._map_rows(parts, X)
+        return self._map_rows(mean, X)
 
     def predict(self, X: Data) -> Array:
         """Return the class of each target row."""
@@ -214,13 +237,14 @@ class TrAdaBoostRegressor(RegressorMixin, BaseTrAdaBoost):
     """TrAdaBoost.R2: ``TrAdaBoostClassifier``'s rounds, for numbers.
 
     A row's error is its absolute residual over the largest one. The prediction is the weighted
-    median of the later half of the rounds.
+    median of the later half of the rounds. No weighting of the source could give an offset of the
+    whole target, so that is measured first, and added to the prediction.
 
     Parameters
     ----------
     estimator : regressor, default=None
         Any regressor whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
-        default, ridge regression on clipped and standardised features.
+        default, ridge regression on standardised features.
     n_estimators, random_state
         As in ``TrAdaBoostClassifier``.
 
@@ -228,6 +252,8 @@ class TrAdaBoostRegressor(RegressorMixin, BaseTrAdaBoost):
     ----------
     estimators_, estimator_errors_, estimator_weights_, source_weights_, target_weights_
         As in ``TrAdaBoostClassifier``.
+    offset_ : float
+        How far the target's values lie above the source's, for the same features.
 
     See Also
     --------
@@ -251,6 +277,18 @@ class TrAdaBoostRegressor(RegressorMixin, BaseTrAdaBoost):
     def _default(self) -> Any:
         return make_pipeline(Standardize(), Ridge(tol=1e-10))
 
+    def _labels(self, data: Domains, fit_source: Callable[[], Any]) -> Array:
+        """Take the target's offset off its values, as far as it exceeds its standard error."""
+        self.offset_ = 0.0
+        if data.labeled is None or len(data.labeled) < 2:
+            return data.labels
+        residuals = data.labeled.y - np.ravel(fit_source().predict(data.labeled.X))
+        mean = residuals.mean()
+        squared_error = residuals.var(ddof=1) / len(residuals)
+        if mean**2 > squared_error:
+            self.offset_ = float(mean - squared_error / mean)
+        return np.r_[data.y, data.labeled.y - self.offset_]
+
     def _errors(self, predicted: Array, y: Array) -> Array:
         residuals = np.abs(np.ravel(predicted) - y)
         return residuals / (residuals.max() or 1.0)
@@ -259,9 +297,10 @@ class TrAdaBoostRegressor(RegressorMixin, BaseTrAdaBoost):
         """Return the value of each target row."""
 
         def medians(rows: Data) -> Array:
-            values, votes = self._late_rounds(rows)
+            models, votes = self._late_rounds()
+            values = np.column_stack([np.ravel(model.predict(rows)) for model in models])
             weights = np.broadcast_to(votes, values.shape)
             return np.quantile(values, 0.5, axis=1, weights=weights, method="inverted_cdf")
 
         X = self.validate_rows(X)
-        return self._map_rows(medians, X)
+        return self._map_rows(medians, X) + self.offset_

@@ -22,8 +22,9 @@ from .._core.saving import Saved
 from .._core.typing import Array, Matrix
 from .._stats import gaussian
 from .._stats.clusters import evidence_from_features, relevance_for_classes
+from .._stats.sampling import fixed_sample
 from .._stats.scaling import MIN_ROWS_TO_ALIGN, Standardize, alignment, wants_unit_rows
-from .._stats.shift_model import RowScaler, SourceClasses, fixed_sample
+from .._stats.source_classes import RowScaler, SourceClasses
 from .._tables.reader import TableReader
 from ._reference import LinearScores, Reading
 

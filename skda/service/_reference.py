@@ -13,11 +13,14 @@ from .._core.saving import Saved
 from .._core.typing import Array, Data, Matrix
 from .._stats.clusters import relevance_of_columns
 from .._stats.cross_validation import near_duplicates
+from .._stats.discriminant import class_moments, linear_discriminant
 from .._stats.gaussian import GaussianSummary, Location
 from .._stats.held_out import HeldOut
 from .._stats.label_shift import shares_of
+from .._stats.ridge import leave_one_out_ridge
+from .._stats.sampling import fixed_sample, sample_of_each_class
 from .._stats.scaling import Standardize
-from .._stats.shift_model import fixed_sample, leave_one_out_ridge, stratified_sample
+from .._stats.source_classes import PENALTY
 from .._tables.column_summary import ColumnSummary, sample_size
 from .._tables.diagnostics import ColumnProfile
 from .._tables.reader import TableReader
@@ -59,7 +62,7 @@ class LinearScores(Saved):
     @classmethod
     def fit(cls, source: Domain, columns: Array, is_classes: bool) -> Self:
         if is_classes:
-            rows = stratified_sample(source)
+            rows = sample_of_each_class(source)
             Y = np.eye(rows.y.max() + 1)[rows.y]
         else:
             rows = source.take(fixed_sample(len(source), _MAX_RIDGE_ROWS))
@@ -67,14 +70,11 @@ class LinearScores(Saved):
         X, w = dense(rows.X[:, columns]), np.ones(len(Y)) if rows.weight is None else rows.weight
         scaler, mean = Standardize().fit(X, sample_weight=w), np.average(Y, axis=0, weights=w)
         scaler.factor_ = scaler.factor_ / np.sqrt(len(columns))
-        coef, scores = leave_one_out_ridge(scaler.transform(X), Y - mean, w / w.mean())
+        coef, scores = leave_one_out_ridge(scaler.transform(X), Y - mean, PENALTY, w / w.mean())
         if not is_classes:
             return cls(columns, scaler, coef, *np.zeros((3, 0)))
         # The scores sum to zero, so the first adds nothing.
-        scores = scores[:, 1:]
-        means = (Y.T * w) @ scores / (w @ Y)[:, None]
-        gaps = scores - means[rows.y]
-        within = (gaps.T * w) @ gaps / w.sum()
+        means, within = class_moments(scores[:, 1:], Y * w[:, None])
         within += (0.1 * np.trace(within) / len(within) + 1e-9) * np.eye(len(within))
         return cls(columns, scaler, coef[:, 1:], mean, means, within)
 
@@ -87,8 +87,7 @@ class LinearScores(Saved):
         return map_rows(scores, X, len(self.columns))
 
     def probabilities(self, scores: Array) -> Array:
-        slopes = np.linalg.solve(self.within, self.means.T)
-        intercepts = np.log(self.shares) - np.sum(self.means * slopes.T, axis=1) / 2
+        slopes, intercepts = linear_discriminant(self.means, self.within, self.shares)
         return softmax(scores @ slopes + intercepts, axis=1)
 
     @property

@@ -23,9 +23,8 @@ from ._report import MEANS_APART, RegressionReport
 _MAX_KEPT_ROWS = 2000
 #: A labelled row's predicted values are kept to this step, in deviations of ``y``.
 _RESOLUTION = 0.02
-#: A label is wild if its residual is this many times as far from the median one as is usual, or
-#: as half a deviation of ``y``. It then counts the less, the further it lies.
-_WILD = 10
+#: The prior of the labels' offset is at least this part of the offset that they show.
+_LEAST_REACH = 0.1
 #: Beside labels, which are there to overrule it, the estimate of the log RMSE has this deviation.
 _LOOSE = 0.5
 
@@ -124,10 +123,7 @@ class RegressorService(RegressorMixin, BaseService):
         if (labels := self._labels_.all) is None:
             return
         predicted, used = labels.features.decision[:, 0], labels.learns
-        middle = np.median(residuals := labels.y - predicted)
-        reach = _WILD * max(np.median(np.abs(residuals - middle)), 0.5)
-        weights = self._labels_.weights * (reach / np.maximum(np.abs(residuals - middle), reach))
-        self._held_out_ = residuals = residuals.clip(middle - reach, middle + reach)
+        self._held_out_ = residuals = labels.y - predicted
         if not used.any():
             return
         error = np.sqrt(np.mean(residuals**2) / 2) + _RESOLUTION
@@ -137,11 +133,11 @@ class RegressorService(RegressorMixin, BaseService):
         # The priors are multiples of the error, and must reach an offset that all the labels show.
         self._correction_, self._held_out_[used] = ValueCorrection.fit(
             labels.features[used],
-            (predicted + residuals)[used],
+            labels.y[used],
             self._batch_.sample,
-            max(error, abs(middle) / _WILD, 1e-9),
+            max(error, _LEAST_REACH * abs(np.median(residuals)), 1e-9),
             self._batch_.known is not None,
-            weights[used],
+            self._labels_.weights[used],
         )
 
     def _log_rmse(self) -> tuple[float, ...]:

@@ -13,8 +13,8 @@ from .._core.numeric.maps import Scaling
 from .._core.numeric.subspaces import principal_axes
 from .._core.params import POSITIVE
 from .._core.typing import Array, Data, Matrix
-from .._stats.robust import bounds_of_wild_columns
 from .._stats.standardizing import StandardizeMixin
+from .._stats.tails import Tails
 from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter, Domain
 
@@ -41,7 +41,7 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, StandardizeMixin, BaseAdapter):
     lam : float, default=1.0
         Added to the diagonal of both covariances, in units of the mean variance of a feature.
     standardize : bool, "auto" or "clip", default="auto"
-        "clip", which is "auto", clips each column that holds wild values, as ``DomainScaler``
+        "clip", which is "auto", squashes each column that holds wild values, as ``DomainScaler``
         does. True also gives the columns unit variance over both domains, and the output is on
         that scale. False leaves the rows as they are.
     solver : {"auto", "exact", "scalable"}, default="auto"
@@ -53,7 +53,7 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, StandardizeMixin, BaseAdapter):
     scaler_ : transformer or None
         With ``standardize=True``, what divides each column by its deviation.
     source_bounds_, target_bounds_ : ndarray of shape (2, n_features), or None
-        The lower and upper bounds to which each domain's columns are clipped.
+        The lower and upper bounds beyond which each domain's columns are drawn in.
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
@@ -101,7 +101,7 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, StandardizeMixin, BaseAdapter):
             X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
         )
         data = self._fit_scaler(data)
-        data = self._fit_bounds(data, bounds_of_wild_columns if self.standardize else None)
+        data = self._fit_tails(data, Tails.of_wild_columns if self.standardize else None)
         self._fit_moments(data)
         ridge = self.lam * (np.mean(self._source_variance_ + self._target_variance_) / 2 or 1.0)
         axes, factors = covariance_root(data.source, self.source_mean_, ridge, self.solver)
@@ -114,7 +114,7 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, StandardizeMixin, BaseAdapter):
     def transform(self, X: Data) -> Data:
         """Return target rows as a dense array. For source rows use ``skda.as_source``."""
         X, move = self._scaled_rows(X), self._align if self._maps_source else dense
-        return map_rows(lambda rows: move(self._clip(rows)), X, X.shape[1], result_dtype(X))
+        return map_rows(lambda rows: move(self._squash(rows)), X, X.shape[1], result_dtype(X))
 
     def _mistakes_source_rows(self, X: Data) -> bool:
         return super()._mistakes_source_rows(self._scaled_rows(X)[:])

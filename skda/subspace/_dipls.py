@@ -12,8 +12,7 @@ from .._core.numeric.pls import pls_path
 from .._core.params import AUTO, NON_NEGATIVE, NONE, NUMBER, integer
 from .._core.typing import Array, Data
 from .._core.validation import warn
-from .._stats.robust import robust_bounds
-from .._stats.robust_regression import robustly_weighted
+from .._stats.robust_regression import linear_tails, weighted, weights_of_rows
 from .._stats.standardizing import StandardizeMixin
 from .._stats.two_maps import MISTAKEN_ROWS, TwoMapsMixin
 from ..base import BaseAdapter
@@ -38,8 +37,8 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
     target_mean : float, default=None
         The mean of ``y`` in the target. By default it is taken to be the source's.
     standardize : bool, "auto" or "clip", default="auto"
-        "clip", which is "auto", clips each domain's columns to robust bounds, and gives little
-        weight to source rows with wild values in ``X`` or ``y``. True also gives the columns unit
+        "clip", which is "auto", draws in the far tails of each domain's columns, and gives little
+        weight to source rows with a wild feature. True also gives the columns unit
         variance over both domains. False is the published method, on the rows as they are.
 
     Attributes
@@ -48,7 +47,7 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
     scaler_ : transformer or None
         With ``standardize=True``, what divides each column by its deviation.
     source_bounds_, target_bounds_ : ndarray of shape (2, n_features), or None
-        The lower and upper bounds to which each domain's columns are clipped.
+        The lower and upper bounds beyond which each domain's columns are drawn in.
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
@@ -108,9 +107,9 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
             X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
         )
         if self.standardize:
-            data = replace(data, source=robustly_weighted(data.source, linear=True))
+            data = replace(data, source=weighted(data.source, weights_of_rows(data.X)))
         data = self._fit_scaler(data)
-        data = self._fit_bounds(data, (lambda X: robust_bounds([X])) if self.standardize else None)
+        data = self._fit_tails(data, linear_tails if self.standardize else None)
         self._fit_moments(data)
         target, weight = self._measurable_target(data), data.source.weight
         count = resolve_components(
@@ -133,7 +132,7 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
             else (self.target_mean_, self._target_level_)
         )
         return level + map_rows(
-            lambda rows: (dense(self._clip(rows)) - mean) @ self.coef_, X, X.shape[1]
+            lambda rows: (dense(self._squash(rows)) - mean) @ self.coef_, X, X.shape[1]
         )
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:

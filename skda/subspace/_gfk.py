@@ -27,8 +27,8 @@ class GFK(BaseProjection):
         allow. "sdm" takes the first dimension, up to 100, at which the subspace disagreement
         measure passes 0.99.
     standardize : bool, "auto" or "clip", default="auto"
-        True clips each column to robust bounds, so that wild values do no harm, and gives it unit
-        variance over both domains. "clip" only clips, and False leaves the rows as they are.
+        True draws in each column's far tails, so that wild values do no harm, and gives it unit
+        variance over both domains. "clip" does only the first, and False leaves the rows as they are.
         "auto" is True if a column's deviation is over ten times the median column's, as in a table
         of mixed units, and otherwise "clip".
     normalize : bool or "auto", default="auto"

@@ -10,8 +10,8 @@ from .._core.numeric.maps import FeatureMap, Scaling
 from .._core.numeric.subspaces import principal_axes
 from .._core.params import AUTO, integer
 from .._core.typing import Array, Data
-from .._stats.robust import bounds_of_wild_columns
 from .._stats.standardizing import StandardizeMixin
+from .._stats.tails import Tails
 from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter, Domain
 from ._base import resolve_components
@@ -102,7 +102,7 @@ class SubspaceAlignment(
                 X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
             )
         )
-        data = self._fit_bounds(data, bounds_of_wild_columns if self.standardize else None)
+        data = self._fit_tails(data, Tails.of_wild_columns if self.standardize else None)
         self._fit_moments(data)
         target, width = self._measurable_target(data), data.X.shape[1]
         limit = min(len(data.source) - 1, len(target) - 1, width)
@@ -123,7 +123,7 @@ class SubspaceAlignment(
 
     def transform(self, X: Data) -> Data:
         """Project target rows. For source rows use ``skda.as_source``."""
-        X = self._clip(self._scaled_rows(X)[:])
+        X = self._squash(self._scaled_rows(X)[:])
         if self._maps_source:
             return FeatureMap(Scaling(self.source_mean_), weights=self.source_components_.T).apply(
                 X

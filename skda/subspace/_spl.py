@@ -1,7 +1,7 @@
 """Selective pseudo-labelling."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from .._stats.label_shift import SHARES
 from .._stats.scaling import normalize_used, wants_unit_rows
 from .._stats.standardizing import StandardizeMixin
 from ..base import BaseAdapter
-from ..reweighting import fit_class_prior
+from ..reweighting import finds_no_shift, fit_class_prior
 from ._base import resolve_components
 
 _DEFAULT_COMPONENTS = 128
@@ -133,7 +133,8 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         As in ``TCA`` with the linear kernel.
     target_shares : dict, Series, array-like or "source", default=None
         The target's class proportions or counts: by label, or in the order of ``classes_``. With
-        None they are estimated. "source" assumes no label shift, as the paper does.
+        None they are estimated. "source" assumes no label shift, as the paper does. Otherwise, a
+        target that a two-sample test cannot tell from the source takes no part in the fit.
     class_weight : dict or "balanced", default=None
         What an error on a row of each class costs. "balanced" makes each class count the same.
         The costs multiply the probabilities, since prototypes do not depend on a class's size.
@@ -218,6 +219,8 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         data = self._fit_scaler(data)
         # Prototypes do not depend on a class's size, so the source is not weighted to the target.
         self._shift_ = fit_class_prior(self, data)
+        if finds_no_shift(self, data):
+            data = replace(data, target=None)
         weights = data.weights()
         n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
         k = resolve_components(self.n_components, _DEFAULT_COMPONENTS, min(n_rows - 1, width))

@@ -162,8 +162,8 @@ class TCA(BaseTransferComponents):
         The RBF kernel's deviation, in units of the rows' root mean square distance from
         their mean.
     standardize : bool, "auto" or "clip", default="auto"
-        True clips each column to robust bounds, so that wild values do no harm, and gives it unit
-        variance over both domains. "clip" only clips, and False leaves the rows as they are.
+        True draws in each column's far tails, so that wild values do no harm, and gives it unit
+        variance over both domains. "clip" does only the first, and False leaves the rows as they are.
         "auto" is True if a column's deviation is over ten times the median column's, as in a table
         of mixed units, and otherwise "clip".
     normalize : bool or "auto", default="auto"

@@ -1,6 +1,7 @@
 """Joint distribution optimal transport."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,14 +17,19 @@ from .._core.numeric.maps import Scaling, inner_products, squared_norms
 from .._core.params import FRACTION, NONE, PREDICTOR, SEED, integer
 from .._core.routing import fit_any
 from .._core.typing import Array, Data, Matrix
+from .._stats.label_shift import SHARES
 from .._stats.scaling import Standardize, logistic
+from .._stats.shift_model import with_shares
 from .._stats.standardizing import StandardizeMixin
-from ..base import BaseAdapter, Domain
+from ..base import BaseAdapter, Domain, Domains
+from ..reweighting import finds_no_shift, fit_class_prior
 
 #: A batch is the positions of its source rows, their masses, and the positions of its target rows.
 Batch = tuple[Array, Array, Array]
 #: The rounds end once the transported labels change by less than this part of their spread.
 _TOLERANCE = 0.01
+#: The default classifier's ``C`` is this over the number of columns.
+_INVERSE_PENALTY_BY_WIDTH = 4.0
 
 
 def draw_batches(source: Domain, n_target: int, size: int, rng: np.random.Generator) -> list[Batch]:
@@ -47,6 +53,7 @@ def jdot(
     batches: list[Batch],
     alpha: float,
     n_rounds: int,
+    outputs: Array | None = None,
 ) -> tuple[Any, int]:
     """Alternate between a transport plan and a model of the target (Courty et al. 2017).
 
@@ -54,10 +61,11 @@ def jdot(
     ``C_ij = (1 - alpha) d_ij / mean(d) + alpha * loss(Y_i, f(x_j))`` for the squared distances
     ``d``. Target row ``j`` then gets the mean of the source's ``Y``, of shape (n_source,
     n_outputs), under ``G[:, j]``. ``fit`` takes those labels, and returns ``f`` and its outputs.
-    The first plan has no ``f``. The result is the last model, and the number of rounds.
+    The first plan has the given ``outputs``, or else no ``f``. The result is the last model, and the number of rounds.
     """
-    emd, scaling = require("ot", "transport").emd, Scaling.fit([X, X_target])
-    labels, outputs = np.zeros((X_target.shape[0], Y.shape[1])), None
+    emd = require("ot", "transport").emd
+    scaling = Scaling.fit([X, X_target])
+    labels = np.zeros((X_target.shape[0], Y.shape[1]))
     for done in range(1, n_rounds + 1):  # noqa: B007
         before = labels.copy()
         for ours, masses, theirs in batches:
@@ -105,6 +113,10 @@ class BaseJDOT(StandardizeMixin, BaseAdapter):
     def _default(self) -> Any:
         raise NotImplementedError
 
+    def _weighted(self, data: Domains) -> Domains:
+        """Return the domains as they are to be transported, with no target if they are not."""
+        return data
+
     def _jdot(self, source: Domain, X_target: Matrix, batches: list[Batch]) -> tuple[Any, int]:
         raise NotImplementedError
 
@@ -130,6 +142,7 @@ class BaseJDOT(StandardizeMixin, BaseAdapter):
                 X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
             )
         )
+        data = self._weighted(data)
         rng = self._rng()
         if data.target is None or not data.has_measurable_target:
             self.n_rounds_ = 0
@@ -150,14 +163,17 @@ class JDOTClassifier(ClassifierMixin, BaseJDOT):
 
     Rows are matched by their distance and by how well the source's label suits the model's present
     prediction. The estimator is then fitted on the target's rows, with the labels that they got.
-    It assumes that the class proportions are the same. The matching is done in mini-batches, so
-    time is linear in the rows. Needs the ``transport`` extra.
+    The source is first weighted to the target's class proportions, since every row must be carried
+    somewhere. The first plan has the predictions of a model of the source, where the paper's has
+    distances alone. The matching is done in mini-batches, so time is linear in the rows. Needs the
+    ``transport`` extra.
 
     Parameters
     ----------
     estimator : classifier, default=None
         Any classifier whose ``fit`` takes ``sample_weight``. It is fitted to positions in
-        ``classes_``. By default, logistic regression on standardised features.
+        ``classes_``. It must not learn its rows by heart, or no round mends the one before. By
+        default, logistic regression on standardised features, whose penalty grows with their number.
     alpha : float, default=0.5
         The weight of the cross-entropy in the cost. The squared distance, over its mean, has the
         rest.
@@ -167,6 +183,10 @@ class JDOTClassifier(ClassifierMixin, BaseJDOT):
         The most rows of each domain in one transport plan. If both fit in one, it is the paper's.
     standardize : bool, "auto" or "clip", default="auto"
         As in ``RLSClassifier``. False leaves the rows as they are.
+    target_shares : dict, Series, array-like or "source", default=None
+        The target's class proportions or counts: by label, or in the order of ``classes_``. With
+        None they are estimated. "source" assumes no label shift, as the paper does. Otherwise, a
+        target that a two-sample test cannot tell from the source takes no part in the fit.
     random_state : int, RandomState or None, default=0
         It draws the batches.
 
@@ -176,6 +196,8 @@ class JDOTClassifier(ClassifierMixin, BaseJDOT):
     estimator_ : classifier
         The model of the last round.
     n_rounds_ : int
+    target_shares_, prior_estimator_
+        As in ``ARRLSClassifier``.
     scaler_ : transformer or None
         What ``standardize`` fitted.
 
@@ -198,8 +220,37 @@ class JDOTClassifier(ClassifierMixin, BaseJDOT):
     True
     """
 
+    _rules = {"target_shares": SHARES}
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        alpha: float = 0.5,
+        max_rounds: int = 10,
+        batch_size: int = 1250,
+        standardize: bool | str = "auto",
+        target_shares: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(
+            estimator,
+            alpha=alpha,
+            max_rounds=max_rounds,
+            batch_size=batch_size,
+            standardize=standardize,
+            random_state=random_state,
+        )
+        self.target_shares = target_shares
+
     def _default(self) -> Any:
-        return logistic()
+        return logistic(C=min(1.0, _INVERSE_PENALTY_BY_WIDTH / self.n_features_in_))
+
+    def _weighted(self, data: Domains) -> Domains:
+        fit_class_prior(self, data)
+        if finds_no_shift(self, data):
+            return replace(data, target=None)
+        return with_shares(data, self.target_shares_)  # type: ignore[attr-defined]
 
     def _jdot(self, source: Domain, X_target: Matrix, batches: list[Batch]) -> tuple[Any, int]:
         def fit(labels: Array) -> tuple[Any, Array]:
@@ -215,7 +266,11 @@ class JDOTClassifier(ClassifierMixin, BaseJDOT):
             return -Y @ np.log(P.T.clip(1e-12))
 
         Y = np.eye(len(self.classes_))[source.y]
-        return jdot(source.X, Y, X_target, fit, cross_entropy, batches, self.alpha, self.max_rounds)
+        of_source = fit_any(self._model(), source.X[:], source.y, weight=source.weight)
+        P = soft_predictions(of_source, X_target)
+        return jdot(
+            source.X, Y, X_target, fit, cross_entropy, batches, self.alpha, self.max_rounds, P
+        )
 
     def predict_proba(self, X: Data) -> Array:
         """Return the estimator's probabilities for target rows, or the softmax of its values."""

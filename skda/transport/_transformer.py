@@ -8,7 +8,7 @@ from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import dense, map_rows, result_dtype
 from .._core.params import FLAG, POSITIVE, SEED, integer, one_of
 from .._core.typing import Array, Data, Matrix
-from .._stats.robust import bounds_of_wild_columns
+from .._stats.tails import Tails
 from .._stats.two_maps import TwoSidedMixin
 from ..base import BaseAdapter
 from ._maps import EntropicMap, LinearMap
@@ -33,15 +33,15 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
     max_rows : int, default=2000
         "entropic" is fitted on at most this many rows of each domain, and keeps the source's.
     clip : bool, default=True
-        Clip each column that holds a wild value, such as a sentinel of -9999, to robust bounds of
-        its own domain. Other columns are not changed. A value is wild if it lies 30 times as far
-        from the median as 95% of the values do.
+        Draw in the tails of each column that holds a wild value, such as a sentinel of -9999. The
+        values keep their order, and other columns are not changed. A value is wild if it lies 30
+        times as far from its domain's median as 95% of the values do.
     random_state : int, RandomState or None, default=0
 
     Attributes
     ----------
     source_bounds_, target_bounds_ : ndarray of shape (2, n_features), or None
-        The lower and upper bounds to which each domain's columns are clipped.
+        The lower and upper bounds beyond which each domain's columns are drawn in.
     source_mean_, target_mean_ : ndarray of shape (n_features,)
         Column means.
 
@@ -101,7 +101,7 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         data = self.validate_domains(
             X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
         )
-        data = self._fit_bounds(data, bounds_of_wild_columns if self.clip else None)
+        data = self._fit_tails(data, Tails.of_wild_columns if self.clip else None)
         self._fit_moments(data)
         target, means = self._measurable_target(data), (self.source_mean_, self.target_mean_)
         self._map_: LinearMap | EntropicMap | None
@@ -120,7 +120,7 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         move = None if self._maps_source else self._map_
 
         def one_block(rows: Matrix) -> Array:
-            rows = dense(self._clip(rows))
+            rows = dense(self._squash(rows))
             return rows if move is None else move(rows - self.target_mean_) + self.source_mean_
 
         return map_rows(one_block, X, X.shape[1] if move is None else move.width, result_dtype(X))

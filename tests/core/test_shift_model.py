@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge
 
 import skda
 from skda._stats import shift_model
+from skda._stats.ridge import leave_one_out_ridge
 from skda.base import Domain, Domains
 from skda.datasets import load_shifted_digits, make_shift
 from tests.support import as_classifier, label
@@ -41,11 +42,11 @@ def test_left_out_scores_equal_refits(width):
     rng = np.random.default_rng(0)
     X, Y, w = rng.normal(size=(20, width)), rng.normal(size=(20, 2)), rng.uniform(1, 2, 20)
     Y -= np.average(Y, axis=0, weights=w)
-    coef, scores = shift_model.leave_one_out_ridge(X, Y, w)
-    assert_allclose(coef, Ridge(shift_model._RIDGE).fit(X, Y, w).coef_.T)
+    coef, scores = leave_one_out_ridge(X, Y, 3.0, w)
+    assert_allclose(coef, Ridge(3.0).fit(X, Y, w).coef_.T)
     # The intercept stays that of all rows, as leaving a row out of it would give its class away.
     X -= np.average(X, axis=0, weights=w)
-    without = Ridge(shift_model._RIDGE, fit_intercept=False).fit(X[1:], Y[1:], w[1:])
+    without = Ridge(3.0, fit_intercept=False).fit(X[1:], Y[1:], w[1:])
     assert_allclose(scores[0], without.predict(X[:1])[0])
 
 

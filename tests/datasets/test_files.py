@@ -136,3 +136,13 @@ def test_the_spectra_of_corn(real_data):
     spectra, values = load_features(path, features_key="mp5spec", labels_key="propvals.data")
     assert_array_equal(spectra, io.loadmat(path, simplify_cells=True)["mp5spec"]["data"])
     assert values.shape == (80, 4) and load_features(path, features_key="m5spec")[1] is None
+
+
+@pytest.mark.parametrize("name", ["X", "recordings"])
+@pytest.mark.parametrize("shape", [(1, 4), (2, 2)])
+def test_a_cell_array_is_named_as_the_cause(tmp_path, name, shape):
+    cells = np.empty(4, dtype=object)
+    cells[:] = [np.ones((3, k + 2)) for k in range(4)]
+    io.savemat(tmp_path / "cells.mat", {name: cells.reshape(shape)})
+    with pytest.raises(ValueError, match="MATLAB cell array"):
+        load_features(tmp_path / "cells.mat")

@@ -112,11 +112,12 @@ def test_one_row_may_have_any_dtypes(model):
 
 @pytest.mark.parametrize("side", ["X", "X_target"])
 @pytest.mark.parametrize("column", ["ward", "seen", HOSTILE])
-def test_a_column_that_one_domain_lacks_is_not_used(side, column):
+def test_a_column_is_used_unless_the_source_lacks_it(side, column):
     tables = {"X": X, "X_target": Xt}
     tables[side] = tables[side].assign(**{column: None})
     model = fit(**tables)
-    assert_allclose(model.predict_proba(Xt), model.predict_proba(Xt.assign(**{column: None})))
+    with_it, without = (model.predict_proba(rows) for rows in (Xt, Xt.assign(**{column: None})))
+    assert np.allclose(with_it, without) == (side == "X")
     assert f"Column {column!r} is missing in" in str(model.report_)
 
 

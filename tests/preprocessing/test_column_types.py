@@ -1,11 +1,15 @@
 """Tables as people save them give the clean table's numbers, or an error that names the column."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 
+import skda
 from skda import AutoAdaptClassifier
 from skda._core.validation import stack
 from skda._tables.column_types import Categories
@@ -56,11 +60,10 @@ def test_codes_stay_categories(form):
         [*map(str, range(410, 430)), *(f"250.{i}" for i in range(1, 10)), "V53"],
         [f"{1 + i % 3}.{i % 7}.{i}" for i in range(30)],
         [f"{1 + i % 3}.{i % 7}.{10 + i}" for i in range(30)],
-        [f"{8 + i // 4}:{15 * (i % 4):02}" for i in range(30)],
         [*map(str, range(10001, 10030)), "SW1A 1AA"],
         [*map(str, range(10001, 10030)), "1234 AB"],
     ],
-    ids=["diagnoses", "versions", "long versions", "times of day", "postcode", "Dutch postcode"],
+    ids=["diagnoses", "versions", "long versions", "postcode", "Dutch postcode"],
 )
 def test_codes_that_look_like_numbers_or_dates_are_categories(codes):
     assert encoded(codes * 7).shape[1] == 31
@@ -136,3 +139,69 @@ def test_a_categorical_of_codes_is_one_in_every_kind_of_frame_and_when_stacked()
         for X, width in (ours, 30), (stack([ours, theirs]), 40):
             (column,) = TableReader().fit(X).columns
             assert isinstance(column, Categories) and column.width == width
+
+
+def accuracy_from(values, y):
+    frame, half = (
+        pd.DataFrame({"noise": np.random.default_rng(0).normal(size=len(y)), "c": values}),
+        len(y) // 2,
+    )
+    model = skda.make_pipeline(skda.TableEncoder(), RandomForestClassifier(20, random_state=0))
+    return model.fit(frame[:half], y[:half], X_target=frame[half:]).score(frame[half:], y[half:])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_three_hundred_categories_are_all_learned(n_classes):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(300, size=8000)
+    shops = pd.Categorical([f"s{code}" for code in codes])
+    assert accuracy_from(shops, rng.integers(n_classes, size=300)[codes]) > 0.95
+    without_y = skda.TableEncoder().fit_transform(pd.DataFrame({"shop": shops}))
+    assert len(np.unique(without_y, axis=0)) == 300
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda m: datetime.time(m // 60, m % 60),
+        lambda m: f"{m // 60}:{m % 60:02}",
+        lambda m: datetime.timedelta(minutes=m) if m % 50 else "?",
+    ],
+)
+def test_times_of_day_and_durations_are_numbers(write):
+    minutes = np.random.default_rng(0).integers(1440, size=400)
+    assert accuracy_from(list(map(write, minutes.tolist())), minutes > 720) > 0.95
+
+
+def test_old_dates_are_dates():
+    days = np.random.default_rng(0).integers(1440, size=400)
+    assert accuracy_from((np.datetime64("1600-01-01") + days).astype("M8[s]"), days > 720) > 0.95
+
+
+def test_an_unreadable_duration_changes_no_other_row():
+    frame = pd.DataFrame({"stay": pd.to_timedelta(np.arange(1, 51), "h")})
+    rows = frame[:3].astype(object)
+    rows.iloc[2, 0] = "?"
+    assert np.allclose(skda.TableEncoder().fit(frame).transform(rows)[:2, 0], [1 / 24, 2 / 24])
+
+
+@pytest.mark.parametrize("pattern", ["KLM {}", "{} North", "{}abc"])
+def test_codes_that_look_like_amounts_are_categories(pattern):
+    codes = np.random.default_rng(0).integers(60, size=2000)
+    assert accuracy_from([pattern.format(1000 + code) for code in codes], codes % 2) > 0.95
+
+
+def test_texts_are_scored_for_a_quantity_in_whole_numbers():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"note": [" ".join(f"w{k}" for k in rng.integers(30, size=6)) for _ in range(3000)]}
+    )
+    encoder = skda.TableEncoder().fit(frame, rng.integers(10**5, size=3000))
+    assert encoder.params_["target_type"] == "continuous"
+
+
+@pytest.mark.parametrize("cell", [np.array, list])
+def test_a_column_of_arrays_is_refused_by_name(cell):
+    frame = pd.DataFrame({"window": [cell(row) for row in np.eye(30)], "age": range(30)})
+    with pytest.raises(ValueError, match="column 'window': its cells are arrays"):
+        skda.TableEncoder().fit(frame)

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.pipeline
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
 
 import skda
 
@@ -74,3 +76,72 @@ def test_the_sources_batches_are_brought_together():
 def test_with_no_batch_effect_the_rows_hardly_move():
     X, X_target = np.random.default_rng(0).normal(size=(2, 200, 50))
     assert np.std(skda.ComBat().fit(X, X_target=X_target).transform(X_target) - X_target) < 0.1
+
+
+@pytest.mark.parametrize("factors", [(1, 100), (1e-4, 1)], ids=["other units", "silent source"])
+def test_one_odd_column_does_not_flatten_the_others(factors):
+    X, X_target = np.random.default_rng(0).normal(size=(2, 200, 20))
+    X[:, 0] *= factors[0]
+    X_target[:, 0] *= factors[1]
+    corrected = skda.ComBat().fit(X, X_target=X_target).transform(X_target)
+    assert_allclose(corrected.std(axis=0), X.std(axis=0), rtol=0.2)
+
+
+def test_a_covariate_that_is_confounded_with_the_batch_is_refused():
+    X, X_target = batches()
+    X[:, 1], X_target[:, 1] = X[:, 0] + 0.1, X_target[:, 0] + 1.7
+    with pytest.raises(ValueError, match=r"covariates=\[0, 1\] is confounded"):
+        skda.ComBat([0, 1]).fit(X, X_target=X_target)
+    X[:, 1], X_target[:, 1] = 2 * X[:, 0], 2 * X_target[:, 0]
+    twice = skda.ComBat([0, 1]).fit(X, X_target=X_target).transform(X_target)
+    once = skda.ComBat([0]).fit(X[:, np.r_[0, 2:26]], X_target=X_target[:, np.r_[0, 2:26]])
+    assert_allclose(twice[:, 2:], once.transform(X_target[:, np.r_[0, 2:26]])[:, 1:])
+
+
+def four_sites(n=480):
+    rng = np.random.default_rng(0)
+    site, y = np.arange(n) % 4, rng.integers(2, size=n)
+    X = (
+        rng.normal(size=(n, 30))
+        + rng.normal(0, 1.5, (4, 30))[site]
+        + np.outer(y, np.arange(30) < 10)
+    )
+    return X, y, np.array(list("abcd"))[site]
+
+
+@pytest.mark.filterwarnings("ignore::skda.NoTargetWarning")
+def test_new_rows_of_known_sites_are_corrected_as_those_of_fit():
+    X, _, site = four_sites()
+    step = skda.ComBat()
+    expected = step.fit_transform(X, source_domain=site)
+    assert_allclose(step.transform(X[::-3], source_domain=site[::-3]), expected[::-3])
+    with pytest.raises(ValueError, match="source_domain has 'e'"):
+        step.transform(X[:1], source_domain=["e"])
+
+
+@pytest.mark.filterwarnings("ignore::skda.NoTargetWarning")
+@pytest.mark.parametrize("make_pipeline", [skda.make_pipeline, sklearn.pipeline.make_pipeline])
+def test_cross_validation_hands_the_sites_to_transform(make_pipeline):
+    X, y, site = four_sites()
+    model = make_pipeline(skda.ComBat(), LogisticRegression())
+    with sklearn.config_context(enable_metadata_routing=True):
+        score = cross_val_score(model, X, y, params={"source_domain": site}).mean()
+    assert score > cross_val_score(LogisticRegression(), X, y).mean() - 0.02
+
+
+@pytest.mark.filterwarnings("ignore::skda.NoTargetWarning")
+def test_our_pipeline_takes_the_sites_with_routing_off():
+    X, y, site = four_sites()
+    model = skda.make_pipeline(skda.ComBat(), LogisticRegression()).fit(X, y, source_domain=site)
+    expected = model[1].predict(model[0].transform(X, source_domain=site))
+    assert (model.predict(X, source_domain=site) == expected).all()
+    assert model.score(X, y, source_domain=site) == np.mean(expected == y)
+
+
+def test_a_batch_of_three_rows_loses_its_offset_and_is_named():
+    X, X_target = np.random.default_rng(0).normal(size=(2, 103, 30))
+    site = np.repeat(["large", "small"], [100, 3])
+    X[100:] += np.linspace(-8, 8, 30)
+    with pytest.warns(UserWarning, match=r"under 5 rows of \['small'\]"):
+        corrected = skda.ComBat().fit_transform(X, X_target=X_target, source_domain=site)
+    assert np.abs(corrected[100:].mean(axis=0) - corrected[:100].mean(axis=0)).max() < 0.5

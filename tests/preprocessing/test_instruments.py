@@ -92,3 +92,15 @@ def test_frames_come_out_with_the_sources_columns():
 def test_standards_that_do_not_match_are_refused(given, message):
     with pytest.raises(ValueError, match=message):
         PiecewiseDirectStandardization().fit(X, **given)
+
+
+@pytest.mark.parametrize(
+    "gain", [1e-3, 100, -1, np.geomspace(1, 50, 200)], ids=lambda g: str(np.max(g))
+)
+def test_the_gain_of_the_second_instrument_does_not_matter(gain):
+    X = np.random.default_rng(0).normal(size=(50, 200)).cumsum(axis=1)
+    step = skda.PiecewiseDirectStandardization()
+    step.fit(X, X_standards=X[:10], X_target_standards=gain * X[:10] + 3)
+    assert np.std(step.transform(gain * X + 3) - X) < (
+        1e-9 if np.isscalar(gain) else 0.02 * X.std()
+    )

@@ -18,7 +18,7 @@ def test_a_table_gives_named_finite_columns_and_flags_gaps_that_both_domains_hav
     assert list(found) == ["age", "ward_a", "ward_b", "age_missing"]
     assert found["age_missing"].sum() == 4 and abs(found["age"].iloc[-1] - 17.5) <= 0.5
     lacking = skda.TableEncoder().fit(frame, X_target=frame.assign(age=np.nan))
-    assert np.ptp(lacking.transform(frame)[:, 0]) == 0 and lacking.unused_.tolist() == [1, 0, 0]
+    assert np.ptp(lacking.transform(frame)[:, 0]) == 35 and not len(lacking.flagged_)
 
 
 def test_the_aligner_gives_the_moments_of_a_source_with_the_targets_classes():

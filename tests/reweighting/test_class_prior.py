@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
 
 import skda
-from skda._stats.shift_posterior import DirichletMixture, _log_evidence
+from skda._stats.shift_model import mean_has_moved
+from skda._stats.source_classes import SourceClasses
+from skda.base import Domain
 from skda.datasets import make_shift
 from tests.support import TINY
 
@@ -18,7 +19,7 @@ def test_intervals_hold_the_true_shares_and_widen_with_the_confidence():
     (low, high), truth = priors.intervals_.T, np.bincount(YT) / len(YT)
     assert np.all((low < truth) & (truth < high)) and np.all(high - low < 0.35)
     assert np.all(np.ptp(priors.interval(0.5), axis=1) < high - low)
-    assert priors.probability_unchanged_ < 0.5
+    assert priors.probability_unchanged_ < 0.05
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -60,10 +61,32 @@ def test_networks_and_wrappers_keep_it_too():
     assert_array_equal(models[0].target_shares_, models[0].prior_estimator_.target_shares_)
 
 
-def test_the_dirichlet_formulas_are_scipys():
-    one = DirichletMixture(np.ones(1), np.array([[3.0, 9.0, 20.0]]))
-    expected = stats.beta([3, 9, 20], [29, 23, 12]).ppf([[0.05], [0.95]])
-    assert_allclose(one.quantiles([0.05, 0.95]), expected, atol=1e-3)
-    # SciPy's counts the 10 orders in which the rows may come.
-    unordered = stats.dirichlet_multinomial([0.5] * 3, 5).logpmf([3, 0, 2])
-    assert _log_evidence(np.array([3, 0, 2])) == pytest.approx(unordered - np.log(10))
+@pytest.mark.parametrize("n_classes", [2, 40])
+def test_the_test_of_the_mean_raises_false_alarms_at_about_its_level(n_classes):
+    alarms = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        y = np.r_[np.arange(80) % n_classes, rng.integers(n_classes, size=320)]
+        X = rng.normal(size=(n_classes, 10))[y] + rng.normal(size=(400, 10))
+        source = SourceClasses.fit(Domain(X[:200], y[:200]), X[200:])
+        alarms.append(mean_has_moved(source.mixtures(X[200:])[0]))
+    assert 0 < np.mean(alarms) < 0.1
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(2, 20), (2, 300), (10, 50)])
+@pytest.mark.parametrize("offset", [0, 0.3])
+def test_no_label_shift_is_invented_among_many_small_classes(n_rows, width, offset):
+    rng, y = np.random.default_rng(0), np.arange(100 * n_rows) % 100
+    X, X_target = 0.6 * rng.normal(size=(100, width))[y] + rng.normal(size=(2, len(y), width))
+    assert skda.ClassPriorEstimator().fit(X, y, X_target + offset).target_shares_.max() < 0.02
+
+
+def test_a_rare_kind_of_heartbeat_is_seen_to_grow_fivefold(real_data):
+    if not (path := real_data / "fields" / "ecg.npz").exists():
+        pytest.skip("SKDA_DATA has no fields/ecg.npz")
+    with np.load(path) as file:
+        X, y, is_target = file["X"][:, 0].astype("f"), file["y"], file["domain"] == "200"
+    source = np.flatnonzero(~is_target)[::11]
+    priors = skda.ClassPriorEstimator().fit(X[source], y[source], X[is_target])
+    assert priors.probability_unchanged_ < 0.5
+    assert priors.target_shares_[1] == pytest.approx(y[is_target].mean(), abs=0.08)

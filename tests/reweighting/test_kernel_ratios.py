@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 
 import skda
@@ -22,7 +23,9 @@ def weights(method, X=X, X_target=X_target):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_weights_are_near_the_ratio_of_two_gaussians(method):
-    assert np.mean((weights(method) - RATIO) ** 2) < 0.15 * RATIO.var()
+    ratio = RATIO / (1 + RATIO) if method == "ulsif" else RATIO
+    ratio = ratio / ratio.mean()
+    assert np.mean((weights(method) - ratio) ** 2) < 0.15 * ratio.var()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -85,3 +88,17 @@ def test_kmm_solves_its_quadratic_programme():
     best = optimize.minimize(loss, np.ones(n), bounds=[(0, 2.5)] * n, tol=1e-14)
     assert best.x.min() == 0 and best.x.max() == 2.5
     assert_allclose(kmm(F, goal, np.ones(n), bound=2.5), best.x, atol=5e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["classifier", *METHODS])
+def test_no_method_loses_three_points_on_digits_that_are_moved_by_a_pixel(method, real_data):
+    X, y = skda.datasets.fetch_mnist(subset="train", size=16, return_X_y=True)
+    X, y, X_target, y_target = X[:2500], y[:2500], np.roll(X[2500:5000], 1, axis=1), y[2500:5000]
+    weighted, plain = (
+        skda.ImportanceWeightedClassifier(LogisticRegression(C=0.1), method=method, power=power)
+        .fit(X, y, X_target=X_target)
+        .score(X_target, y_target)
+        for power in (1, 0)
+    )
+    assert weighted > plain - 0.03

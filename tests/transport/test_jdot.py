@@ -1,3 +1,4 @@
+import numpy as np
 import ot
 import pytest
 from numpy.testing import assert_allclose
@@ -38,3 +39,13 @@ def test_mini_batches_lose_little_and_new_rows_are_predicted():
     whole, batched = (model.score(X_target[600:], truth[600:]) for model in models)
     plain = LogisticRegression().fit(X, y).score(X_target[600:], truth[600:])
     assert batched > whole - 0.04 > plain + 0.05
+
+
+@pytest.mark.parametrize("target_shares", [None, [9, 1]])
+def test_other_class_proportions_are_not_transported_away(target_shares):
+    rng = np.random.default_rng(0)
+    y, y_target = np.arange(400) % 2, 1 * (np.arange(400) < 40)
+    X, X_target = (3 * labels[:, None] + rng.normal(size=(400, 10)) for labels in (y, y_target))
+    model = skda.JDOTClassifier(target_shares=target_shares).fit(X, y, X_target=X_target)
+    assert model.score(X_target, y_target) > 0.97
+    assert model.target_shares_[1] == pytest.approx(0.1, abs=0.03)

@@ -25,7 +25,7 @@ _GPU_FACTOR_OF_A_MODULE = 4
 
 
 def as_floats(rows: Array) -> Tensor:
-    """Return the rows as a host tensor of a type that holds them exactly, if it can be no copy."""
+    """Return the rows as a float tensor that holds them exactly. It shares their memory if it can."""
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
     rows = np.require(rows, dtype, ["C", "W", "A", "E"])
     # NumPy takes a reversed axis of length one for contiguous, and torch does not.
@@ -38,6 +38,15 @@ def float64_blocks(X: Matrix | Tensor, device: torch.device) -> Iterator[tuple[s
     for rows in slices(X.shape[0], max(1, entries // math.prod(X.shape[1:]))):
         block = X[rows] if isinstance(X, Tensor) else to_device(as_floats(X[rows]), device)
         yield rows, block.to(torch.float64, copy=True)
+
+
+def squashed(X: Tensor, low: Tensor, high: Tensor, below: Tensor, above: Tensor) -> Tensor:
+    """Return what ``skda._stats.tails.squash`` does, for a tensor on any device."""
+    inside = torch.minimum(torch.maximum(X, low), high)
+    excess = X - inside
+    widths = torch.where(excess < 0, below, above)
+    ratio = excess.abs() / widths.clamp(min=torch.finfo(X.dtype).tiny)
+    return inside + excess.sign() * widths * ratio.clamp(max=torch.finfo(X.dtype).max).log1p()
 
 
 def rows_of_a_pass(shape: tuple[int, ...], device: torch.device, is_built_in: bool) -> int:

@@ -10,12 +10,20 @@ from torch import Tensor
 from ..._core.domains import Domains
 from ..._core.numeric.blocks import column_ranges, pooled_moments, sample_rows, slices
 from ..._core.typing import Array, Matrix
-from ..._stats.robust import clipped_moments, robust_bounds
-from ..._stats.scaling import Standardize, channel_rows, with_shared_scales
+from ..._stats.scaling import (
+    Standardize,
+    channel_rows,
+    holds_words,
+    scales_of_words,
+    with_shared_scales,
+)
+from ..._stats.tails import Tails, winsorized_moments
 from ._blocks import float64_blocks
 
 _MAX_IMAGES_MEASURED = 1000
 _ROWS_OF_A_LOOK = 256
+#: Thousands of words of size 1 would make a network's first steps too long.
+_SIZE_OF_WORDS = 0.3
 
 
 def count_varying(X: Matrix) -> int:
@@ -31,12 +39,12 @@ def count_varying(X: Matrix) -> int:
 
 
 def _moments(
-    X: Matrix | Tensor, bounds: Array, weight: Array, device: torch.device
+    X: Matrix | Tensor, tails: Tails, weight: Array, device: torch.device
 ) -> tuple[Array, Array]:
-    """Return the weighted mean and variance of each clipped column."""
+    """Return the weighted mean and variance of each column, within its bounds."""
     if sparse.issparse(X):
-        return clipped_moments([X], bounds, weight)
-    low, high = torch.from_numpy(bounds).to(device)
+        return winsorized_moments([X], tails, weight)
+    low, high = torch.from_numpy(tails.bounds).to(device)
     shares = torch.from_numpy(weight / weight.sum()).to(device)
     first, mean, square = totals = low.new_zeros((3, len(low)))
     for rows, block in float64_blocks(X, device):
@@ -61,21 +69,23 @@ def fit_scaler(
         rng = np.random.default_rng(0)
         samples = [X[sample_rows(X.shape[0], _MAX_IMAGES_MEASURED, rng)] for X in data.parts]
         readings = [channel_rows(X) for X in samples]
-        return Standardize.pooling(readings, None, robust_bounds(samples)).by_channel(n_axes)
+        return Standardize.pooling(readings, None, Tails.of(samples)).by_channel(n_axes)
 
-    bounds = robust_bounds(data.parts)
+    tails = Tails.of(data.parts)
     weights = [np.ones(X.shape[0]) for X in parts]
     if data.source.weight is not None:
         weights[0] = data.source.weight
     each = [
-        (weight.sum(), *_moments(X, bounds, weight, device))
+        (weight.sum(), *_moments(X, tails, weight, device))
         for X, weight in zip(parts, weights, strict=True)
     ]
     mean, variance = pooled_moments(each)
-    if data.target is None:
+    if holds_words(data.X):
+        variance = (scales_of_words(data.parts) / _SIZE_OF_WORDS) ** 2
+    elif data.target is None:
         variance = with_shared_scales(variance, data.parts)
-    elif data.y.dtype.kind != "f":
+    if data.target is not None and data.y.dtype.kind != "f":
         # About any other centre, the source's offset would serve a classifier as a bias, and the
         # target's offset has the opposite sign.
         _, mean, _ = each[0]
-    return Standardize.with_moments(mean, variance, bounds)
+    return Standardize.with_moments(mean, variance, tails)

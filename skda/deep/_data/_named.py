@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
 from ..._core.datasets import input_of, is_dict, named_arrays, one_row
-from ..._core.hardware import to_device
+from ..._core.hardware import on_device
 from ..._core.saving import Saved
 from ..._core.typing import Array, Data, Matrix
 from ..._core.validation import naming
@@ -122,8 +122,7 @@ class NamedReader(Saved):
         return np.float64 if {"i", "u"} & set(self.kinds.values()) else np.float32
 
     def stored(self, rows: Matrix, device: torch.device, out: Tensor | None = None) -> Tensor:
-        tensor = torch.from_numpy(rows)
-        return to_device(tensor, device) if out is None else out.copy_(tensor)
+        return on_device(rows, device, out)
 
     def inputs(self, stored: Tensor, draws: Tensor | None = None) -> Any:
         dtypes = {"f": torch.float32, "b": torch.bool}

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from ..._core.typing import Array
 from ._readers import Reader
+from ._sparse import SparseBatch
 
 #: A row's mask or noise is one of this many.
 N_WINDOWS = 2**15
@@ -64,7 +65,7 @@ class Noise:
         grid = F.affine_grid(theta, list(images.shape), align_corners=False)
         return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
-    def __call__(self, X: Tensor, offsets: Tensor, draws: Tensor | None = None) -> Tensor:
+    def __call__(self, X: Any, offsets: Tensor, draws: Tensor | None = None) -> Any:
         """Return changed rows, given an offset below ``N_WINDOWS`` and ``n_draws`` for each."""
         if self.warp and draws is not None:
             is_signal = X.ndim == 3
@@ -72,6 +73,8 @@ class Noise:
         if self.normals is not None:
             X = X + self.normals.like(X, offsets)
         if self.masks is not None:
+            if isinstance(X, SparseBatch):
+                return X.masked(self.masks.windows, offsets)
             X = X * self.masks.like(X, offsets)
         return X
 
@@ -124,7 +127,8 @@ class Views:
         """Return the features of one pass, over any number of rows, after their dropout."""
         offsets = self.offsets
         if self.hidden_noise.masks is not None and self.n_passes:
-            # A prime stride sets the masks of each pass, and of any repeated rows, far apart.
+            # A step has one offset for each row of its batch. A later pass, which may have more
+            # rows, moves those on by a prime, so that no two rows or passes share a mask.
             numbers = torch.arange(len(features), device=offsets.device)
             offsets = (offsets[numbers % len(offsets)] + 4999 * self.n_passes + numbers) % N_WINDOWS
         self.n_passes += 1

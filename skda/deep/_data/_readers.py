@@ -1,19 +1,22 @@
 """Turning validated rows into the tensors that a network takes."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..._core.hardware import to_device
+from ..._core.estimators import changed
+from ..._core.hardware import on_device
 from ..._core.numeric.blocks import dense
 from ..._core.saving import Saved
 from ..._core.typing import Matrix
 from ..._stats.scaling import Standardize
-from ._blocks import float64_blocks
+from ..._stats.tails import squash
+from ._blocks import float64_blocks, squashed
+from ._sparse import SparseBatch, as_sparse_tensor
 
 
 class Reader(Protocol):
@@ -30,20 +33,14 @@ class Reader(Protocol):
         """Return the network's input. In training, ``draws`` has numbers from -1 to 1."""
 
 
-class _KeepsInputs:
-    """A reader whose rows are kept just as the network takes them."""
-
-    n_draws = 0
-
-    def inputs(self, stored: Tensor, draws: Tensor | None = None) -> Tensor:
-        return stored
-
-
 @dataclass
-class Standardizer(_KeepsInputs, Saved):
-    """Clips and scales numbers, in float64: float32 would lose values that are far from zero."""
+class Standardizer(Saved):
+    """Scales numbers, in float64: float32 would lose values that are far from zero."""
 
     scaler: Standardize
+    #: Whether the network takes sparse tensors on a CPU.
+    keeps_sparse: bool = False
+    n_draws = 0
 
     @classmethod
     def identity(cls, shape: tuple[int, ...]) -> "Standardizer":
@@ -53,26 +50,43 @@ class Standardizer(_KeepsInputs, Saved):
     def stored(self, rows: Matrix, device: torch.device, out: Tensor | None = None) -> Tensor:
         scaler = self.scaler
         if sparse.issparse(rows):
-            return to_device(torch.from_numpy(scaler.apply(rows, np.float32)), device)
-        bounds = () if scaler.bounds_ is None else scaler.bounds_.reshape(2, *scaler.factor_.shape)
-        terms = np.array([scaler.mean_, scaler.factor_, *bounds], np.float64)
-        mean, factor, *ends = to_device(torch.from_numpy(terms), device)
+            if self.keeps_sparse and device.type == "cpu":
+                return as_sparse_tensor(changed(scaler, mean_=None).apply(rows, np.float32))
+            return on_device(scaler.apply(rows, np.float32), device)
+        terms = [scaler.mean_, scaler.factor_]
+        # On a CPU it is quicker to seek out the few values in the tails than to map them all.
+        is_on_host = device.type == "cpu"
+        if scaler.tails_ is not None and not is_on_host:
+            terms += scaler.tails_.shaped(scaler.factor_.shape)
+        mean, factor, *tails = on_device(np.array(terms, np.float64), device)
         if out is None:
             out = torch.empty(rows.shape, dtype=torch.float32, device=device)
         for block_rows, block in float64_blocks(rows, device):
-            if ends:
-                block.clamp_(*ends)
+            if tails:
+                block = squashed(block, *tails)
+            elif is_on_host:
+                block = torch.from_numpy(squash(block.numpy(), scaler.tails_))
             out[block_rows] = block.sub_(mean).mul_(factor)
         return out
 
+    def inputs(self, stored: Tensor, draws: Tensor | None = None) -> Any:
+        if not stored.is_sparse:
+            return stored
+        center = torch.from_numpy(self.scaler.mean_ * self.scaler.factor_)  # type: ignore[operator]
+        return SparseBatch(stored.coalesce(), center.float())
 
-class TokenReader(_KeepsInputs, Saved):
+
+class TokenReader(Saved):
     """Integers, such as token ids, as they are."""
+
+    n_draws = 0
+
+    def inputs(self, stored: Tensor, draws: Tensor | None = None) -> Tensor:
+        return stored
 
     def stored(self, rows: Matrix, device: torch.device, out: Tensor | None = None) -> Tensor:
         values = rows if isinstance(rows, np.ndarray) else dense(rows)
         ids = values.astype(np.int64)
         if (ids != values).any():
             raise ValueError("Invalid X: it holds fractions, and the module takes integers.")
-        tensor = torch.from_numpy(ids)
-        return to_device(tensor, device) if out is None else out.copy_(tensor)
+        return on_device(ids, device, out)

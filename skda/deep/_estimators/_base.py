@@ -8,6 +8,7 @@ from typing import Any, Self
 import joblib
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -43,6 +44,7 @@ from ..._core.task import task_of
 from ..._core.typing import Array, Data, Matrix
 from ..._core.validation import holds_vectors
 from ..._stats.cross_validation import hold_out
+from ..._stats.scaling import holds_words
 from ...base import BaseAdapter, Domain, Domains
 from ...image import PretrainedBackbone
 from .._data._blocks import rows_of_a_pass
@@ -53,7 +55,7 @@ from .._data._readers import Standardizer, TokenReader
 from .._data._rows import RowStore, TrainingRows, upload
 from .._data._sources import check_source, looks_up_ids, takes_integers
 from .._networks._copying import allow_pickling, copy_module
-from .._networks._export import ByKeywords, Clip, Rescale
+from .._networks._export import ByKeywords, Rescale, Squash
 from .._networks._inference import Output, features_of, infer
 from .._networks._modules import ACTIVATIONS
 from .._safeguards._fallback import Unadapted
@@ -62,7 +64,7 @@ from .._safeguards._sample import Sample
 from .._training._callbacks import check_callbacks, validation_readers
 from .._training._frozen import fit_frozen
 from .._training._settings import Settings
-from .._training._trainer import Trainer
+from .._training._trainer import Trainer, is_built_in
 from ..objectives import Objective
 from ..objectives._base import SourceOnlyObjective
 from . import _docs
@@ -397,10 +399,17 @@ class BaseDeep(
             self._reader_ = self._module._reader.fitted(parts)  # type: ignore[union-attr]
         elif settings.standardize:
             parts = upload(parts, device)
-            self._reader_ = Standardizer(fit_scaler(data, parts, device))
+            scaler = fit_scaler(data, parts, device)
+            self._reader_ = Standardizer(scaler, self._takes_sparse(data, settings))
         else:
             self._reader_ = Standardizer.identity(self._row_shape_)
         return parts
+
+    def _takes_sparse(self, data: Domains, settings: Settings) -> bool:
+        """Return whether the batches can be sparse tensors. A user's own code gets dense ones."""
+        is_ours = self._module is None and not self.callbacks and is_built_in(self._objective())
+        is_sparse = all(map(sparse.issparse, data.parts)) and not settings.input_noise
+        return is_ours and is_sparse and holds_words(data.X)
 
     def _store(self, parts: list[Matrix], device: torch.device) -> RowStore:
         if not self._row_shape_:
@@ -501,8 +510,8 @@ class BaseDeep(
         if self._conversion_ is not None:
             layers.update(self._conversion_.torch_layers(self._row_shape_))
         if (scaler := self.scaler_) is not None:
-            if scaler.bounds_ is not None:
-                layers["clip"] = Clip(*scaler.bounds_.reshape(2, *scaler.factor_.shape))
+            if scaler.tails_ is not None:
+                layers["squash"] = Squash(*scaler.tails_.shaped(scaler.factor_.shape))
             layers["standardize"] = Rescale(np.asarray(scaler.mean_), scaler.factor_, torch.float32)
         layers.update(copy_module(self.net_.module_).named_children())
         if self._is_named:

@@ -19,7 +19,7 @@ from ..._core.params import AUTO, FLAG, draw_seed, make_rng
 from ..._core.typing import Array, Data, Matrix
 from ..._core.validation import column_names, naming
 from ..._stats.label_shift import SHARES, shares_of
-from ..._stats.robust import clip
+from ..._stats.tails import squash
 from ...base import Domains
 from .._data._rows import TrainingRows
 from .._networks._network import Network
@@ -66,7 +66,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
 
     def _vectors(self, X: Matrix, index: Array) -> Matrix:
         """Return these rows as the model of the shift reads them."""
-        return clip(X[index], self.scaler_.bounds_)
+        return squash(X[index], self.scaler_.tails_)
 
     def _prepare(
         self, data: Domains, device: torch.device, rng: np.random.Generator, seed: int

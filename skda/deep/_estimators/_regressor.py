@@ -9,7 +9,6 @@ from torch import nn
 
 from ..._core.numeric.blocks import column_moments
 from ..._core.typing import Array, Data
-from ..._stats.robust_regression import robustly_weighted
 from ...base import Domain, Domains
 from .._networks._export import Rescale
 from .._networks._inference import scores_of
@@ -17,13 +16,9 @@ from ._base import BaseDeep
 
 
 class BaseDeepRegressor(MultiOutputMixin, RegressorMixin, BaseDeep):
-    """The network learns standardised values, so that one ``lam`` suits any units.
-
-    Rows with a wild value that their features do not explain are seldom drawn.
-    """
+    """The network learns standardised values, so that one ``lam`` suits any units."""
 
     def _encode(self, data: Domains) -> tuple[Domains, int]:
-        data = replace(data, source=robustly_weighted(data.source, linear=False))
         self._y_shape_ = data.y.shape[1:]
         self._y_mean_, variance = column_moments(
             [data.y.reshape(len(data.y), -1)], data.source.weight

@@ -22,6 +22,9 @@ _PLAIN: dict[str, Any] = {"optimizer": "sgd", "lr": 1e-2, "standardize": False}
 _CONVOLUTIONAL_LR = 2e-4
 _GENTLE_LR = 2e-5
 
+#: Over so many columns, as in a vocabulary, the time goes into updating the first layer's weights.
+_VERY_WIDE = 4096
+
 PRESET = one_of("default", "paper")
 
 
@@ -36,6 +39,8 @@ def _for_vectors(settings: Settings, width: int, built_in: bool) -> Settings:
     if width < _NARROW:
         return replace(settings, hidden_layer_sizes=(128,), input_noise=0.2)
     dropout = min(0.8, max(1 - 160 / width, min(0.2, width / 320)))
+    if width > _VERY_WIDE:
+        settings = replace(settings, hidden_layer_sizes=(128,))
     return replace(settings, activation="relu", input_dropout=dropout)
 
 

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from ..._core.hardware import has_slow_products
 from ..._core.saving import Saved
+from .._data._sparse import SparseBatch
 
 
 def _by_convolution(convolve: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -42,9 +43,11 @@ class _Linear(torch.autograd.Function):
 
 
 class Dense(Saved, nn.Linear):
-    """``nn.Linear``. It differs only in how it multiplies while it is trained."""
+    """``nn.Linear``. It also takes sparse rows, and multiplies in its own way while it is trained."""
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor | SparseBatch) -> Tensor:
+        if isinstance(input, SparseBatch):
+            return input.linear(self.weight, self.bias)
         is_float32 = self.training and input.is_cpu and not torch.is_autocast_enabled("cpu")
         if is_float32 and input.ndim == 2 and has_slow_products():
             return _Linear.apply(input, self.weight, self.bias)

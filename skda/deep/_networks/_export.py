@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ..._core.saving import Saved
 from ..._core.typing import Array
+from .._data._blocks import squashed
 
 
 class Rescale(Saved, nn.Module):
@@ -25,18 +26,24 @@ class Rescale(Saved, nn.Module):
         return ((X.to(self.mean.dtype) - self.mean) * self.factor).to(self.like.dtype)
 
 
-class Clip(Saved, nn.Module):
+class Squash(Saved, nn.Module):
+    """This draws in the values beyond each column's bounds, by a logarithm."""
+
     low: Tensor
     high: Tensor
+    #: The widths of the lower and the upper tail.
+    below: Tensor
+    above: Tensor
 
-    def __init__(self, low: Array, high: Array) -> None:
+    def __init__(self, low: Array, high: Array, below: Array, above: Array) -> None:
         super().__init__()
         self.register_buffer("low", torch.tensor(low, device="cpu"))
         self.register_buffer("high", torch.tensor(high, device="cpu"))
+        self.register_buffer("below", torch.tensor(below, device="cpu"))
+        self.register_buffer("above", torch.tensor(above, device="cpu"))
 
     def forward(self, X: Tensor) -> Tensor:
-        X = X.to(self.low.dtype)
-        return torch.minimum(torch.maximum(X, self.low), self.high)
+        return squashed(X.to(self.low.dtype), self.low, self.high, self.below, self.above)
 
 
 class ByKeywords(Saved, nn.Module):

@@ -10,7 +10,8 @@ from torch import Tensor
 from ..._core.domains import Domain
 from ..._core.hardware import uses_bfloat16
 from ..._core.typing import Array
-from ..._stats.shift_model import MAX_TARGET_ROWS, fixed_sample, stratified_sample
+from ..._stats.sampling import fixed_sample, sample_of_each_class
+from ..._stats.source_classes import MAX_TARGET_ROWS
 from .._data._rows import TrainingRows
 from .._networks._inference import features_of, infer
 from .._networks._network import Network
@@ -36,7 +37,7 @@ class Sample:
         labels = rows.labels[: rows.n_source]
         source = Domain(np.arange(rows.n_source), labels, rows.weight)
         if rows.n_source and labels.dtype.kind != "f":
-            source = stratified_sample(source, _MAX_SOURCE_ROWS)
+            source = sample_of_each_class(source, _MAX_SOURCE_ROWS)
         target = rows.unlabeled[fixed_sample(rows.n_unlabeled, MAX_TARGET_ROWS)]
         return cls(rows, source, target, precision)
 

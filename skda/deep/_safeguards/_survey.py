@@ -14,7 +14,7 @@ from ..._core.numeric.classes import logarithm
 from ..._core.numeric.linalg import one_blas_thread
 from ..._core.saving import Saved
 from ..._core.typing import Array, Matrix
-from ..._stats.shift_model import SourceClasses
+from ..._stats.source_classes import SourceClasses
 from .._networks._network import Network
 from .._training._frozen import Frozen
 from ._clusters import probe_clusters

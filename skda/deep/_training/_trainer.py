@@ -24,7 +24,7 @@ from ._recipe import Recipe
 from ._settings import Settings
 
 
-def _is_built_in(objective: Objective) -> bool:
+def is_built_in(objective: Objective) -> bool:
     """Return whether all of an objective's code is skda's own, and so is known to suit a graph."""
     parts = [part for part in objective.modules() if isinstance(part, Objective)]
     return all(type(part).__module__.startswith("skda.") for part in parts)
@@ -128,7 +128,7 @@ class Trainer:
             bfloat16=uses_bfloat16(self.precision, network, rows.device),
             seed=self.seed,
             cuda_graph=self.cuda_graph,
-            is_built_in=self.has_built_in_network and _is_built_in(objective),
+            is_built_in=self.has_built_in_network and is_built_in(objective),
             fingerprint=self.fingerprint,
             held_out=self.held_out,
             taught_labels=taught_labels,

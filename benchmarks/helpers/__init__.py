@@ -1,0 +1,1 @@
+"""The tasks, rivals and meters that the questions share."""

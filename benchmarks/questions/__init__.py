@@ -1,0 +1,1 @@
+"""One module for each question. Its ``main`` prints the answer as tables."""

@@ -1,0 +1,101 @@
+"""The estimate of the class proportions, as a blend of four simple ones, and its likely error.
+
+Each of them is wrong in its own way. The source's proportions ignore the target. A plain model's
+counts and mean probabilities follow any drift. The mixture allows for drift, and overlooks a rare
+class that has grown. ``python -m benchmarks proportions`` fits the coefficients.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from .._core.typing import Array
+from .label_shift import share_gap, shares_of
+
+#: What each feature adds to the logits of the source's, the counts, the mean and the mixture's.
+BLEND: Mapping[str, tuple[float, ...]] = {
+    "constant": (-0.92, -1.18, 1.33, 0.76),
+    "margin": (-0.74, 1.99, 1.48, -2.73),
+    "one over the classes": (-0.26, -4.37, 4.17, 0.46),
+    "counts from the source": (-0.24, 0.06, -0.65, 0.83),
+    "counts from the mixture": (-0.03, -1.72, -1.67, 3.42),
+    "unchanged": (-0.2, -1.4, 1.63, -0.03),
+    "contraction": (-0.76, 4.04, -2.15, -1.12),
+    "separation": (-0.42, 2.1, -0.97, -0.7),
+    "confidence of the mixture": (-0.8, -1.04, 1.48, 0.36),
+    "spread": (-0.8, 0.4, -3.77, 4.17),
+}
+#: What each feature adds to the logarithm of the 90% interval's reach, on the scale of ``angles``.
+REACH: Mapping[str, float] = {
+    "constant": 1.45,
+    "margin": -1.34,
+    "one over the classes": 0.39,
+    "counts from the source": 0.22,
+    "counts from the mixture": 0.21,
+    "unchanged": 0.16,
+    "mean has moved": 0.14,
+    "contraction": -1.15,
+    "separation": -0.83,
+    "confidence of the mixture": 0.34,
+    "spread": -0.45,
+    "log classes": 0.02,
+    "log disagreement": 0.43,
+}
+
+
+def angles(shares: Array) -> Array:
+    """Return the arcsine of the root, on which scale a proportion's error is alike at any size."""
+    return np.arcsin(np.sqrt(shares.clip(0, 1)))
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The four estimates for one target, with what says how far to trust each."""
+
+    #: The source's proportions, the plain model's counts, its mean probabilities, and the mixture's.
+    shares: Array
+    features: dict[str, float]
+
+    @classmethod
+    def of(
+        cls, source_shares: Array, P: Array, mixture_shares: Array, of_mixture: dict[str, float]
+    ) -> Self:
+        """Gather the estimates. ``P`` holds a plain model's probabilities for the target."""
+        counts = shares_of(P.argmax(axis=1), P.shape[1])
+        mean = P.mean(axis=0)
+        features = {
+            "constant": 1.0,
+            "margin": float(np.ptp(np.sort(P, axis=1)[:, -2:], axis=1).mean()),
+            "one over the classes": 1 / P.shape[1],
+            "counts from the source": share_gap(counts, source_shares),
+            "counts from the mixture": share_gap(counts, mixture_shares),
+        }
+        return cls(np.array([source_shares, counts, mean, mixture_shares]), features | of_mixture)
+
+    def weights(self, blend: Mapping[str, tuple[float, ...]]) -> Array:
+        """Return each estimate's part in the blend. The domains' means must be seen to differ."""
+        return softmax(sum(self.features[name] * np.array(row) for name, row in blend.items()))
+
+    def error_features(self, estimate: Array) -> dict[str, Array]:
+        """Return what says how wrong the estimate may be, with a value for each class."""
+        gaps = angles(self.shares) - angles(estimate)
+        features = {name: np.full(len(estimate), value) for name, value in self.features.items()}
+        return features | {
+            "log classes": np.full(len(estimate), np.log(len(estimate))),
+            "log disagreement": np.log(np.sqrt(np.mean(gaps**2, axis=0)) + 0.02),
+        }
+
+    def reach(self, estimate: Array, coefficients: Mapping[str, float]) -> Array:
+        """Return how far each class's 90% interval reaches either way, in ``angles``."""
+        features = self.error_features(estimate)
+        return np.exp(sum(features[name] * value for name, value in coefficients.items()))
+
+
+def intervals(shares: Array, reach: Array, confidence: float) -> Array:
+    """Return each class's lower and upper end, for errors that follow Laplace's distribution."""
+    reach = reach * np.log1p(-confidence) / np.log(0.1)
+    ends = np.c_[angles(shares) - reach, angles(shares) + reach]
+    return np.sin(ends.clip(0, np.pi / 2)) ** 2
