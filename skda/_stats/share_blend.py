@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from .._core.typing import Array
-from .label_shift import share_gap, shares_of
+from .label_shift import likeliest_shares, share_gap, shares_of
 
 #: What each feature adds to the logits of the source's, the counts, the mean and the mixture's.
 BLEND: Mapping[str, tuple[float, ...]] = {
@@ -28,22 +28,29 @@ BLEND: Mapping[str, tuple[float, ...]] = {
     "confidence of the mixture": (-0.8, -1.04, 1.48, 0.36),
     "spread": (-0.8, 0.4, -3.77, 4.17),
 }
+MIXTURE_ALONE: Mapping[str, tuple[float, ...]] = {"constant": (-np.inf, -np.inf, -np.inf, 0.0)}
 #: What each feature adds to the logarithm of the 90% interval's reach, on the scale of ``angles``.
 REACH: Mapping[str, float] = {
-    "constant": 1.45,
-    "margin": -1.34,
-    "one over the classes": 0.39,
-    "counts from the source": 0.22,
-    "counts from the mixture": 0.21,
-    "unchanged": 0.16,
-    "mean has moved": 0.14,
-    "contraction": -1.15,
-    "separation": -0.83,
-    "confidence of the mixture": 0.34,
-    "spread": -0.45,
-    "log classes": 0.02,
-    "log disagreement": 0.43,
+    "constant": 0.98,
+    "margin": -0.99,
+    "one over the classes": 0.43,
+    "counts from the source": 0.27,
+    "counts from the mixture": 0.16,
+    "unchanged": 0.15,
+    "mean has moved": 0.02,
+    "contraction": -1.65,
+    "separation": -0.84,
+    "confidence of the mixture": 0.69,
+    "spread": -0.36,
+    "log classes": 0.07,
+    "log disagreement": 0.39,
 }
+
+#: Under a drift of this variance, the likeliest proportions have half of the say. They lower the
+#: error under label shift alone from 8.6 points to 6.
+_SMALL_DRIFT = 0.025
+#: How fast the favoured side takes over as the plain model and the mixture part.
+_SHARPNESS = 12
 
 
 def angles(shares: Array) -> Array:
@@ -58,10 +65,19 @@ class Candidates:
     #: The source's proportions, the plain model's counts, its mean probabilities, and the mixture's.
     shares: Array
     features: dict[str, float]
+    #: The plain model's maximum-likelihood estimate, which is right if nothing else has changed.
+    likeliest: Array
+    #: The variance of the drift that the features show.
+    drift: float
 
     @classmethod
     def of(
-        cls, source_shares: Array, P: Array, mixture_shares: Array, of_mixture: dict[str, float]
+        cls,
+        source_shares: Array,
+        P: Array,
+        mixture_shares: Array,
+        of_mixture: dict[str, float],
+        drift: float,
     ) -> Self:
         """Gather the estimates. ``P`` holds a plain model's probabilities for the target."""
         counts = shares_of(P.argmax(axis=1), P.shape[1])
@@ -73,11 +89,29 @@ class Candidates:
             "counts from the source": share_gap(counts, source_shares),
             "counts from the mixture": share_gap(counts, mixture_shares),
         }
-        return cls(np.array([source_shares, counts, mean, mixture_shares]), features | of_mixture)
+        return cls(
+            shares=np.array([source_shares, counts, mean, mixture_shares]),
+            features=features | of_mixture,
+            likeliest=likeliest_shares(np.log(P + 1e-12), source_shares),
+            drift=drift,
+        )
 
     def weights(self, blend: Mapping[str, tuple[float, ...]]) -> Array:
         """Return each estimate's part in the blend. The domains' means must be seen to differ."""
-        return softmax(sum(self.features[name] * np.array(row) for name, row in blend.items()))
+        weights = softmax(sum(self.features[name] * np.array(row) for name, row in blend.items()))
+        # The middle between two explanations that contradict each other is surely wrong.
+        is_plain = np.array([False, True, True, False])
+        of_side = np.where(is_plain, weights[is_plain].sum(), weights[~is_plain].sum())
+        weights *= of_side ** (_SHARPNESS * self.features["counts from the mixture"])
+        return weights / weights.sum()
+
+    def estimate(self, weights: Array) -> Array:
+        """Return the blend, which gives way to the likeliest proportions as the drift vanishes.
+
+        Counts and means lean towards the source's proportions, however many rows there are.
+        """
+        undrifted = 0.5 ** ((self.drift / _SMALL_DRIFT) ** 2)
+        return undrifted * self.likeliest + (1 - undrifted) * weights @ self.shares
 
     def error_features(self, estimate: Array) -> dict[str, Array]:
         """Return what says how wrong the estimate may be, with a value for each class."""

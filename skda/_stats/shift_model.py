@@ -39,6 +39,7 @@ _LEVEL = 0.05
 #: Dirichlet priors, in rows a class: the proportions are the same within about a fifth, or are any.
 _SAME = 20.0
 _CHANGED = 0.5
+_NEAR = 0.2
 #: Under the largest drift, free proportions fit this much better by misfit alone, in nats a row.
 _MISFIT = 0.5
 
@@ -176,7 +177,7 @@ def _explain(
         "confidence of the mixture": posterior.confidence,
         "spread": min(1.0, float(smaller.variances.mean())),
     }
-    return posterior, Candidates.of(source.shares, P, posterior.mean, features)
+    return posterior, Candidates.of(source.shares, P, posterior.mean, features, larger.drift)
 
 
 def _as_in_source(source: SourceClasses, mixtures: list[ShiftMixture]) -> _Posterior:
@@ -198,9 +199,13 @@ def blended(candidates: Candidates, blend: Any) -> tuple[Array, float]:
     if not candidates.features["mean has moved"]:
         return candidates.shares[0], 1.0
     weights = candidates.weights(blend)
+    estimate = candidates.estimate(weights)
+    source_shares = candidates.shares[0]
     of_source, _, _, of_mixture = weights
-    unchanged = float(candidates.features["unchanged"] * (of_source + of_mixture))
-    return candidates.shares[0] if unchanged >= 0.5 else weights @ candidates.shares, unchanged
+    # Where the blend confirms the mixture, the plain model's part in it is no doubt.
+    is_near = np.all(np.abs(estimate - source_shares) < _NEAR * source_shares)
+    unchanged = candidates.features["unchanged"] * (1.0 if is_near else of_source + of_mixture)
+    return source_shares if unchanged >= 0.5 else estimate, float(unchanged)
 
 
 @dataclass(frozen=True)
@@ -248,7 +253,7 @@ class Shift(Saved):
         """Weigh the explanations of a target.
 
         ``target_shares`` is an estimator's parameter of that name. ``plain`` gives an unadapted
-        model's probabilities for rows, and by default the source's linear discriminant does.
+        model's probabilities for rows, and without one the mixture has the whole say.
         """
         if len(source.shares) > _MAX_CLASSES or np.median(1 / source.errors) < _MIN_ROWS_OF_A_CLASS:
             return cls.taken_as_given(source, target_shares, classes)
@@ -264,7 +269,8 @@ class Shift(Saved):
             pairs = [_HypothesisPair.fit(mixture, source.shares, P) for mixture in mixtures]
             return replace(cls._of(source, given, _as_given(pairs, given)), is_measured=True)
         posterior, candidates = _explain(source, mixtures, P)
-        shares, unchanged = blended(candidates, share_blend.BLEND)
+        blend = share_blend.MIXTURE_ALONE if plain is None else share_blend.BLEND
+        shares, unchanged = blended(candidates, blend)
         reach = candidates.reach(shares, share_blend.REACH)
         shift = cls._of(source, shares, posterior)
         return replace(shift, unchanged=unchanged, is_measured=True, reach=reach)

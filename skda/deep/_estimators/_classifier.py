@@ -164,7 +164,7 @@ class BaseDeepClassifier(ClassifierMixin, BaseDeep):
             vectors = self._vectors(X, sample.target)
         else:
             vectors = sample.target_features(unadapted)
-        survey = Survey(self._shift_, vectors, sample.target_logits(unadapted))
+        survey = Survey(self._shift_, vectors, sample.target_logits(unadapted), counts=False)
         falls_back = bool(self.fallback)
         plan = make_plan(survey, self._source_shares_, target_shares, self.classes_, falls_back)
         self._follow(plan)

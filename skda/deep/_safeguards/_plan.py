@@ -84,8 +84,9 @@ def make_plan(
         adaptation = _to_stop(trust) if falls_back else 1.0
         return Plan.as_given(target_shares, source_shares, classes, adaptation)
     P = softmax(survey.logits, axis=1)
+    plain = (lambda _: P) if survey.counts else None
     with one_blas_thread():
-        shift = Shift.fit(source, survey.vectors, target_shares, classes, lambda _: P)
+        shift = Shift.fit(source, survey.vectors, target_shares, classes, plain)
         expected = shift.predict_proba(survey.vectors) if falls_back else None
     shares = shift.shares if shift.changed else source_shares
     priors = ClassPriorEstimator._holding(shift, target_shares, classes)

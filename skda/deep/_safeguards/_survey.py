@@ -42,6 +42,9 @@ class Survey:
     #: The sampled target rows as the model of the shift reads them, and their unadapted logits.
     vectors: Matrix
     logits: Array
+    #: Whether the logits have a say in the class proportions. A model that was scaled for another
+    #: target is too far off for that.
+    counts: bool = True
 
 
 def _summary(source: Domain, target: Matrix | None = None) -> SourceClasses:
