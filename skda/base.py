@@ -103,8 +103,6 @@ class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
     _adapts: ClassVar[bool] = True
     #: False in a copy that is fitted on rows which another estimator has checked.
     _checks_units = True
-    #: Only a migration sets this: the conversion of units that a saved model was fitted with.
-    _conversion_: Any = None
     #: These are the sizes of the source's columns, against which a later target's are set.
     _magnitudes_: Magnitudes | None = None
     _column_names_: list[Any] | None = None
@@ -195,10 +193,7 @@ class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
 
     def validate_rows(self, X: Data) -> Matrix:
         """Check that the estimator is fitted, and return ``X`` as an array or CSR matrix."""
-        return self._converted(self._validate_as_given(X))
-
-    def _converted(self, X: Matrix) -> Matrix:
-        return X if self._conversion_ is None else self._conversion_(X)
+        return self._validate_as_given(X)
 
     def _validate_as_given(self, X: Data) -> Matrix:
         check_is_fitted(self)

@@ -49,11 +49,16 @@ def recovered(model, X, parts):
     centered = X - np.vstack(parts).mean(axis=0)
     images = [X, centered, centered / centered.std() / X.shape[1] ** 0.5]
     images.append(centered / np.linalg.norm(centered, axis=1, keepdims=True))
-    if hasattr(model, "_batch_"):
-        features = model._describe(model._read(X))
+    if hasattr(model, "report_"):
+        service = model._service_
+        features = service.describer(service.model.read(X))
         images += [features.directions.reshape(len(X), -1), features.embedding]
         if not is_regressor(model):
-            images += [features.decision, features.scores, model._landmarks_.locate(model._read(X))]
+            images += [
+                features.decision,
+                features.scores,
+                service.novelty.locate(service.model.read(X)),
+            ]
     hits = np.zeros(len(X), dtype=bool)
     for table in tables_in(model):
         for image in (image for image in images if image.shape[1] == table.shape[1] and len(table)):

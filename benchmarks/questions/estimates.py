@@ -38,7 +38,7 @@ UNUSED = {("vote", "other predictions")}
 
 def describe(model: Any, task: TableTask, mix: str) -> dict[str, Any]:
     """Return what a model in service knows without labels, and the truth."""
-    held, batch, report = model._reference_.held_out, model._batch_, model.report_
+    held, batch, report = model._service_.reference.held_out, model._service_.batch, model.report_
     row = {"data": task.data, "mix": mix, "warns": bool(report.warnings)} | batch.features
     if hasattr(model, "classes_"):
         (low, high), truth = report.accuracy_interval, model.score(task.X_target, task.y_target)

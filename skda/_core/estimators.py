@@ -53,10 +53,7 @@ def source_view(value: Any) -> Any:
         return value if same else type(value)(items)
     if hasattr(type(value), "as_source"):
         # A search also holds its unfitted template, which has no view to give.
-        view = value.as_source() if is_fitted(value) or isinstance(value, Pipeline) else value
-        if conversion := vars(view).get("_conversion_"):
-            return changed(view, _conversion_=conversion.for_source())
-        return view
+        return value.as_source() if is_fitted(value) or isinstance(value, Pipeline) else value
     return with_source_parts(value) if isinstance(value, BaseEstimator) else value
 
 

@@ -28,6 +28,7 @@ OF_PROBABILITIES = ("average_precision", "roc_auc", "neg_log_loss")
 #: Recall alone is best if every row is positive, and precision if only the surest is. So their
 #: decisions are those of the F-measure that leans their way.
 _BETAS = {"f1": 1.0, "recall": 2.0, "precision": 0.5}
+F_MEASURES = (*_BETAS, "f1_macro")
 OF_A_POSITIVE_CLASS = (*_BETAS, "average_precision")
 _N_STEPS = 15
 
@@ -170,6 +171,16 @@ def best_decision(metric: str, P: Array, shares: Array, positive: int = 1) -> De
         tried.append(Decision(2 / sizes.clip(1e-12), scores / sizes.clip(1e-12)))
         scores, sizes = np.mean([(scores, sizes), _f_measures(P, tried[-1], 1)], axis=0)
     return max(tried, key=lambda decision: _f_measures(P, decision, 1)[0].mean())
+
+
+def decisions_for_f_measures(P: Array) -> dict[tuple[str, int], Decision]:
+    """Return the best rule on these rows for each F-measure and code of the positive class."""
+    metrics = F_MEASURES if P.shape[1] == 2 else ["f1_macro"]
+    return {
+        (metric, positive): best_decision(metric, P, P.mean(axis=0), positive)
+        for metric in metrics
+        for positive in ((1,) if metric == "f1_macro" else (0, 1))
+    }
 
 
 def measure(

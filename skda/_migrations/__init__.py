@@ -4,6 +4,7 @@ from .._core import saving
 from .._tables.reader import TableReader
 from ..service import AdaptationReport, RegressionReport
 from ._paths import Record, register_moved_paths
+from ._sentences import OldSentenceEncoder
 from ._steps import migrate
 from ._views import OldScaler
 
@@ -27,6 +28,7 @@ def register() -> None:
     saving.MIGRATIONS.append(migrate)
     saving.RENAMED.update({("ensemble", name): Record for name in _RECORDS})
     saving.RENAMED.update({("_stats", name): Record for name in ("DirichletMixture", "Tally")})
+    saving.RENAMED["text", "SentenceEncoder"] = OldSentenceEncoder
     saving.RENAMED["deep", "Clip"] = "Squash"
     saving.RENAMED["_core", "TableEncoder"] = TableReader
     saving.RENAMED["ensemble", "ArcsinhScaler"] = OldScaler

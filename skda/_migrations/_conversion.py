@@ -1,5 +1,7 @@
 """Format 4 converted, clipped and dropped columns during validation. Its models still need that."""
 
+from collections import OrderedDict
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -70,3 +72,40 @@ def keep_conversion(model: Any) -> None:
     )
     if not (kept.is_identity and signals.is_identity):
         model._conversion_ = kept
+
+
+class Converting:
+    """This puts the conversion before an estimator, which keeps its class and all its methods.
+
+    A new fit forgets the conversion.
+    """
+
+    _conversion_ = Rescaling()
+
+    def validate_rows(self: Any, X: Data) -> Matrix:
+        return self._conversion_(super().validate_rows(X))  # type: ignore[misc]
+
+    def as_source(self: Any) -> Any:
+        return changed(super().as_source(), _conversion_=self._conversion_.for_source())  # type: ignore[misc]
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        base = type(self).__bases__[1]
+        return restore_converting, (base.__new__(base),), self.__getstate__()
+
+
+class ConvertingNetwork(Converting):
+    def to_torch(self: Any) -> Any:
+        module = super().to_torch()  # type: ignore[misc]
+        layers = self._conversion_.torch_layers(self._row_shape_) | dict(module.named_children())
+        return type(module)(OrderedDict(layers)).eval()
+
+
+@cache
+def converting(base: type) -> type:
+    mixin = ConvertingNetwork if hasattr(base, "to_torch") else Converting
+    return type(base.__name__, (mixin, base), {"__module__": "skda", "__doc__": base.__doc__})
+
+
+def restore_converting(empty: Any) -> Any:
+    """Return an empty estimator that converts. Pickles name this function, so it must not move."""
+    return object.__new__(converting(type(empty)))

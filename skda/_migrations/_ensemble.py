@@ -12,7 +12,8 @@ from .._core.task import Classification, task_of
 from .._core.typing import Array
 from .._stats.scaling import Standardize
 from .._tables.reader import TableReader
-from ..service._correction import LogitCorrection, MetaFeatures, ValueCorrection
+from ..service._correction import LogitCorrection, ValueCorrection
+from ..service._describing import MetaFeatures
 from ..service._labels import Labels
 from . import _views as views
 from ._paths import Record
@@ -174,7 +175,7 @@ def _state(model: Any, old: Any) -> Any:
             Labels.of(
                 features(labels.clues),
                 labels.y,
-                labels.fingerprints,
+                np.zeros(len(labels.y), int),
                 np.zeros((len(labels.y), int(classifies))),
                 True,
             ),

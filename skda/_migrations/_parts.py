@@ -10,12 +10,14 @@ from sklearn.base import BaseEstimator
 
 from .._core.estimators import changed, class_probabilities, source_view
 from .._core.numeric.blocks import unit_rows
+from .._core.task import task_of
 from .._core.typing import Array, Data, Matrix
 from .._stats.scaling import MIN_ROWS_TO_ALIGN
 from .._stats.shift_model import Shift
 from ..ensemble import AdaptiveVotingClassifier, AdaptiveVotingRegressor
 from ..preprocessing import TableEncoder
-from ..service import Reading
+from ..service._model import Reading
+from ._conversion import Rescaling
 from ._views import OldStep
 
 _REFIT = "This part was saved by an earlier release. Fit the AutoAdapt estimator that holds it."
@@ -82,6 +84,14 @@ class OldFeatures(OldEstimator):
 class OldTableEncoder(TableEncoder):
     """It leaves the gaps to the members, which each filled them in their own way."""
 
+    _conversion_ = Rescaling()
+
+    def read(self, X: Data, name: str = "X") -> Matrix:
+        return self._conversion_(super().read(X, name))
+
+    def as_source(self) -> Self:
+        return changed(super().as_source(), _conversion_=self._conversion_.for_source())
+
     def complete(self, encoded: Matrix) -> Matrix:
         return encoded
 
@@ -93,10 +103,17 @@ class OldVotingClassifier(AdaptiveVotingClassifier):
     """It estimates a new target's class proportions from the source's classes, if it kept them."""
 
     _source_classes_: Any = None
+    #: Format 1 sharpened the mean of the members by this.
+    _scale_ = 1.0
+
+    def combine(self, outputs: Array) -> Array:
+        task = task_of(self)
+        return task.inverse_link(self._scale_ * task.link(outputs @ self.weights_) + self._offset_)
 
     def _follow_known(self, sample: Data, known: Any) -> None:
         self._set_shares(known)
-        if known is None and self._source_classes_ is not None and self.adapts_.any():
+        has_classes = self._source_classes_ is not None and self.adapts_.any()
+        if known is None and sample is not None and has_classes:
             X = self._reader_.filled(sample)  # type: ignore[attr-defined]
             self.target_shares_ = Shift.fit(self._source_classes_, X, None, self.classes_).shares
 
@@ -140,7 +157,7 @@ class OneLandmark(OldStep):
 
 
 class HardVoter(OldStep):
-    """A round of TrAdaBoost in format 5, which gave all of its vote to the class that it predicted."""
+    """A round of TrAdaBoost in format 5, which gave all of its vote to one class."""
 
     @property
     def classes_(self) -> Array:

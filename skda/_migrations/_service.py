@@ -13,10 +13,10 @@ from .._stats.gaussian import Location
 from .._stats.held_out import HeldOut
 from ..ensemble._gate import PrincipalAxes
 from ..pipeline import Pipeline
-from ..service import Reference
-from ..service._base import Batch
+from ..service._batch import Batch
 from ..service._labels import SeenLabels
 from ..service._novelty import Landmarks
+from ..service._reference import Reference
 from . import _parts as parts
 
 #: The held-out rows were not counted. This many give about the intervals that were reported.

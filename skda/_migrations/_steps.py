@@ -17,8 +17,9 @@ from .._tables.column_types import Categories
 from .._tables.diagnostics import findings_of_table
 from ..service._novelty import Embedding
 from ._clipping import clipping, keep_clipping
-from ._conversion import keep_conversion
+from ._conversion import converting, keep_conversion
 from ._ensemble import add_mixture, add_report_fields, rebuild_ensemble
+from ._gathering import gather_service
 from ._parts import HardVoter
 from ._service import put_in_service
 
@@ -181,6 +182,20 @@ def _to_format_6(value: Any, kinds: set[str]) -> None:
         value.estimators_ = [HardVoter(estimator=each) for each in value.estimators_]
     if "TrAdaBoostRegressor" in kinds and is_fitted(value):
         value.offset_ = 0.0
+    if "Labels" in kinds:
+        del state["hashes"]
+        state.update(digests=np.zeros(len(value.y), int), scored_y=value.y)
+    if "HeldOut" in kinds:
+        state["decisions"] = {}
+    if "Booster" in kinds:
+        del state["is_classifier"]
+        state["objective"] = value.of(value.booster).objective
+    if "BaseAdaptiveVoting" in kinds and "OldVotingClassifier" not in kinds:
+        state.pop("_scale_", None)
+    if "BaseService" in kinds and is_fitted(value):
+        gather_service(value, "BaseAdapted" in kinds)
+    if "_conversion_" in state and "OldTableEncoder" not in kinds:
+        value.__class__ = converting(type(value))
 
 
 _STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5, 6: _to_format_6}

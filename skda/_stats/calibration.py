@@ -10,47 +10,51 @@ from .._core.typing import Array
 INVERSE_TEMPERATURE = 10.0
 
 
-def calibrate(logits: Array, y: Array, weight: Array | None = None) -> tuple[float, Array]:
-    """Return the factor and offsets that make held-out logits likeliest (Alexandari et al. 2020).
+def fit_temperature(
+    logits: Array,
+    y: Array,
+    weight: Array,
+    basis: Array,
+    deviation: float,
+    limits: tuple[float, float] = (-8, 4),
+) -> tuple[float, Array]:
+    """Return the ``a`` and ``b`` that make ``a * logits + b @ basis`` likeliest.
 
-    A weak prior keeps them at 1 and 0 when the rows are few or all classified rightly.
+    ``logits`` are held out, and of shape (n_rows, n_classes). ``log(a)``, which keeps within the
+    ``limits``, and each entry of ``b`` have a normal prior of this ``deviation``.
     """
-    w = np.ones(len(y)) if weight is None or not len(y) else weight / weight.mean()
+    rows = np.arange(len(y))
 
     def loss(theta: Array) -> tuple[float, Array]:
-        factor = np.exp(theta[0])
-        log_p = log_softmax(factor * logits + theta[1:], axis=1)
-        residual = np.exp(log_p)
-        residual[np.arange(len(y)), y] -= 1
-        residual *= w[:, None]
-        gradient = np.r_[factor * np.sum(residual * logits), residual.sum(axis=0)]
-        return theta @ theta / 2 - w @ log_p[np.arange(len(y)), y], theta + gradient
+        scaled = np.exp(theta[0]) * logits
+        log_p = log_softmax(scaled + theta[1:] @ basis, axis=1)
+        residual = weight[:, None] * np.exp(log_p)
+        residual[rows, y] -= weight
+        gradient = np.r_[np.sum(residual * scaled), basis @ residual.sum(axis=0)]
+        penalty = theta @ theta / (2 * deviation**2)
+        return penalty - weight @ log_p[rows, y], gradient + theta / deviation**2
 
-    bounds = [(-8, 4)] + [(None, None)] * logits.shape[1]
+    bounds = [limits] + [(None, None)] * len(basis)
     theta = optimize.minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x
     return float(np.exp(theta[0])), theta[1:]
 
 
-def fit_temperature(
+def _of_mean_one(weight: Array | None, n_rows: int) -> Array:
+    return np.ones(n_rows) if weight is None or not n_rows else weight / weight.mean()
+
+
+def calibrate(logits: Array, y: Array, weight: Array | None = None) -> tuple[float, Array]:
+    """Return a factor, and an offset for each class (Alexandari et al. 2020)."""
+    return fit_temperature(logits, y, _of_mean_one(weight, len(y)), np.eye(logits.shape[1]), 1.0)
+
+
+def calibrate_by_shares(
     logits: Array, y: Array, shares: Array, weight: Array | None = None
 ) -> tuple[float, float]:
-    """Return the ``a`` and ``b`` that make ``a * logits + b * log(shares)`` likeliest.
-
-    ``logits`` are held out, and of shape (n_rows, n_classes). The second term mends a method that
-    ignores the class proportions. A weak prior keeps ``a`` near 1 and ``b`` near 0.
-    """
-    w, priors = np.ones(len(y)) if weight is None else weight / weight.mean(), np.log(shares)
-
-    def loss(theta: Array) -> tuple[float, Array]:
-        scaled, rows = np.exp(theta[0]) * logits, np.arange(len(y))
-        log_p = log_softmax(scaled + theta[1] * priors, axis=1)
-        residual = w[:, None] * np.exp(log_p)
-        residual[rows, y] -= w
-        gradient = np.array([np.sum(residual * scaled), residual.sum(axis=0) @ priors])
-        return 2 * theta @ theta - w @ log_p[rows, y], gradient + 4 * theta
-
-    theta = optimize.minimize(loss, np.zeros(2), jac=True, bounds=[(-2, 1.5), (-2, 2)]).x
-    return float(np.exp(theta[0])), float(theta[1])
+    """Return a factor, and one for ``log(shares)``, which mends a method that ignores those."""
+    weight = _of_mean_one(weight, len(y))
+    factor, (of_shares,) = fit_temperature(logits, y, weight, np.log(shares)[None], 0.5, (-2, 1.5))
+    return factor, float(of_shares)
 
 
 def centered_logits(P: Array, shares: Array | None = None) -> Array:

@@ -1,11 +1,12 @@
 """How a model did on source rows that it was not fitted on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from .._core.domains import Domain
+from .._core.metric import Decision, decisions_for_f_measures
 from .._core.saving import Saved
 from .._core.typing import Array
 from .calibration import calibrate, centered_logits
@@ -26,6 +27,8 @@ class HeldOut(Saved):
     #: These calibrate a classifier's logits.
     factor: float = 1.0
     offsets: Array | float = 0.0
+    #: The best rule for each F-measure and code of the positive class.
+    decisions: dict[tuple[str, int], Decision] = field(default_factory=dict)
 
     @staticmethod
     def _weights(held: Domain) -> tuple[Array, float]:
@@ -41,6 +44,7 @@ class HeldOut(Saved):
             shares_of(best, P.shape[1], w),
             float(w @ P.max(axis=1)),
             *calibrate(centered_logits(P, P.mean(axis=0) + 1 / n), held.y, held.weight),
+            decisions_for_f_measures(P),
         )
 
     @classmethod

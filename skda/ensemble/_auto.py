@@ -11,13 +11,18 @@ from .._core.domains import Domain, Domains
 from .._core.metric import METRIC, check_metric, positive_label
 from .._core.numeric.blocks import column_moments
 from .._core.params import N_JOBS, NONE, NUMBER, Rule, one_of
-from .._core.task import label_kind, task_of
-from .._core.typing import Array, Matrix
+from .._core.task import Classification, label_kind
+from .._core.typing import Array
 from .._stats.label_shift import SHARES, shares_of
 from .._stats.scaling import has_few_values, holds_counts, measured_rows
-from ..service import ClassifierService, RegressorService
+from ..service._classifier import ClassifierService
+from ..service._decider import Decider
+from ..service._describing import LogitDescriber, ValueDescriber
+from ..service._regressor import RegressorService
+from ..service._state import Service
 from . import _recipes as recipes
 from ._base_auto import BaseAutoAdapt
+from ._served import ServedPipeline
 from ._voting import AdaptiveVotingClassifier, AdaptiveVotingRegressor
 
 _MIN_ROWS = 4
@@ -162,7 +167,7 @@ class AutoAdaptClassifier(ClassifierService, BaseAutoAdapt):
     def prior_estimator_(self) -> Any:
         return self.estimator_[-1].prior_estimator_
 
-    def _start_task(self, data: Domains) -> None:
+    def _check_task(self, data: Domains) -> None:
         labels = self.classes_.tolist()
         check_metric(self.metric, len(labels))
         if self.preset is None and not self.estimators:
@@ -180,8 +185,6 @@ class AutoAdaptClassifier(ClassifierService, BaseAutoAdapt):
             )
         shares = shares_of(data.y, len(labels), data.source.weight)
         self.pos_label_ = positive_label(self.metric, self.classes_, shares, self.pos_label)
-        self._task_ = task_of(self)  # type: ignore[assignment]
-        self._costs_ = np.ones(len(labels)) if data.costs is None else data.costs
 
     def _make_vote(
         self, source: Domain, has_words: bool, n_embedding: int
@@ -210,16 +213,18 @@ class AutoAdaptClassifier(ClassifierService, BaseAutoAdapt):
             verbose=self.verbose,
         )
 
-    def _finish_task(self, source: Domain) -> Any:
-        vote = self.estimator_[-1]
-        self.target_shares_, n_members = vote.target_shares_, len(vote.weights_)
-        self._groups_ = np.eye(n_members)[:, : n_members * (n_members > 1)]
-        return self.target_shares
-
-    def _adapt_vote(self, vote: Any, X: Matrix, known: Any) -> Any:
-        vote = vote.adapt(X, target_shares=known)
-        self.target_shares_ = vote.target_shares_
-        return vote
+    def _make_service(self, model: ServedPipeline, data: Domains) -> tuple[Service, Any]:
+        n_members = len(model.members.names)
+        groups = np.eye(n_members) if n_members > 1 else np.zeros((1, 0))
+        decider = Decider(
+            task=Classification(self.classes_),
+            costs=np.ones(len(self.classes_)) if data.costs is None else data.costs,
+            metric=self.metric,
+            pos_label=self.pos_label_,
+            rejects=self.unknown_label is not None,
+        )
+        service = Service(model=model, describer=LogitDescriber(groups), decider=decider)
+        return service, self.target_shares
 
 
 class AutoAdaptRegressor(RegressorService, BaseAutoAdapt):
@@ -291,7 +296,7 @@ class AutoAdaptRegressor(RegressorService, BaseAutoAdapt):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _start_task(self, data: Domains) -> None:
+    def _check_task(self, data: Domains) -> None:
         if len(data.source) < _MIN_ROWS:
             raise ValueError(
                 f"Invalid X: it has {len(data.source)} sample(s); {_MIN_ROWS} are needed."
@@ -314,15 +319,11 @@ class AutoAdaptRegressor(RegressorService, BaseAutoAdapt):
             verbose=self.verbose,
         )
 
-    def _finish_task(self, source: Domain) -> Any:
-        vote = self.estimator_[-1]
-        (level,), (variance,) = column_moments([source.y[:, None]], source.weight)
-        self._level_, self._unit_ = float(level), float(np.sqrt(variance)) or 1.0
-        self._groups_ = contrasts(vote.weights_, vote.aligns_)
-        return self.target_mean
-
-    def _adapt_vote(self, vote: Any, X: Matrix, known: Any) -> Any:
-        return vote.adapt(X, target_mean=known)
+    def _make_service(self, model: ServedPipeline, data: Domains) -> tuple[Service, Any]:
+        (level,), (variance,) = column_moments([data.y[:, None]], data.source.weight)
+        groups = contrasts(model.members.weights, model.members.aligns)
+        describer = ValueDescriber(groups, float(level), float(np.sqrt(variance)) or 1.0)
+        return Service(model=model, describer=describer), self.target_mean
 
 
 def contrasts(weights: Array, aligns: Array) -> Array:

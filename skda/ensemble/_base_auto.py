@@ -23,20 +23,23 @@ from .._core.validation import naming, take
 from .._stats.units import warn_of_missed_scaling
 from .._tables.column_types import Numbers
 from .._tables.diagnostics import ColumnProfile
-from .._tables.reader import TableReader
 from ..base import BaseAdapter
 from ..pipeline import Pipeline
 from ..preprocessing import TableEncoder
-from ..service import BaseService, Reading, Reference, check_signals, file_hashes, hashes_as_given
+from ..service._base import BaseService
+from ..service._follow import Sample, observed
+from ..service._reference import Reference
+from ..service._state import Service
+from ..service._update import updated
 from ._kinds import CHECKS, ENCODER, choose_features, text_features
+from ._labeled import train_on_labels
 from ._recipes import is_read_as_words
+from ._served import ServedPipeline
 
 #: Each member makes a copy of the rows, so a domain is sampled down to these sizes.
 _MAX_ROWS, _MAX_ENTRIES = 100_000, 10**8
 #: The report describes a sample of each domain.
 _MAX_SAMPLE_ROWS, _MAX_SAMPLE_ENTRIES = 5000, 2 * 10**7
-#: A signal, text or picture is taken to need so many entries on its way.
-_EXTRACTED_WIDTH = 1024
 
 
 class BaseAutoAdapt(BaseService, BaseAdapter):
@@ -67,15 +70,12 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         """Return the unfitted vote for this encoded source, whose first columns may embed texts."""
         raise NotImplementedError
 
-    def _start_task(self, data: Domains) -> None:
-        """Check the parameters against ``y``, and set what the service needs of it."""
+    def _check_task(self, data: Domains) -> None:
+        """Check the parameters against ``y``."""
         raise NotImplementedError
 
-    def _finish_task(self, source: Domain) -> Any:
-        """Take over what the fitted vote found, and return what the user knows of the target."""
-        raise NotImplementedError
-
-    def _adapt_vote(self, vote: Any, X: Matrix, known: Any) -> Any:
+    def _make_service(self, model: ServedPipeline, data: Domains) -> tuple[Service, Any]:
+        """Return a service with the parts of this task, and what the user knows of the target."""
         raise NotImplementedError
 
     @atomic_fit
@@ -103,7 +103,8 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
             The domain of each source row, such as its site. The members that align the target then
             learn from source domains that are aligned with one another.
         X_target_labeled, y_target_labeled : array-like, default=None
-            Any labelled target rows, as for ``update``. Labels from before this call are forgotten.
+            Any labelled target rows. The members that do not adapt train on them too, and they then
+            serve as in ``update``. Labels from before this call are forgotten.
         """
         options = {"device": self.device, "verbose": self.verbose}
         self._kind_, features = choose_features(X, self.encoder, self.preset, **options)
@@ -116,19 +117,20 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
         )
-        self._start_task(given)
-        task, rng, notes = task_of(self), self._rng(), list[str]()
-        self._seed_ = draw_seed(rng) // 2
+        self._check_task(given)
+        task = task_of(self)
+        rng = self._rng()
+        seed = draw_seed(rng) // 2
 
-        def sampled(rows: Domain, limit: int, entries: int, width: int) -> Domain:
+        def sampled(rows: Any, limit: int, entries: int, width: int) -> Domain:
             limit = min(limit, max(100, entries // width))
             return sample_domain(rows, limit, rng, None if rows.y is None else task.groups(rows.y))
 
         # A model keeps statistics of its target, which would give away very few rows.
         has_target = given.has_measurable_target
-        raw = [given.source, given.target] if has_target else [given.source]
+        whole = [given.source, given.target] if has_target else [given.source]
         width = stored_width(given.X) if self._kind_ in ("table", "pixels") else 1
-        raw = [sampled(rows, _MAX_ROWS, _MAX_ENTRIES, width) for rows in raw]  # type: ignore[arg-type]
+        raw = [sampled(rows, _MAX_ROWS, _MAX_ENTRIES, width) for rows in whole]
         encoder = TableEncoder(
             clip=self._kind_ != "texts",
             text_features=text_features(self.encoder, **options),
@@ -140,56 +142,58 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
             encoder.read(given.X_target, "X_target")
         profile = self._fit_profile(encoder, raw, tables)
 
-        has_words = (
-            sparse.issparse(numbers[0].X)
-            if self._kind_ == "texts"
-            else is_read_as_words(numbers[0].X)
-        )
+        is_texts = self._kind_ == "texts"
+        has_words = sparse.issparse(numbers[0].X) if is_texts else is_read_as_words(numbers[0].X)
         width = stored_width(numbers[0].X) if has_words else numbers[0].X.shape[1]
-        source, *target = (sampled(rows, _MAX_ROWS, _MAX_ENTRIES, width) for rows in numbers)
-        for rows, whole, name in zip(
-            [source, *target], [given.source, given.target], ("X", "X_target"), strict=False
-        ):
-            if len(rows) < len(whole or ()):
-                notes.append(f"The members learned from {len(rows):,} random rows of {name}.")
-        vote = self._make_vote(source, has_words, encoder.reader_.n_dense).set_params(
-            random_state=self._seed_
-        )
-        # This estimator has checked the rows, and has warned if there is no target.
-        vote._checks_units = vote._adapts = False
-        X_vote = target[0].X if target else None
-        vote.fit(
-            source.X,
-            task.decode(source.y),
-            X_vote,
-            sample_weight=source.weight,
-            source_domain=source.site,
-        )
-        del vote._adapts
-        steps = [("features", features)] * (features is not None)
-        self.estimator_ = Pipeline([*steps, ("encode", encoder), ("vote", vote)])
-        known, held_out = self._finish_task(source), vote.held_out_ or vote._validated(source)
+        learned = [sampled(rows, _MAX_ROWS, _MAX_ENTRIES, width) for rows in numbers]
+        notes = [
+            f"The members learned from {len(rows):,} random rows of {name}."
+            for rows, all_rows, name in zip(learned, whole, ("X", "X_target"), strict=False)
+            if len(rows) < len(all_rows or ())
+        ]
+        source = replace(learned[0], y=task.decode(learned[0].y))
+        vote = self._make_vote(source, has_words, encoder.reader_.n_dense)
+        _fit_vote(vote.set_params(random_state=seed), source, learned[-1].X if has_target else None)
+        held_out = vote.held_out_ or vote._validated(learned[0])
+
+        def served(vote: Any) -> ServedPipeline:
+            steps = [("features", features)] * (features is not None)
+            pipeline = Pipeline([*steps, ("encode", encoder), ("vote", vote)])
+            return ServedPipeline(pipeline, self._kind_, self._magnitudes_)
+
+        model = served(vote)
+        if given.labeled is not None:
+            X_labeled, y_labeled = self._with_classes_known(given.labeled.X, given.labeled.y)
+            labeled_rows = model.read(X_labeled, "X_target_labeled")
+            labeled = Domain(encoder.complete(labeled_rows.encoded), y_labeled)
+            vote, outputs = train_on_labels(vote, source, learned[-1].X, labeled)
+            labeled_rows = labeled_rows._replace(outputs=outputs, P=vote.combine(outputs))
+            model = served(vote)
 
         # The service describes a sample of each domain. With no target, the source stands in.
         limits = _MAX_SAMPLE_ROWS, _MAX_SAMPLE_ENTRIES, stored_width(numbers[0].X)
-        ours, theirs = (sampled(replace(tables[i], rows=None), *limits) for i in (0, -1))
-        ours, reader = replace(ours, X=encoder.read(ours.X)), self._reader
+        source_sample = sampled(replace(tables[0], rows=None), *limits)
+        target_sample = sampled(replace(tables[-1], rows=None), *limits)
+        source_sample = replace(source_sample, X=encoder.read(source_sample.X))
         n_classes = len(getattr(self, "classes_", ()))
-        self._reference_ = Reference.of_source(
-            reader, tables[0].X, ours, n_classes, profile, held_out
+        reference = Reference.of_source(
+            model.reader, tables[0].X, source_sample, n_classes, profile, held_out
         )
-        positions = np.asarray(theirs.rows)
-        self._observe(
-            take(raw[-1].X, positions),
-            self._read_table(theirs.X, "X_target"),
-            np.asarray(raw[-1].rows)[positions],
-            len(given.target or ()),
-            known,
-            notes + vote.failures_,
-            replace(ours, X=reader.filled(ours.X)),
+        service, known = self._make_service(model, replace(given, source=learned[0]))
+        positions = np.asarray(target_sample.rows)
+        sample = Sample(
+            X=take(raw[-1].X, positions),
+            rows=model.read_table(target_sample.X, "X_target"),
+            positions=np.asarray(raw[-1].rows)[positions],
+            n_target=len(given.target or ()),
+            known=known,
+            notes=notes + vote.failures_,
         )
+        filled_source = replace(source_sample, X=model.reader.filled(source_sample.X))
+        service = observed(replace(service, reference=reference, seed=seed), sample, filled_source)
         if given.labeled is not None:
-            self._learn(given.labeled.X, given.labeled.y, "X_target_labeled")
+            service = updated(service, X_labeled, labeled_rows, y_labeled, learn=True)
+        self._publish(service)
         if self._checks_units and given.target is not None:
             self._warn()
         return self
@@ -209,10 +213,10 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         if getattr(features, "words", False):
             # Where texts have an embedding, it alone serves to describe them.
             encoder.reader_.n_dense = features.n_embedding_features_
-        ours, theirs = (
-            [replace(d, X=X) for d, X in zip(raw, each, strict=True)] for each in (tables, numbers)
+        return (
+            [replace(rows, X=X) for rows, X in zip(raw, tables, strict=True)],
+            [replace(rows, X=X) for rows, X in zip(raw, numbers, strict=True)],
         )
-        return ours, theirs
 
     def _fit_profile(self, encoder: TableEncoder, raw: list[Domain], tables: list[Domain]) -> Any:
         """Describe the source's signals or table, and refuse a target in other units."""
@@ -242,68 +246,14 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
 
     def as_source(self) -> Self:
         """Return a view that takes source rows. It does not align them, or correct them."""
-        return changed(self, estimator_=source_view(self.estimator_), _is_source_=True)
+        service: Any = self._service_
+        model = replace(service.model, estimator=source_view(self.estimator_))
+        service = replace(service, model=model, is_source=True)
+        return changed(self, estimator_=model.estimator, _service_=service)
 
-    # What the service asks of its model.
 
-    @property
-    def _reader(self) -> TableReader:
-        return self.estimator_[-2].reader_
-
-    @property
-    def _members(self) -> dict[str, Any]:
-        vote = self.estimator_[-1]
-        names = list(vote.named_estimators_)
-        return {
-            "name": names,
-            "weight": vote.weights_,
-            "adapts": vote.adapts_,
-            "aligns": vote.aligns_,
-        }
-
-    def _table(self, X: Data) -> Data:
-        return self.estimator_[0].transform(X) if len(self.estimator_) > 2 else X
-
-    def _read_table(self, table: Data, name: str) -> Reading:
-        encoder, vote = self.estimator_[-2], self.estimator_[-1]
-        encoded = encoder.read(table, name)
-        outputs = vote.predict_members(encoder.complete(encoded))
-        return Reading(table, encoded, self._reader.filled(encoded), outputs, vote.combine(outputs))
-
-    def _read(self, X: Data, name: str = "X") -> Reading:
-        return self._read_table(self._table(X), name)
-
-    def _predict_encoded(self, encoded: Matrix) -> Array:
-        vote = self.estimator_[-1]
-        return vote.combine(vote.predict_members(self.estimator_[-2].complete(encoded)))
-
-    def _follow_model(self, X: Data, known: Any) -> tuple[Reading, list[str]]:
-        with naming("X_target"):
-            table = self._table(X)
-        encoder = self.estimator_[-2].adapt(table)
-        encoded, names = encoder.read(table, "X_target"), encoder.reader_.output_names
-        self._check_units_of(*((X, None) if self._kind_ == "signals" else (encoded, names)))
-        vote = self._adapt_vote(self.estimator_[-1], encoder.complete(encoded), known)
-        steps = [*self.estimator_.steps[:-2], ("encode", encoder), ("vote", vote)]
-        self.estimator_ = changed(self.estimator_, steps=steps)
-        return self._read_table(table, "X_target"), []
-
-    def _check(self, X: Data, rows: Reading, columns: dict[str, Any]) -> Any:
-        if self._kind_ != "signals" or self._reference_.profile is None:
-            return super()._check(X, rows, columns)
-        read = self.estimator_[-2].read
-        return check_signals(self._reference_.profile, X, lambda part: read(self._table(part)))
-
-    def _hashes(self, X: Data, rows: Reading) -> Array:
-        """Return a hash of each row.
-
-        Features that a model computes vary in their last digits, so such rows are hashed as they
-        were given.
-        """
-        if self._kind_ == "pictures":
-            return file_hashes(X)
-        is_computed = len(self.estimator_) > 2 or self._reader.scores_texts
-        return hashes_as_given(X) if is_computed else super()._hashes(X, rows)
-
-    def _working_width(self, X: Data) -> int:
-        return self._reader.stored_width(X) if self._kind_ == "table" else _EXTRACTED_WIDTH
+def _fit_vote(vote: Any, source: Domain, X_target: Matrix | None) -> None:
+    # The estimator has checked the rows, and has warned if there is no target.
+    vote._checks_units = vote._adapts = False
+    vote.fit(source.X, source.y, X_target, sample_weight=source.weight, source_domain=source.site)
+    del vote._adapts

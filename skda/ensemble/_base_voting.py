@@ -31,6 +31,7 @@ from .._core.validation import (
 )
 from .._stats.cross_validation import folds, near_duplicates
 from .._stats.held_out import HeldOut
+from .._stats.scaling import MIN_ROWS_TO_ALIGN
 from ..base import BaseAdapter, Domain, Domains
 from ._gate import adapts, aligns
 
@@ -166,7 +167,8 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             raise ValueError("weights is 0 for every member.")
         self.adapts_ = np.array([adapts(member) for member in fitted.values()])
         self.aligns_ = np.array([aligns(member) for member in fitted.values()])
-        self._scale_, self._offset_, self._exponents_, self.held_out_ = 1.0, 0.0, None, None
+        self._offset_ = 0.0
+        self._exponents_ = self.held_out_ = None
         if self.gate:
             held, outputs = self._hold_out(templates, data.source, rng)
             self._fit_gate(data.source, held, outputs)
@@ -275,10 +277,14 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             X_target, sample_rows(X_target.shape[0], MAX_SAMPLE_ROWS, np.random.default_rng(0))
         )
         vote = changed(self)
-        vote._follow_known(sample, known)
+        # A few rows say less about the proportions and the weights than the last target did.
+        is_small = sample.shape[0] < MIN_ROWS_TO_ALIGN
+        vote._follow_known(None if is_small and known is None else sample, known)
         members = {n: vote._follow_member(m, sample) for n, m in self.named_estimators_.items()}
         vote.named_estimators_ = Bunch(**members)
-        vote._weigh(sample)
+        vote._offset_ = 0.0
+        if not is_small:
+            vote._weigh(sample)
         vote._meet_known(sample)
         return vote
 
@@ -302,7 +308,7 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
     def combine(self, outputs: Array) -> Array:
         """Return the vote, of shape (n_rows, n_outputs), from what ``predict_members`` returned."""
         task = task_of(self)
-        return task.inverse_link(self._scale_ * task.link(outputs @ self.weights_) + self._offset_)
+        return task.inverse_link(task.link(outputs @ self.weights_) + self._offset_)
 
     def _vote(self, X: Data) -> Array:
         X = self._validate_as_given(X)

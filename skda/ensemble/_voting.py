@@ -11,7 +11,7 @@ from .._core.numeric.blocks import spaced_rows
 from .._core.numeric.classes import logarithm
 from .._core.params import FLAG, NONE, NUMBER, Rule
 from .._core.typing import Array, Data
-from .._stats.calibration import centered_logits, fit_temperature
+from .._stats.calibration import calibrate_by_shares, centered_logits
 from .._stats.clusters import ramp, relevance_of_columns
 from .._stats.gaussian import MAX_COLUMNS, GaussianSummary
 from .._stats.label_shift import SHARES, check_shares, offsets_for_shares, shares_of
@@ -165,7 +165,7 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
         self._set_shares(self.target_shares)
 
     def _follow_known(self, sample: Data, known: Any) -> None:
-        if self.prior_estimator_ is not None:
+        if self.prior_estimator_ is not None and sample is not None:
             shares = self._checked(known)
             self.prior_estimator_ = self.prior_estimator_.adapt(sample, target_shares=shares)
         self._set_shares(known)
@@ -211,7 +211,7 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
             return
         logits = centered_logits(outputs.transpose(2, 0, 1), self._source_shares_ / 10)
         self._exponents_ = np.transpose(
-            [fit_temperature(own, held.y, self._source_shares_, held.weight) for own in logits]
+            [calibrate_by_shares(own, held.y, self._source_shares_, held.weight) for own in logits]
         )
         is_right = self._calibrated(outputs).argmax(axis=1) == held.y[:, None]
         hits = np.average(is_right, axis=0, weights=held.weight)

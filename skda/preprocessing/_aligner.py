@@ -27,6 +27,8 @@ from .._stats.shift_model import Shift, estimate_shift
 from .._stats.tails import squash_wild_columns
 from ..base import BaseAdapter, Domain, Domains
 
+_CHANCE = 4.0
+
 
 def _moments_of_classes(rows: Domain, codes: Array) -> tuple[Array, Array]:
     """Return each class's mean and variance.
@@ -170,6 +172,7 @@ class MomentAligner(OneToOneFeatureMixin, AdapterTransformerMixin, BaseAdapter):
 
         It needs no source rows. Proportions that were estimated in ``fit`` are estimated again, and
         ones that were given are not kept. After a fit with "source" there are no classes to weigh.
+        Under 20 rows only move the last target's offsets, and as far as they differ beyond chance.
         """
         with naming("X_target"):
             X_target = self.validate_rows(X_target)
@@ -177,10 +180,29 @@ class MomentAligner(OneToOneFeatureMixin, AdapterTransformerMixin, BaseAdapter):
         if hasattr(self, "classes_") and not isinstance(target_shares, str):
             if target_shares is not None:
                 shares = check_shares(target_shares, self.classes_)
+            elif self._shift_ is not None and X_target.shape[0] < MIN_ROWS_TO_ALIGN:
+                shares = self.target_shares_
             elif self._shift_ is not None:
                 shares = Shift.fit(self._shift_.source, X_target, None, self.classes_).shares
-        aligner._align(X_target, shares)
+        if X_target.shape[0] < MIN_ROWS_TO_ALIGN:
+            aligner._nudge(X_target, shares)
+        else:
+            aligner._align(X_target, shares)
         return aligner
+
+    def _nudge(self, X_target: Matrix, shares: Array) -> None:
+        """Keep the factors, and move the offsets as far as a few rows' gap exceeds chance."""
+        goal = shares @ self._means_
+        variance = shares @ (self._variances_ + (self._means_ - goal) ** 2)
+        mean = column_moments([self._measured(X_target)])[0]
+        is_used = self._is_aligned_ & (variance > 0)
+        gap = np.where(is_used, goal - mean * self.factor_ - self.offset_, 0)
+        self.target_shares_ = shares
+        if X_target.shape[0] < GROUP_SIZE or not gap.any():
+            return
+        # This is about 1 if the rows are of the last target, and seldom over _CHANCE.
+        statistic = X_target.shape[0] * np.mean(gap[is_used] ** 2 / variance[is_used])
+        self.offset_ = self.offset_ + max(0.0, 1 - _CHANCE / statistic) * gap
 
     def as_source(self) -> Self:
         """Return a view that takes source rows, and so changes nothing."""

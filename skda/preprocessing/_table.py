@@ -170,7 +170,7 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
     def read(self, X: Data, name: str = "X") -> Matrix:
         """Return the rows as numbers, with their tails and their missing values as they are."""
         check_is_fitted(self)
-        return self._converted(self.reader_.encode(X, name))
+        return self.reader_.encode(X, name)
 
     def complete(self, encoded: Matrix) -> Matrix:
         """Squash what ``read`` returned, fill it in, and append the indicators of missing values."""

@@ -1,7 +1,7 @@
 """The findings of ``check_domains`` for a target, and its rows as they would be without them.
 
 The model takes the data as they are. Its predictions for the other reading, in which each finding
-is a mistake, show how much rests on that.
+is a mistake, show how much rests on that. @@READING@@
 """
 
 from collections.abc import Callable, Mapping
@@ -25,9 +25,8 @@ class Checks(NamedTuple):
     findings: list[Finding]
     #: Those that the other reading changes, with the columns that the model uses most first.
     relied_on: list[Finding]
-    #: Some encoded target rows under both readings; None if the readings are the same.
-    as_given: Matrix | None = None
-    other_reading: Matrix | None = None
+    #: The model's outputs for some target rows under both readings; None if those are the same.
+    outputs: tuple[Array, Array] | None = None
 
 
 def _new_sentinels(profile: ColumnProfile | None, found: list[Finding]) -> list[Finding]:
@@ -38,8 +37,8 @@ def _new_sentinels(profile: ColumnProfile | None, found: list[Finding]) -> list[
     ]
 
 
-def check_signals(profile: ColumnProfile, X: Array, encode: Callable[[Array], Matrix]) -> Checks:
-    """Look for mistakes in signals, and encode them under both readings.
+def check_signals(profile: ColumnProfile, X: Array, predict: Callable[[Array], Array]) -> Checks:
+    """Look for mistakes in signals, and predict them under both readings.
 
     In the other reading, channels are converted and reordered, and sentinels are gaps.
     """
@@ -55,7 +54,7 @@ def check_signals(profile: ColumnProfile, X: Array, encode: Callable[[Array], Ma
             channel /= finding.value
         else:
             channel[X[:, finding.position] == finding.value] = np.nan
-    return Checks(findings, doubtful, encode(X), encode(other[:, order]))
+    return Checks(findings, doubtful, (predict(X), predict(other[:, order])))
 
 
 def check_table(
@@ -64,8 +63,9 @@ def check_table(
     summary: ColumnSummary,
     columns: Mapping[str, Any],
     encoded: Matrix,
+    predict: Callable[[Array], Array] | None = None,
 ) -> Checks:
-    """Look for mistakes in a table, and encode it under both readings.
+    """Look for mistakes in a table, and predict it under both readings if encoded rows can be.
 
     In the other reading, units are converted, and other doubtful cells are like the source's.
 
@@ -73,7 +73,7 @@ def check_table(
     """
     of_numbers = [] if profile is None else profile.check(encoded, reader.output_names)
     of_table = findings_of_table(columns)
-    if sparse.issparse(encoded) or not len(summary.cuts):
+    if predict is None or sparse.issparse(encoded) or not len(summary.cuts):
         return Checks(of_numbers + of_table, [])
     X, rng = sample(encoded).astype(np.float64), np.random.default_rng(0)
     drawn = summary.cuts[rng.integers(len(summary.cuts), size=X.shape), np.arange(X.shape[1])]
@@ -94,7 +94,7 @@ def check_table(
         return Checks(of_numbers + of_table, [])
     reliance.sort(key=lambda pair: -pair[0])
     relied_on = [finding for part, finding in reliance if part >= reliance[0][0] / 4]
-    return Checks(of_numbers + of_table, relied_on, X, other)
+    return Checks(of_numbers + of_table, relied_on, (predict(X), predict(other)))
 
 
 def lost_columns(

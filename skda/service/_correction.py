@@ -7,22 +7,22 @@ them, under priors that prefer no change. For classes, "nothing has changed" is 
 its own, so that a few labels leave a good model alone.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import product
 from typing import Self
 
 import numpy as np
-from scipy import linalg, optimize, sparse
-from scipy.special import expit, log_softmax, logsumexp, softmax
-from sklearn.metrics.pairwise import euclidean_distances, pairwise_distances_argmin
+from scipy import linalg, optimize
+from scipy.special import expit, log_softmax, softmax
+from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._core.numeric.blocks import sample_rows, spaced_rows, stack_rows
+from .._core.numeric.blocks import spaced_rows
 from .._core.numeric.linalg import one_blas_thread
-from .._core.numeric.maps import CenteredSparse
 from .._core.saving import Saved
 from .._core.typing import Array, Matrix
-from .._stats.microaggregation import group_means, neighbour_weights
+from .._stats.calibration import fit_temperature
+from ._describing import MetaFeatures
 from ._reference import LinearScores
 
 #: The offsets' prior is Student's t: proportions are mostly alike, and sometimes far apart.
@@ -44,69 +44,6 @@ MAX_FOLDS = 20
 _OFFSETS, _NOISES, _LOCALS = (0.15, 0.7, 3.0), np.geomspace(0.3, 100, 18), (0.0, 0.6, 1.5)
 
 
-@dataclass(frozen=True)
-class MetaFeatures(Saved):
-    """What the model makes of some rows, as in stacking."""
-
-    #: Logits or values, of shape (rows, outputs).
-    decision: Array
-    #: The decision may be moved along these. Their shape is (rows, outputs, directions).
-    directions: Array
-    embedding: Matrix
-    #: The rows' ``LinearScores``. They have no columns if the source's classes are not known.
-    scores: Array
-
-    def _values(self) -> list[Matrix]:
-        return [getattr(self, field.name) for field in fields(self)]
-
-    def __getitem__(self, rows: Array | slice) -> "MetaFeatures":
-        return MetaFeatures(*(values[rows] for values in self._values()))
-
-    def __add__(self, other: "MetaFeatures") -> "MetaFeatures":
-        return MetaFeatures(*map(stack_rows, zip(self._values(), other._values(), strict=True)))
-
-    @property
-    def statistics(self) -> Array:
-        """What a biased choice of rows would show in: the logits, the confidence and the scores."""
-        return np.c_[self.decision, np.ptp(self.decision, axis=1), 10 * self.scores]
-
-    def aggregated(self, groups: Array, rng: np.random.Generator) -> "MetaFeatures":
-        """Return what a model may keep of many rows, which is the means of those that are alike.
-
-        Rows of one group have like predictions.
-        """
-        embedding = rows = self.embedding
-        if sparse.issparse(rows):
-            rows = CenteredSparse(rows, np.zeros(len(groups)), np.zeros(rows.shape[1]))
-        seeds = sample_rows(len(groups), max(1, len(groups) // 2), rng)
-        means = neighbour_weights(rows, seeds) @ embedding
-        embedding = _nearest(embedding, means.astype(embedding.dtype))
-        decision, directions, scores = (
-            group_means(values, groups) for values in (self.decision, self.directions, self.scores)
-        )
-        return MetaFeatures(decision, directions, embedding, scores)
-
-    def coarsened(self, sample: "MetaFeatures", resolution: float) -> "MetaFeatures":
-        """Return what a model may keep of single rows: rounded values, and the nearest place in the
-        ``sample``.
-        """
-        decision, directions, scores = (
-            step * np.round(values / step)
-            for values, step in [
-                (self.decision, resolution),
-                (self.directions, resolution),
-                (self.scores, resolution / 5),
-            ]
-        )
-        Z = self.embedding
-        Z = Z if sparse.issparse(Z) else _nearest(Z, sample.embedding)
-        return MetaFeatures(decision, directions, Z, scores)
-
-
-def _nearest(Z: Matrix, places: Matrix) -> Matrix:
-    return places[pairwise_distances_argmin(Z, places)] if Z.shape[1] else Z
-
-
 def _linear_kernel(A: Matrix, B: Matrix) -> Array:
     return safe_sparse_dot(A, B.T, dense_output=True).astype(np.float64)
 
@@ -123,13 +60,14 @@ def _whitening(K: Array) -> Array:
 
 
 def _temperatures(logits: Array, y: Array, fold: Array, weight: Array) -> tuple[float, Array]:
-    """Return the posterior mean of ``s`` in ``(1 + s) * logits``; and each row's, less its fold."""
-    grid = np.linspace(-0.9, 0.9, 19)
-    scaled = (1 + grid)[:, None, None] * logits
-    each = weight * (scaled[:, np.arange(len(y)), y] - logsumexp(scaled, axis=2))
-    total = each.sum(axis=1) - (grid / _SCALE_PRIOR) ** 2 / 2
-    without = total[:, None] - each @ np.eye(fold.max() + 1)[fold]
-    return float(grid @ softmax(total)), (grid @ softmax(without, axis=0))[fold]
+    """Return the likeliest ``s`` in ``(1 + s) * logits``; and each row's, without its fold."""
+    no_offsets = np.zeros((0, logits.shape[1]))
+
+    def scale(weight: Array) -> float:
+        return fit_temperature(logits, y, weight, no_offsets, _SCALE_PRIOR)[0] - 1
+
+    without = np.array([scale(weight * (fold != k)) for k in range(fold.max() + 1)])
+    return scale(weight), without[fold]
 
 
 @dataclass(frozen=True)
@@ -138,6 +76,7 @@ class DriftCorrection(Saved):
 
     Their mean scores, less those of that class in the source, are the drift. The linear model
     without that drift takes over as far as the drift is beyond chance, by Schwarz's criterion.
+    @@CONTROLS@@
     """
 
     linear: LinearScores

@@ -1,25 +1,22 @@
-"""Labelled target rows: choosing them, knowing them again, and keeping those of earlier batches."""
+"""The labelled rows of the current batch, and those that are kept of earlier ones."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 
-from .._core.numeric.blocks import dense, draw_by_weight, spaced_rows
 from .._core.saving import Saved
-from .._core.typing import Array, Data, Matrix
-from .._core.validation import holds_numbers
+from .._core.typing import Array
 from .._stats.gaussian import Location
-from ._correction import MetaFeatures
+from ._describing import MetaFeatures
+from ._digests import row_digests
 
 #: A model keeps so many labels of earlier batches, unless a single batch had more.
 _MAX_EARLIER_LABELS = 200
-_N_STRATA, _LEAST_WEIGHT = 4, 0.01
+_LEAST_WEIGHT = 0.01
 #: A model's faults on a batch like the source, against those that one deviation of drift adds.
 _DRIFT_AT_SOURCE = 1.0
 #: This part of a label's weight is left with each further batch.
@@ -32,116 +29,33 @@ _LEVELS, _FEWEST_TESTED = (1e-3, 0.02), 8
 _ROUNDING = 0.1
 
 
-def _digests(rows: Iterable[bytes]) -> Array:
-    digests = b"".join(hashlib.blake2b(row, digest_size=8).digest() for row in rows)
-    return np.frombuffer(digests, dtype="<i8")
-
-
-def row_hashes(X: Matrix) -> Array:
-    """Return a number for each encoded row, by which it is known again."""
-    rows = (np.nan_to_num(dense(X[i : i + 1]) + 0.0, nan=np.inf) for i in range(X.shape[0]))
-    return _digests(row.tobytes() for row in rows)
-
-
-def hashes_as_given(X: Data) -> Array:
-    """Return a hash of each row as the user gave it, such as a text or a signal."""
-    if holds_numbers(X):
-        return row_hashes(X)
-    if hasattr(X, "arrays"):
-        return row_hashes(np.hstack([A.reshape(len(A), -1) for A in X.arrays.values()]))
-    rows = X if isinstance(X, list | tuple) else np.asarray(X, dtype=object)
-    return _digests(repr(np.asarray(row, dtype=object).tolist()).encode() for row in rows)
-
-
-def file_hashes(paths: Array) -> Array:
-    """Return a hash of each picture's content,
-    since a file may move and another may take its name.
-    """
-    return _digests(Path(path).read_bytes() for path in paths)
-
-
-def rows_repeat(X: Matrix) -> bool:
-    """Return whether different cases often have equal rows."""
-    hashes = row_hashes(X[spaced_rows(X.shape[0], 500)])
-    return len(np.unique(hashes)) < 0.8 * len(hashes)
-
-
-def stratified_sample(
-    P: Array, size: int, rng: np.random.Generator, chances: Array | None = None
-) -> Array:
-    """Draw a systematic sample along the sorted predictions ``P``, in proportion to any
-    ``chances``.
-    """
-    order = np.lexsort((rng.random(len(P)), P.max(axis=1).round(2), P.argmax(axis=1)))
-    chances = np.ones(len(P)) if chances is None else chances[order]
-    sure = np.zeros(len(P), dtype=bool)
-    # A row cannot be drawn more than once.
-    while (over := ~sure & (chances * (size - sure.sum()) > chances[~sure].sum())).any():
-        sure |= over
-    left = size - sure.sum()
-    drawn = order[~sure][draw_by_weight(left, chances[~sure], rng)] if left else order[:0]
-    return rng.permutation(np.r_[order[sure], drawn])
-
-
-@dataclass(frozen=True)
-class Strata:
-    """Rows by how likely they are to be of a rare class. Each stratum gets as many labels."""
-
-    shares: Array
-    edges: Array
-    #: Each stratum's part of the target, and a row's relative chance of being drawn there.
-    parts: Array
-    chances: Array
-
-    @classmethod
-    def of(cls, P: Array) -> Self:
-        """Form the strata from the probabilities of the target's sample."""
-        shares = P.mean(axis=0) + 1 / len(P)
-        rarity = np.sort(P @ (1 / shares))
-        mass = np.cumsum(rarity) / rarity.sum()
-        edges = np.unique(rarity[np.searchsorted(mass, np.arange(1, _N_STRATA) / _N_STRATA)])
-        # A model may give few distinct outputs. An edge must lie between two, since labelled rows
-        # are rounded.
-        above = np.unique(np.searchsorted(rarity, 1.001 * edges))
-        above = above[above < len(rarity)]
-        edges = np.sqrt(rarity[above - 1] * rarity[above])
-        stratum = np.searchsorted(edges, rarity)
-        counts, totals = (np.bincount(stratum, w, len(edges) + 1) for w in (None, rarity))
-        return cls(shares, edges, counts / len(P), (totals + rarity[-1]) / (counts + 1))
-
-    def __call__(self, P: Array) -> Array:
-        return np.searchsorted(self.edges, P @ (1 / self.shares))
-
-    def weights(self, P: Array) -> Array:
-        """Return weights of mean one that make labelled rows stand for the target, whether they
-        were drawn by strata or evenly.
-        """
-        stratum = self(P)
-        weights = self.parts[stratum].clip(1e-3) / np.bincount(stratum)[stratum]
-        return weights / weights.mean()
-
-
 @dataclass(frozen=True)
 class Labels(Saved):
     """Labelled rows, as the model saw them. Each field has an entry for each row."""
 
     features: MetaFeatures
     y: Array
-    hashes: Array
+    #: The estimate uses these. They differ from ``y`` where a learned row came again, to be judged.
+    scored_y: Array
+    #: These are zero in a model that was saved.
+    digests: Array
     #: Where a classifier's rows lie among its landmarks.
     positions: Array
     #: Earlier labels have the number of their batch here, counted from the latest.
     batches: Array
-    #: Whether the model may learn from each, and whether its batch's labels look random.
+    #: Whether the model may learn from each, and whether it is of a sample that looks random.
     learns: Array
     is_fair: Array
 
     @classmethod
     def of(
-        cls, features: MetaFeatures, y: Array, hashes: Array, positions: Array, learn: bool
+        cls, features: MetaFeatures, y: Array, digests: Array, positions: Array, learn: bool
     ) -> Self:
         ones = np.ones(len(y), dtype=bool)
-        return cls(features, y, hashes, positions, np.zeros(len(y), int), ones & learn, ones)
+        return cls(features, y, y, digests, positions, np.zeros(len(y), int), ones & learn, ones)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"digests": np.zeros(len(self.y), int)}
 
     def _values(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
@@ -150,8 +64,47 @@ class Labels(Saved):
         return Labels(*(values[rows] for values in self._values()))
 
     def __add__(self, other: "Labels") -> "Labels":
-        (ours, *these), (theirs, *those) = self._values(), other._values()
-        return Labels(ours + theirs, *map(np.concatenate, zip(these, those, strict=True)))
+        arrays = zip(self._values()[1:], other._values()[1:], strict=True)
+        return Labels(self.features + other.features, *map(np.concatenate, arrays))
+
+    def keys(self, digests: Array, features: MetaFeatures) -> tuple[Array, Array]:
+        """Return a key for each label and for each given row. Equal keys mean the same row.
+
+        A label that was saved has no digest, and is known by its rounded features. A few other
+        rows may share those, so they count only if half of the rows or of such labels match.
+        """
+        was_saved = self.digests == 0
+        label_keys = np.where(was_saved, _descriptions(self.features), self.digests)
+        if not was_saved.any():
+            return label_keys, digests
+        descriptions = _descriptions(features)
+        is_alike = np.isin(descriptions, label_keys[was_saved]) & ~np.isin(digests, label_keys)
+        is_chance = is_alike.sum() < min(len(digests), was_saved.sum()) / 2
+        return label_keys, digests if is_chance else np.where(is_alike, descriptions, digests)
+
+    def superseded_by(self, new: "Labels") -> tuple["Labels", "Labels"]:
+        """Return these labels and the new ones, with each row in only one of them.
+
+        A row has its later label. But one that is not to be learned leaves a learned one in place.
+        """
+        old_keys, new_keys = self.keys(new.digests, new.features)
+        old_rows, new_rows = np.intersect1d(old_keys, new_keys, return_indices=True)[1:]
+        stays = self.learns[old_rows] & ~new.learns[new_rows]
+        scored_y = self.scored_y.copy()
+        scored_y[old_rows] = new.y[new_rows]
+        old = replace(self, scored_y=scored_y)
+        return old._without(old_rows[~stays]), new._without(new_rows[stays])
+
+    def _without(self, rows: Array) -> "Labels":
+        return self[np.delete(np.arange(len(self.y)), rows)]
+
+
+def _descriptions(features: MetaFeatures) -> Array:
+    """Return a number for the rounded features of each row."""
+    columns = [*features.directions.T.reshape(-1, len(features.decision)), *features.scores.T]
+    if not sparse.issparse(features.embedding):
+        columns += list(features.embedding.T[:3])
+    return row_digests(np.array(columns, dtype=np.float32).T)
 
 
 def look_random(labels: Labels, weights: Array, moments: Array | None) -> bool:
@@ -184,7 +137,10 @@ def resemblance(a: Location, b: Location) -> float:
 
 @dataclass(frozen=True)
 class EarlierLabels(Saved):
-    """The labels of earlier batches. Each of the other fields has an entry for each batch."""
+    """The labels of earlier batches. Each of the other fields has an entry for each batch.
+
+    @@EARLIER@@
+    """
 
     labels: Labels
     locations: list[Location]
@@ -222,10 +178,6 @@ class EarlierLabels(Saved):
         kept, numbers = np.unique(labels.batches, return_inverse=True)
         labels, weights = replace(labels, batches=numbers), weights[kept].clip(_LEAST_WEIGHT)
         return cls(labels, [locations[k] for k in kept], np.array(ages)[kept] + 1, weights)
-
-    def without(self, hashes: Array) -> "EarlierLabels | None":
-        rows = np.flatnonzero(~np.isin(self.labels.hashes, hashes))
-        return replace(self, labels=self.labels[rows]) if len(rows) else None
 
 
 @dataclass(frozen=True)
@@ -270,24 +222,36 @@ class SeenLabels(Saved):
         return {
             "n_labels": self.count,
             "earlier_labels": float(self._earlier_weights.sum()),
-            "labels_look_random": self.current is None or bool(self.current.is_fair.all()),
+            "labels_look_random": self.current is None or bool(self.current.is_fair.any()),
         }
 
     def with_labels(self, new: Labels, rows_repeat: bool) -> Self:
         """Add labels. A row that comes again has the later label, unless equal rows are common."""
-        labels, earlier = new if self.current is None else self.current + new, self.earlier
+        current = self.current
+        earlier = self.earlier
         if not rows_repeat:
-            last = np.unique(labels.hashes[::-1], return_index=True)[1]
-            labels, earlier = (
-                labels[len(labels.y) - 1 - last],
-                earlier and earlier.without(new.hashes),
-            )
+            last = np.unique(new.digests[::-1], return_index=True)[1]
+            new = new[len(new.y) - 1 - last]
+            if current is not None:
+                current, new = current.superseded_by(new)
+            if earlier is not None and len(new.y):
+                kept, new = earlier.labels.superseded_by(new)
+                earlier = replace(earlier, labels=kept) if len(kept.y) else None
+        labels = new if current is None else current + new
+        if not len(labels.y):
+            return type(self)(None, earlier)
         # They are sorted, so that the result does not depend on the calls that they came in.
-        return type(self)(labels[np.lexsort((labels.y, labels.hashes))], earlier)
+        return type(self)(labels[np.lexsort((labels.y, _descriptions(labels.features)))], earlier)
 
-    def marked(self, is_fair: bool) -> Self:
-        current: Any = self.current
-        return replace(self, current=replace(current, is_fair=np.full(self.count, is_fair)))
+    def marked(self, look_random: Callable[[Labels], bool]) -> Self:
+        """Test the current labels that are learned, and by themselves those that are not."""
+        if (current := self.current) is None:
+            return self
+        is_fair = np.ones(self.count, dtype=bool)
+        for learns in np.unique(current.learns):
+            rows = np.flatnonzero(current.learns == learns)
+            is_fair[rows] = look_random(current[rows])
+        return replace(self, current=replace(current, is_fair=is_fair))
 
     def for_next_batch(self, was_at: Location, now_at: Location, n_known: float) -> Self:
         return type(self)(
@@ -299,17 +263,24 @@ class SeenLabels(Saved):
         y = np.zeros(0, int) if self.all is None else self.all.y
         present = np.union1d(np.arange(n_known), y[y >= 0])
 
+        def codes(y: Array) -> Array:
+            return np.where(np.isin(y, present), np.searchsorted(present, y), -1)
+
         def recoded(labels: Labels) -> Labels:
-            return replace(labels, y=np.where(labels.y < 0, -1, np.searchsorted(present, labels.y)))
+            return replace(labels, y=codes(labels.y), scored_y=codes(labels.scored_y))
 
         earlier = self.earlier and replace(self.earlier, labels=recoded(self.earlier.labels))
         return type(self)(self.current and recoded(self.current), earlier), present
 
-    def unlabeled(self, hashes: Array, rows_repeat: bool) -> Array:
+    def unlabeled(self, digests: Array, features: MetaFeatures, rows_repeat: bool) -> Array:
         """Return the positions of those rows that have no label yet."""
         labels = self.current if rows_repeat else self.all
-        known, fresh = Counter([] if labels is None else labels.hashes.tolist()), []
-        for position, key in enumerate(hashes.tolist()):
+        if labels is None:
+            return np.arange(len(digests))
+        label_keys, keys = labels.keys(digests, features)
+        known = Counter(label_keys.tolist())
+        fresh = []
+        for position, key in enumerate(keys.tolist()):
             if known[key] <= 0:
                 fresh.append(position)
             elif rows_repeat:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -24,23 +24,11 @@ from .._stats.source_classes import PENALTY
 from .._tables.column_summary import ColumnSummary, sample_size
 from .._tables.diagnostics import ColumnProfile
 from .._tables.reader import TableReader
+from ._model import Reading
 
 #: The chance that any column of an unshifted target counts as shifted.
 _FALSE_ALARMS = 0.005
 _MAX_RIDGE_ROWS = 1500
-
-
-class Reading(NamedTuple):
-    """Some rows, as the service describes them and as the model predicts them."""
-
-    #: The rows as a table; that table as numbers with NaN for gaps; and those filled in.
-    table: Data
-    encoded: Matrix
-    filled: Matrix
-    #: Each member's probabilities or values, of shape (n_rows, n_outputs, n_members).
-    outputs: Array
-    #: The model's own, of shape (n_rows, n_outputs).
-    P: Array
 
 
 @dataclass(frozen=True)

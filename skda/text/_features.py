@@ -26,9 +26,9 @@ class TextFeatures(
     Parameters
     ----------
     model : str, path or None, default="sentence-transformers/all-MiniLM-L6-v2"
-        A Hugging Face model's name, or a folder that holds one. The embedding is its last hidden
-        states, pooled as its sentence-transformers configuration says, or else by their mean. The
-        default is for English. None downloads nothing, and needs no extra.
+        A Hugging Face model's name, or a folder that holds one. The embedding is what
+        sentence-transformers makes of it.
+        The default is for English. None downloads nothing, and needs no extra.
     prompt : str, default=None
         What goes before each text: the name of one of the model's prompts, or the text itself.
         None takes the model's default prompt, if it has one.
@@ -120,10 +120,10 @@ class TextFeatures(
         self.n_embedding_features_ = 0
         if self.model is not None:
             from .._core.hardware import resolve_device
-            from ._sentences import SentenceEncoder
+            from ._sentences import SentenceModel
 
             resolve_device(self.device)
-            self._encoder_ = SentenceEncoder.load(self.model, self.max_tokens, self.prompt)
+            self._encoder_ = SentenceModel.load(self.model, self.max_tokens, self.prompt)
             self.n_embedding_features_ = self._encoder_(texts[:1], 1, "cpu", False).shape[1]
         return self
 

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import skda
 from skda.datasets import make_shift
 from skda.service._correction import LogitCorrection
-from skda.service._labels import stratified_sample
+from skda.service._strata import stratified_sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*See report_")
 
@@ -127,7 +127,7 @@ def test_a_failed_update_changes_nothing(model, rows, labels, cause):
 
 
 def test_a_row_is_judged_without_its_own_label(model):
-    labels, rest = model.update(Xt[:15], yt[:15])._labels_.current, np.arange(1, 15)
+    labels, rest = model.update(Xt[:15], yt[:15])._service_.labels.current, np.arange(1, 15)
     held_out = LogitCorrection.fit(labels.features, labels.y, np.arange(15), np.ones(15), True, 1)[
         1
     ]

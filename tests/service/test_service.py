@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import skda
 from skda.datasets import make_shift
 from skda.inspection import DriftDisplay
-from skda.service._labels import stratified_sample
+from skda.service._strata import stratified_sample
 from tests.support import spectra, tones
 
 

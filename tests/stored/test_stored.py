@@ -204,7 +204,7 @@ def test_every_saved_class_is_stored_and_none_is_named_by_its_path():
 
     live = [cls.__name__ for cls in leaves(saving.Saved) if "_migrations" not in cls.__module__]
     # These are made for the length of a call, and no model keeps them.
-    transient = {"Monitor", "OneOutputRegression", "SourceFreeObjective"}
+    transient = {"OneOutputRegression", "SourceFreeObjective"}
     assert len(set(live)) == len(live) and set(live) - names == transient
 
 

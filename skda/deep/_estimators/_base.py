@@ -507,8 +507,6 @@ class BaseDeep(
         layers: OrderedDict[str, nn.Module] = OrderedDict()
         if self._layout_ is not None:
             layers["layout"] = copy.deepcopy(self._layout_)
-        if self._conversion_ is not None:
-            layers.update(self._conversion_.torch_layers(self._row_shape_))
         if (scaler := self.scaler_) is not None:
             if scaler.tails_ is not None:
                 layers["squash"] = Squash(*scaler.tails_.shaped(scaler.factor_.shape))

@@ -5,6 +5,7 @@ common class among the others. So they are only candidates, and the target's clu
 """
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -37,6 +38,14 @@ _PLAIN_DRIFT = 4.0
 
 def _norms(module: nn.Module) -> list[Any]:
     return [m for m in module.modules() if isinstance(m, _NORMS) and m.track_running_stats]
+
+
+def _hugging_face_config(module: nn.Module) -> Any:
+    """Return the configuration of a Hugging Face model, also inside PEFT, or else None."""
+    transformers = sys.modules.get("transformers")
+    module = module.get_base_model() if hasattr(module, "get_base_model") else module  # type: ignore[operator]
+    is_theirs = transformers is not None and isinstance(module, transformers.PreTrainedModel)
+    return module.config if is_theirs else None
 
 
 def _outputs(out: Any, n_rows: int) -> Tensor:
@@ -81,9 +90,16 @@ class OwnModule(Saved):
 
     @classmethod
     def of(cls, module: nn.Module, device: Any) -> Self:
-        own = copy_module(module).cpu().eval()
-        own.zero_grad()
-        return cls(own, device)
+        config = _hugging_face_config(module)
+        problem = getattr(config, "problem_type", None)
+        has_many_labels = problem == "multi_label_classification" and config.num_labels > 1
+        if problem == "regression" or has_many_labels:
+            raise ValueError(
+                f"model has problem_type={problem!r}, but a module must give one class for a row."
+            )
+        copy = copy_module(module).cpu().eval()
+        copy.zero_grad()
+        return cls(copy, device)
 
     @staticmethod
     def check(X: Data) -> Matrix:
@@ -103,7 +119,7 @@ class OwnModule(Saved):
         Logits soon leave the range from 0 to 1. On a few rows they may not, and then the outputs
         must also sum to one, or the module must end in a sigmoid.
         """
-        if hasattr(self.module, "config"):  # A Hugging Face model always gives logits.
+        if _hugging_face_config(self.module) is not None:  # Such a model always gives logits.
             return self
         out = self._forward(self.module, X[: min(X.shape[0], _PROBED_ROWS)])[0]
         is_sure = out.size >= MIN_ROWS_TO_ALIGN or np.allclose(out.sum(axis=1), 1, atol=1e-3)
@@ -118,7 +134,7 @@ class OwnModule(Saved):
             are_ids = self.reads_tokens and not batch.is_floating_point()
             return to_device(batch.long() if are_ids else batch.to(dtype), device)
 
-        padding = getattr(getattr(module, "config", None), "pad_token_id", None)
+        padding = getattr(_hugging_face_config(module), "pad_token_id", None)
         if isinstance(rows, NamedRows):
             out = module(**{name: tensor(A) for name, A in rows.arrays.items()})
         elif padding is not None and self.reads_tokens and rows.dtype.kind in "iu":

@@ -1,6 +1,7 @@
 """Choosing among several sets of predictions by how well their classes are the rows' clusters.
 
 No drift and no class proportions change what the clusters are, so the choice needs neither.
+@@HEAD@@
 """
 
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from scipy.special import softmax, xlogy
 from sklearn.decomposition import PCA
 
 from ..._core.typing import Array
+from ..._stats.discriminant import class_moments, linear_discriminant
 
 #: Added to a cluster's variance, as a part of the rows' own.
 _SHRINKAGE = 0.1
@@ -29,12 +31,11 @@ def _discriminant(Z: Array, P: Array) -> tuple[Array, Array, float]:
 
     For hard classes, merging two clusters lowers the latter, and so does splitting one.
     """
-    counts = P.sum(axis=0)
-    means, shares = P.T @ Z / (counts[:, None] + 1e-9), counts / len(Z)
-    within = (Z.T @ Z - (means.T * counts) @ means) / max(1, len(Z) - np.sum(counts > 0.5))
+    shares = P.mean(axis=0)
+    means, within = class_moments(Z, P)
+    within *= len(Z) / max(1, len(Z) - np.sum(P.sum(axis=0) > 0.5))
     within += _SHRINKAGE * Z.var(axis=0).mean() * np.eye(Z.shape[1])
-    slopes = np.linalg.solve(within, means.T)
-    intercepts = np.log(shares + 1e-12) - np.sum(means * slopes.T, axis=1) / 2
+    slopes, intercepts = linear_discriminant(means, within, shares)
     return slopes, intercepts, xlogy(shares, shares).sum() - np.linalg.slogdet(within)[1] / 2
 
 
