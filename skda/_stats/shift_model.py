@@ -169,13 +169,16 @@ def _explain(
         posterior = _Posterior.of([_HypothesisPair.fit(m, source.shares, P) for m in mixtures])
     else:
         posterior = _as_in_source(source, mixtures)
+    spread = min(1.0, float(smaller.variances.mean()))
     features = {
         "unchanged": posterior.unchanged,
         "mean has moved": float(len(posterior.fits) > len(mixtures)),
         "contraction": larger.contraction,
         "separation": source.separation,
         "confidence of the mixture": posterior.confidence,
-        "spread": min(1.0, float(smaller.variances.mean())),
+        "spread": spread,
+        "spread by separation": spread * source.separation,
+        "unchanged by separation": posterior.unchanged * source.separation,
     }
     return posterior, Candidates.of(source.shares, P, posterior.mean, features, larger.drift)
 

@@ -103,7 +103,7 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
             The domain of each source row, such as its site. The members that align the target then
             learn from source domains that are aligned with one another.
         X_target_labeled, y_target_labeled : array-like, default=None
-            Any labelled target rows. The members that do not adapt train on them too, and they then
+            Any labelled target rows. The members train on them too, and they then
             serve as in ``update``. Labels from before this call are forgotten.
         """
         options = {"device": self.device, "verbose": self.verbose}

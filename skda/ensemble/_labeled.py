@@ -8,28 +8,45 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from .._core.domains import Domain
-from .._core.estimators import changed
+from .._core.estimators import changed, source_view
 from .._core.numeric.blocks import stack_rows
 from .._core.routing import fit_on
 from .._core.typing import Array, Matrix
 
 #: A labelled target row counts as so many source rows.
 _WEIGHT = 5.0
-_N_FOLDS = 3
+_N_FOLDS = 2
 
 
-def _refitted(vote: Any, source: Domain, X_target: Matrix, labeled: Domain) -> Any:
-    """Refit the members that take both domains' rows as they are."""
+def _refitted_member(
+    member: Any, aligns: bool, source: Domain, X_target: Matrix, labeled: Domain
+) -> Any:
+    if aligns:
+        # Its first steps bring target rows to the source's, so the last one can take both.
+        head = member[:-1]
+        last = _refitted_member(
+            member[-1],
+            False,
+            replace(source, X=source_view(head).transform(source.X)),
+            head.transform(X_target),
+            replace(labeled, X=head.transform(labeled.X)),
+        )
+        return changed(member, steps=[*member.steps[:-1], (member.steps[-1][0], last)])
     weights = source.weight_or_ones
     both = Domain(
         stack_rows([source.X, labeled.X]),
         np.r_[source.y, labeled.y],
         np.r_[weights, np.full(len(labeled), _WEIGHT * weights.mean())],
     )
+    return fit_on(clone(member), both, X_target)
+
+
+def _refitted(vote: Any, source: Domain, X_target: Matrix, labeled: Domain) -> Any:
     members = Bunch(**vote.named_estimators_)
-    for name, adapts in zip(vote.named_estimators_, vote.adapts_, strict=True):
-        if not adapts:
-            members[name] = fit_on(clone(members[name]), both, X_target)
+    for name, aligns in zip(vote.named_estimators_, vote.aligns_, strict=True):
+        # A member that has aligned the source's own domains would lose that.
+        if not aligns or source.site is None:
+            members[name] = _refitted_member(members[name], aligns, source, X_target, labeled)
     return changed(vote, named_estimators_=members)
 
 
@@ -45,10 +62,9 @@ def train_on_labels(
     usable = np.arange(len(labeled))
     if hasattr(vote, "classes_"):
         usable = np.flatnonzero(np.isin(labeled.y, vote.classes_))
-    if len(usable) < _N_FOLDS or len(np.unique(labeled.y[usable])) < 2:
+    if len(usable) < 2 * _N_FOLDS or len(np.unique(labeled.y[usable])) < 2:
         return vote, outputs
     usable = usable[np.argsort(labeled.y[usable], kind="stable")]
-    source = replace(source, site=None)
     for fold in range(_N_FOLDS):
         tested = usable[fold::_N_FOLDS]
         without = _refitted(vote, source, X_target, labeled.take(np.setdiff1d(usable, tested)))

@@ -12,6 +12,7 @@ from .._stats import gaussian
 from .._stats.clusters import evidence_from_features, relevance_for_classes
 from .._stats.sampling import fixed_sample
 from .._stats.scaling import MIN_ROWS_TO_ALIGN, Standardize, alignment, wants_unit_rows
+from .._stats.shift_model import Shift
 from .._stats.source_classes import SourceClasses
 from .._tables.reader import TableReader
 from ._model import Reading
@@ -44,7 +45,7 @@ def _cosines(A: Block, a: Array, B: Block, b: Array) -> Array:
     return products / np.sqrt(np.outer(*(size.clip(1e-12) for size in sizes)))
 
 
-def _familiarity_by_angles(source: Domain, X: Matrix, P: Array, shares: Array) -> Array:
+def _familiarity_by_angles(source: Domain, X: Matrix, P: Array, known: Array | None) -> Array:
     """Return the familiarity of wide rows that form clusters, which may have drifted.
 
     A familiar row is about as near to the source as to its own neighbours, and its scores reach
@@ -57,6 +58,10 @@ def _familiarity_by_angles(source: Domain, X: Matrix, P: Array, shares: Array) -
         classes.scaler(X),
         len(P),
     )
+    # A model's own counts would take a new class for more of an old one, and the mixture does not.
+    shares = known
+    if shares is None:
+        shares = Shift.fit(classes, X, None, np.arange(P.shape[1])).shares
     # The target's origin is where the source's would be after the drift.
     center = weighted_sums(T, np.full((n, 1), 1 / n))[:, 0] - classes.centers @ shares
     among = _cosines(T, center, T, center)
@@ -104,7 +109,7 @@ def familiarity_by_distance(source: Matrix, target: Matrix, relevance: Array) ->
 
 
 def familiarity_of_target(
-    source: Domain, rows: Reading, shares: Array, linear: LinearScores, reader: TableReader
+    source: Domain, rows: Reading, known: Array | None, linear: LinearScores, reader: TableReader
 ) -> Array:
     """Return how familiar each target row is, from the filled source. Under 1, it may be new."""
     X, P, relevance = rows.filled, rows.P, relevance_for_classes(source)
@@ -117,7 +122,7 @@ def familiarity_of_target(
     ):
         some = fixed_sample(len(P), MAX_ROWS)
         values = np.full(len(P), np.nan)
-        values[some] = _familiarity_by_angles(source, X[some], P[some], shares)
+        values[some] = _familiarity_by_angles(source, X[some], P[some], known)
         return values
     values = familiarity_by_distance(source.X, X, relevance)
     if not is_apart or X.shape[1] > gaussian.MAX_COLUMNS:

@@ -100,8 +100,9 @@ def observed(service: Any, sample: Sample, source: Domain | None) -> Service:
             familiarity = familiarity_by_distance(source.X, rows.filled, relevance)
     else:
         batch, kept = _batch_of_classes(service, batch, sample, lost)
+        service = replace(service, batch=batch)
         novelty, familiarity = _novelty(service, rows, kept, familiarity, source)
-        service = replace(service, batch=batch, novelty=novelty)
+        service = replace(service, novelty=novelty)
     service = _with_operating_point(fitted_to_labels(service))
 
     ignored = [
@@ -207,9 +208,9 @@ def _novelty(
     service: Any, rows: Reading, kept: Array, familiarity: Array, source: Domain | None
 ) -> tuple[Novelty, Array]:
     """Place landmarks among the rows. Also return each row's familiarity."""
-    model = service.model
+    reader = service.model.reader
     if source is not None and (linear := service.reference.linear) is not None:
-        familiarity = familiarity_of_target(source, rows, model.target_shares, linear, model.reader)
+        familiarity = familiarity_of_target(source, rows, service.batch.known, linear, reader)
     # A position means what it did for earlier batches, so their labels keep theirs.
     locate = service.novelty.landmarks.locate if service.novelty else service.describer.embedding
     landmarks = Landmarks.fit(locate, rows, familiarity)
