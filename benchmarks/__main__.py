@@ -5,6 +5,7 @@ import ast
 import importlib
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 from .helpers import options
@@ -17,6 +18,15 @@ def questions() -> dict[str, str]:
         docstring = ast.get_docstring(ast.parse(path.read_text("utf-8"))) or ""
         summaries[path.stem] = docstring.partition("\n")[0]
     return summaries
+
+
+def answer(question: str, arguments: list[str]) -> None:
+    module = importlib.import_module(f"{__package__}.questions.{question}")
+    with tempfile.TemporaryDirectory() as scratch:
+        if options.is_toy():
+            arguments = [word.format(scratch=scratch) for word in module.TOY.split()] + arguments
+        sys.argv = [f"python -m benchmarks {question}", *arguments]
+        module.main()
 
 
 def main() -> None:
@@ -32,18 +42,22 @@ def main() -> None:
     )
     parser.add_argument("question", nargs="?", choices=known, metavar="QUESTION")
     parser.add_argument("--folder", help="the data, in place of SKDA_DATA; see docs/datasets.md")
-    parser.add_argument("--toy", action="store_true", help="tiny sizes, which measure nothing")
+    parser.add_argument(
+        "--toy", action="store_true", help="tiny sizes, which measure nothing; alone, run them all"
+    )
     arguments, others = parser.parse_known_args()
-    if arguments.question is None:
+    if arguments.question is None and not arguments.toy:
         parser.print_help()
         return
     if arguments.folder:
         os.environ["SKDA_DATA"] = arguments.folder
     if arguments.toy:
         os.environ[options.TOY] = "1"
-    sys.argv = [f"{parser.prog} {arguments.question}", *others]
     try:
-        importlib.import_module(f"{__package__}.questions.{arguments.question}").main()
+        for question in [arguments.question] if arguments.question else known:
+            if arguments.question is None:
+                print(f"\n=== {question} ===", flush=True)
+            answer(question, others)
     except OSError as error:
         sys.exit(
             f"error: {error}\nThe data are read from {options.data_folder()}, which --folder or "

@@ -19,6 +19,8 @@ import skda
 from skda import datasets
 from skda.inspection import ComparisonDisplay
 
+from .options import few, shortened, trimmed
+
 #: The source's rows, the target's rows and the features of the DTN paper's CIFAR > VOC task.
 PAPER_SIZE = (15_000, 2720, 4096)
 
@@ -57,19 +59,20 @@ def office_caltech_domains(features: str = "surf", download: bool = True) -> dic
     domains = {}
     for name in ("amazon", "webcam", "dslr", "caltech"):
         try:
-            domains[name] = datasets.fetch_office_caltech(
+            X, y, *_ = datasets.fetch_office_caltech(
                 name, name, features=features, download_if_missing=download, return_X_y=True
-            )[:2]
+            )
+            domains[name] = trimmed(X, y)
         except OSError as error:
             print(f"Leaving out {name}: {error}")
     if len(domains) < 2:
-        raise SystemExit("Fewer than two domains could be read.")
+        raise OSError("Fewer than two domains of Office-Caltech could be read.")
     return domains
 
 
 def office_caltech() -> Iterator[Task]:
     domains = office_caltech_domains()
-    for source, target in permutations(domains, 2):
+    for source, target in few(permutations(domains, 2)):
         yield Task(arrow(source, target), *domains[source], *domains[target])
 
 
@@ -94,14 +97,17 @@ def mixed_decaf(n_source: int, n_target: int, width: int = 4096) -> Task:
 
 
 def reviews() -> Iterator[Task]:
-    for pair in permutations(["books", "dvd", "electronics", "kitchen"], 2):
-        yield Task(arrow(*pair), *datasets.fetch_amazon_reviews(*pair, return_X_y=True))
+    for pair in few(permutations(["books", "dvd", "electronics", "kitchen"], 2)):
+        X, y, X_target, y_target = datasets.fetch_amazon_reviews(*pair, return_X_y=True)
+        yield Task(arrow(*pair), *trimmed(X, y), *trimmed(X_target, y_target))
 
 
 def usps_to_mnist(as_images: bool = False) -> Task:
     options = {"size": 16, "as_images": as_images, "return_X_y": True}
     X, y = datasets.fetch_mnist(subset="train", **options)
-    return Task("USPS>MNIST", *datasets.fetch_usps(**options), X[:50_000], y[:50_000])
+    return Task(
+        "USPS>MNIST", *trimmed(*datasets.fetch_usps(**options)), *trimmed(X[:50_000], y[:50_000])
+    )
 
 
 def protocol(*steps: Any) -> skda.Pipeline:
@@ -120,7 +126,7 @@ def preprocessed(task: Task, dtype: Any = np.float64) -> Task:
 
 def accuracy(model: Any, task: Task) -> float:
     """Fit without the target's labels, then score with them, in percent."""
-    model.fit(task.X, task.y, X_target=task.X_target)
+    shortened(model).fit(task.X, task.y, X_target=task.X_target)
     return 100 * float((model.predict(task.X_target) == task.y_target).mean())
 
 
@@ -153,13 +159,13 @@ def emg(folder: str | Path, window: int = 52) -> dict[str, tuple[np.ndarray, np.
             gestures += [number % 7] * len(cut)
         people[person.name] = np.concatenate(windows).astype(np.float32), np.array(gestures)
     if len(people) < 2:
-        raise SystemExit(f"{folder} must hold a folder for each of two or more people.")
+        raise OSError(f"{folder} must hold a folder for each of two or more people.")
     return people
 
 
 def _scored(model: Any, task: Task, seed: int) -> tuple[float, float]:
     warnings.simplefilter("ignore")
-    model = clone(model)
+    model = shortened(clone(model))
     model.set_params(**{k: seed for k in model.get_params() if k.endswith("random_state")})
     given = {"X_target": task.X_target, "source_domain": task.sites}
     start = time.perf_counter()

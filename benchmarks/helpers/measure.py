@@ -6,8 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from .options import is_toy, sized
 
 
 def _megabytes(field: str) -> float:
@@ -30,13 +33,22 @@ def meter() -> Iterator[dict[str, float]]:
 def fastest(work: Callable[[], Any], repeats: int) -> dict[str, float]:
     """The readings of the quickest run. Whatever else the machine does only adds time."""
     runs = []
-    for _ in range(repeats):
+    for _ in range(sized(repeats, 1)):
         with meter() as result:
             work()
         runs.append(result)
     return runs[0] | {"seconds": min(run["seconds"] for run in runs)}
 
 
+def _new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+_shared_process = cache(_new_process)
+
+
 def isolated(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    if is_toy():
+        return _shared_process().submit(function, *arguments).result()
+    with _new_process() as pool:
         return pool.submit(function, *arguments).result()

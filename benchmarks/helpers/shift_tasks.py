@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.signal import welch
 
 from .common import Task, emg
+from .options import few, sized
 from .table_tasks import Table, TableTask
 
 SITES = {
@@ -35,10 +36,10 @@ BEARINGS = [
 
 def sites(folder: Path) -> Iterator[TableTask]:
     """17 tables, with several classes or a rare one."""
-    for name, targets in SITES.items():
+    for name, targets in few(SITES.items()):
         X = pd.read_csv(folder / "tables" / "sites" / f"{name}.csv.gz")
         y, site = X.pop("label"), X.pop("site")
-        yield from Table(name, X, y, site).each_site(*targets)
+        yield from Table(name, X, y, site).each_site(*few(targets))
 
 
 def bearings(folder: Path) -> Iterator[Task]:
@@ -136,11 +137,11 @@ def streams(folder: Path) -> Iterator[list[TableTask]]:
         "electricity": (pd.read_csv(folder / "tables" / "elec.csv"), "class"),
         "weather": (pd.read_csv(folder / "tables" / "noaa.csv.gz"), "label"),
     }
-    for name, (X, label) in tables.items():
+    for name, (X, label) in few(tables.items()):
         y, rng, start = X.pop(label).to_numpy(), np.random.default_rng(0), len(X) // 4
-        source = np.sort(rng.permutation(start)[:6000])
+        source = np.sort(rng.permutation(start)[: sized(6000, 300)])
         periods = np.array_split(np.arange(start, len(y)), 12)
-        batches = [np.sort(rng.permutation(rows)[:1000]) for rows in periods]
+        batches = [np.sort(rng.permutation(rows)[:1000]) for rows in few(periods, 2)]
         yield [
             TableTask(name, f"batch {i}", X.iloc[source], y[source], None, X.iloc[rows], y[rows])
             for i, rows in enumerate(batches)

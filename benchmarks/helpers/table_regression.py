@@ -1,4 +1,4 @@
-"""The parts of tables.py that predict a number. Errors are set against those of plain boosting."""
+"""The parts of the question on tables that predict a number. Errors are set against those of plain boosting."""
 
 import copy
 import warnings
@@ -22,10 +22,12 @@ import skda
 from skda.model_selection import make_target_scorer
 
 from .common import show
+from .options import sized
 from .table_tasks import TableTask, encoded
 from .wide_tasks import rows_of
 
-LABELS, DRAWS = (10, 20, 50), 10
+LABELS = (10, 20, 50)
+DRAWS = sized(10, 1)
 Figures = dict[tuple[str, str], list[float]]
 
 

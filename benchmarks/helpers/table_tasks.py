@@ -16,7 +16,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-SOURCE_ROWS, TARGET_ROWS = 3000, 1500
+from .options import few, sized
+
+SOURCE_ROWS = sized(3000, 300)
+TARGET_ROWS = sized(1500, 150)
 
 
 class TableTask(NamedTuple):
@@ -146,7 +149,7 @@ def _mushrooms(folder: Path) -> Iterator[TableTask]:
 def classification(folder: str | Path) -> list[TableTask]:
     """The 24 tasks, each with two classes."""
     readers = _heart, _adult, _bank, _defects, _rain, _shoppers, _electricity, _mushrooms
-    return [task for read in readers for task in read(Path(folder))]
+    return [task for read in few(readers, 2) for task in few(read(Path(folder) / "tables"))]
 
 
 def _wine(folder: Path) -> Iterator[TableTask]:
@@ -210,4 +213,4 @@ def _corn(folder: Path) -> Iterator[TableTask]:
 def regression(folder: str | Path) -> list[TableTask]:
     """The 16 tasks, each with one number to predict."""
     readers = _wine, _bike, _california, _turbine, _beijing, _corn
-    return [task for read in readers for task in read(Path(folder))]
+    return [task for read in few(readers, 2) for task in few(read(Path(folder) / "tables"))]

@@ -25,10 +25,16 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from skda.datasets import make_shift
 
 from . import shift_tasks, table_tasks
+from .options import few, is_toy, sized
 from .table_tasks import Table, TableTask
 
-SOURCE_ROWS, TARGET_ROWS, FEWEST_TARGET_ROWS = 1200, 800, 40
-UNSHIFTED, SYNTHETIC, N_CASES, N_SYNTHETIC = "unshifted", "synthetic", 245, 18
+SOURCE_ROWS = sized(1200, 300)
+TARGET_ROWS = sized(800, 150)
+FEWEST_TARGET_ROWS = 40
+UNSHIFTED = "unshifted"
+SYNTHETIC = "synthetic"
+N_CASES = sized(245, 8)
+N_SYNTHETIC = sized(18, 1)
 
 
 def _people(first: int, last: int) -> list[str]:
@@ -110,7 +116,9 @@ def tablets(folder: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def regressions(folder: Path) -> Iterator[TableTask]:
     """The 16 tables, three tasks of battery capacity, and other tablets on another instrument."""
-    yield from table_tasks.regression(folder / "tables")
+    yield from table_tasks.regression(folder)
+    if is_toy():
+        return
     yield from _pairs("batteries", *read_field(folder, "batteries"), BATTERIES)
     first, second, y = tablets(folder)
     ours, theirs = np.array_split(np.random.default_rng(0).permutation(len(y)), 2)
@@ -138,9 +146,10 @@ def signals_and_texts(folder: Path) -> Iterator[TableTask]:
 
 def tasks(folder: Path) -> Iterator[TableTask]:
     """Frames, vectors, windows of signals and strings, as a user would pass them."""
-    yield from table_tasks.classification(folder / "tables")
-    for read in shift_tasks.sites, signals_and_texts, surf, fields, patients_and_molecules:
-        yield from read(folder)
+    yield from table_tasks.classification(folder)
+    readers = [shift_tasks.sites, signals_and_texts, surf, fields, patients_and_molecules]
+    for read in sized(readers, [surf]):
+        yield from few(read(folder))
 
 
 def rows_of(X: Any, rows: np.ndarray) -> Any:
@@ -164,7 +173,7 @@ def _mixes(rows: np.ndarray, y: np.ndarray, classes: np.ndarray) -> dict[str, np
 
 
 def cases(folder: Path) -> Iterator[tuple[str, TableTask]]:
-    """Yield 226 cases, each a mix of classes and a task.
+    """Yield 245 cases, each a mix of classes and a task.
 
     Each target comes as it is and, unless it is a table, with other class proportions. For each
     data set there is also one case whose target is held-out rows of its source.
@@ -192,7 +201,9 @@ def synthetic() -> Iterator[tuple[str, TableTask]]:
     Few real tasks have a drift so plain that alignment is surely right. Of these, a third have a
     long tail of classes.
     """
-    for k, (strength, n_classes, width) in enumerate(product([0.7, 1, 1.5], [2, 3, 5], [8, 20])):
+    for k, (strength, n_classes, width) in enumerate(
+        few(product([0.7, 1, 1.5], [2, 3, 5], [8, 20]))
+    ):
         X, y, X_target, truth = make_shift(
             strength=strength, n_classes=n_classes, n_features=width, random_state=k
         )

@@ -3,7 +3,6 @@
 import argparse
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ import skda
 from skda.datasets import load_shifted_digits, make_shift
 
 from ..helpers.common import Task, office_caltech, reviews, show
-from .images import folder_tasks
+from .images import office31_tasks
 
 CONDITIONS = ["as is", "cut", "cut, shares given", "no shift"]
 
@@ -89,20 +88,24 @@ def summarize(results: pd.DataFrame) -> None:
     show("Mean absolute error of the accuracy's estimates (points)", errors.mean().to_frame("").T)
 
 
+TOY = "--data surf"
+
+
 def main() -> None:
-    sets = {"surf": office_caltech, "reviews": reviews, "others": others}
+    sets = {
+        "surf": office_caltech,
+        "reviews": reviews,
+        "others": others,
+        "office31": office31_tasks,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="*", choices=sets, default=list(sets))
-    parser.add_argument("--office31", help="the folder that holds amazon, dslr and webcam")
+    parser.add_argument("--data", nargs="+", choices=sets, default=list(sets)[:3])
     parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=CONDITIONS)
     parser.add_argument("--preset", choices=["best", "fast"], default="best")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     data = {name: list(sets[name]()) for name in args.data}
-    if args.office31:
-        folders = [str(Path(args.office31, name)) for name in ("amazon", "dslr", "webcam")]
-        data["office31"] = folder_tasks(folders, "facebook/dinov2-small")
 
     keys, jobs = [], []
     for name, tasks in data.items():

@@ -53,6 +53,9 @@ def report(title: str, tasks: list[TableTask], args: argparse.Namespace) -> None
     show(f"{title}: means", table.groupby(level=1).mean().join(worst), 1)
 
 
+TOY = "--parts unshifted --methods ARRLS --jobs 1"
+
+
 def main() -> None:
     parts = {
         "unshifted": lambda mix, task: mix == wide_tasks.UNSHIFTED,

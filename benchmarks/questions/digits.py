@@ -12,6 +12,7 @@ from skda import datasets, metrics
 
 from ..helpers.common import SourceFree, Task, show, usps_to_mnist
 from ..helpers.measure import isolated, meter
+from ..helpers.options import shortened, trimmed
 
 NO_TERMS: dict[str, Any] = {"lam": 0, "mu": 0}
 PAPER: dict[str, Any] = {"preset": "paper"}
@@ -43,7 +44,11 @@ def mnist_to_usps() -> Task:
     """
     options = {"size": 28, "as_images": True, "return_X_y": True}
     X_target, _ = datasets.fetch_usps(subset="train", **options)
-    return Task("MNIST>USPS", *datasets.fetch_mnist(subset="train", **options), X_target, None)
+    return Task(
+        "MNIST>USPS",
+        *trimmed(*datasets.fetch_mnist(subset="train", **options)),
+        *trimmed(X_target, None),
+    )
 
 
 def usps_test_set() -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +60,7 @@ def run(name: str, params: dict[str, Any], task: Task, distances: bool) -> dict[
         SourceFree(**params) if name == "adapt" else getattr(skda, f"{name}Classifier")(**params)
     )
     with meter() as result:
-        model.fit(task.X, task.y, X_target=task.X_target)
+        shortened(model).fit(task.X, task.y, X_target=task.X_target)
     model = getattr(model, "model_", model)
     X_test, y_test = task[3:5]
     if y_test is None:
@@ -124,6 +129,9 @@ def sensitivity(task: Task, args: argparse.Namespace) -> None:
     last.set(xlabel="target rows", ylabel="seconds for two passes", xlim=0, ylim=0)
     last.set_xticks([0, 20_000, 40_000])
     figure.savefig(args.sensitivity, dpi=100)
+
+
+TOY = "--methods DTN --seeds 1"
 
 
 def main() -> None:

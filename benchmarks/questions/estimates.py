@@ -160,6 +160,9 @@ def report(title: str, rows: pd.DataFrame, features: list[str], jobs: int) -> No
     show(title, pd.DataFrame(table))
 
 
+TOY = "--cache {scratch} --jobs 1"
+
+
 def main() -> None:
     parser = wide.parser_with_cache(__doc__)
     parser.add_argument(

@@ -29,6 +29,7 @@ from skda.datasets import load_shifted_digits, make_shift
 from ..helpers import peer
 from ..helpers.common import PAPER_SIZE, Task, accuracy, mixed_decaf, show, usps_to_mnist
 from ..helpers.measure import isolated
+from ..helpers.options import data_folder, is_toy
 from . import speed
 from .images import folder_tasks
 
@@ -153,17 +154,11 @@ def digits(args: argparse.Namespace) -> None:
     show_fits("Digits", {name: whole_fit(m, task, args, False) for name, m in models.items()})
 
 
-def save_random_resnet(folder: Path, is_toy: bool) -> Task:
-    """Save a ResNet-50 with random weights, and return random pictures. Both serve only to time."""
-    import transformers
+def random_pictures(folder: Path) -> Task:
+    """Return random pictures, which serve only to time."""
     from PIL import Image
 
-    small = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1]}
-    transformers.utils.logging.disable_progress_bar()
-    config = transformers.ResNetConfig(**small if is_toy else {})
-    transformers.ResNetModel(config).save_pretrained(folder)
-    side = 32 if is_toy else 224
-    transformers.ConvNextImageProcessorPil(size={"shortest_edge": side}).save_pretrained(folder)
+    side = images.SIDE
     rng = np.random.default_rng(0)
     paths = np.array([str(folder / f"{i}.jpg") for i in range(128)], dtype=object)
     for path in paths:
@@ -176,7 +171,8 @@ def backbone(args: argparse.Namespace) -> None:
         return print("\nThe image extra is not installed, so no backbone is timed.")
     row = {}
     with tempfile.TemporaryDirectory() as folder:
-        task = save_random_resnet(Path(folder), args.toy)
+        images.save_random_resnet(Path(folder))
+        task = random_pictures(Path(folder))
         # Random weights take no rate, and the time does not depend on it.
         module = skda.PretrainedBackbone(folder, lr_factor=0)
         n_steps = 20 if args.toy else 100
@@ -188,7 +184,7 @@ def backbone(args: argparse.Namespace) -> None:
 
 
 def office31(args: argparse.Namespace) -> None:
-    folders = [str(args.office31 / name) for name in ("amazon", "dslr", "webcam")]
+    folders = images.office31_folders()
     module = skda.PretrainedBackbone(args.model)
     rows: dict[str, dict[str, float]] = {}
     for task in folder_tasks(folders):
@@ -225,15 +221,18 @@ def paper(args: argparse.Namespace) -> None:
     show_fits("{:,} + {:,} rows of {:,}".format(len(task.X), *task.X_target.shape), rows)
 
 
+TOY = "--device cpu"
+
+
 def main() -> None:
     parts = {"surf": surf, "digits": digits, "backbone": backbone, "paper": paper}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--parts", nargs="*", choices=["check", *parts], default=["check", *parts])
-    parser.add_argument("--toy", action="store_true", help="tiny sizes, which time nothing")
-    parser.add_argument("--office31", type=Path, help="also fine-tune on this folder's six tasks")
+    parser.add_argument("--office31", action="store_true", help="also fine-tune on its six tasks")
     parser.add_argument("--model", default="timm/resnet50.tv_in1k", help="the backbone for those")
     args = parser.parse_args()
+    args.toy = is_toy()
     if args.device != "cpu" and not torch.cuda.is_available():
         parser.exit(
             1, "error: torch finds no CUDA GPU. To try the script, pass --device cpu --toy.\n"

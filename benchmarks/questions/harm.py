@@ -64,6 +64,9 @@ def run(path: Path) -> list[dict[str, Any]]:
     ]
 
 
+TOY = "--cache {scratch} --jobs 1"
+
+
 def main() -> None:
     arguments = wide.parser_with_cache(__doc__).parse_args()
     paths = wide.fitted(data_folder(), arguments.cache, 0, arguments.jobs)

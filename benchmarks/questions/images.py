@@ -1,9 +1,12 @@
 """Accuracy between folders of pictures, each with one subfolder a class.
 
-Every ordered pair of the folders is a task. The target's labels only score finished models.
+By default the folders are those of Office-31. Every ordered pair of them is a task.
+The target's labels only score finished models.
 """
 
 import argparse
+import json
+import tempfile
 import time
 import warnings
 from collections import defaultdict
@@ -23,13 +26,28 @@ from skda.image import ImageFeatures, PretrainedBackbone, load_image_folder
 
 from ..helpers.common import Task, accuracy, arrow, show
 from ..helpers.measure import fastest
+from ..helpers.options import data_folder, is_toy, sized, trimmed
 
+SIDE = sized(224, 32)
 FROZEN = ["RLS", "ARRLS", "SPL", "SourceOnly", "DTN", "DSAN"]
+
+
+def save_random_resnet(folder: Path) -> str:
+    """Save a ResNet-50 with random weights, or a tiny ResNet at a toy size, and return its path."""
+    import transformers
+
+    transformers.utils.logging.disable_progress_bar()
+    small: dict[str, Any] = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1]}
+    transformers.ResNetModel(transformers.ResNetConfig(**sized({}, small))).save_pretrained(folder)
+    transformers.ConvNextImageProcessorPil(size={"shortest_edge": SIDE}).save_pretrained(folder)
+    return str(folder)
 
 
 def folder_domains(folders: list[str], model: str | None = None) -> dict[str, tuple[Any, Any]]:
     """With ``model``, the domains hold its frozen features; otherwise paths."""
-    domains = {Path(folder).absolute().name: load_image_folder(folder) for folder in folders}
+    domains = {
+        Path(folder).absolute().name: trimmed(*load_image_folder(folder)) for folder in folders
+    }
     if len(domains) < len(folders):
         raise SystemExit("The folders need distinct names.")
     if model:
@@ -40,6 +58,14 @@ def folder_domains(folders: list[str], model: str | None = None) -> dict[str, tu
 def folder_tasks(folders: list[str], model: str | None = None) -> list[Task]:
     domains = folder_domains(folders, model)
     return [Task(arrow(s, t), *domains[s], *domains[t]) for s, t in permutations(domains, 2)]
+
+
+def office31_folders() -> list[str]:
+    return [str(data_folder() / "office31" / name) for name in ("amazon", "dslr", "webcam")]
+
+
+def office31_tasks() -> list[Task]:
+    return folder_tasks(office31_folders(), "facebook/dinov2-small")
 
 
 def with_half_of_the_classes(task: Task, seed: int) -> Task:
@@ -102,9 +128,12 @@ def batches(args: argparse.Namespace) -> None:
     show("A batch of 64", pd.DataFrame({"ms": times, "times faster": times.iloc[0] / times}), 1)
 
 
+TOY = "--methods RLS DTN --seeds 1"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+")
+    parser.add_argument("folders", nargs="*", default=office31_folders())
     parser.add_argument("--model", default="facebook/dinov2-small")
     parser.add_argument("--methods", nargs="+", choices=FROZEN)
     parser.add_argument("--tasks", nargs="+", help='only these, by their initials, such as "A>W"')
@@ -118,4 +147,8 @@ def main() -> None:
     args = parser.parse_args()
     if len(args.folders) < 2:
         parser.error("give at least two folders")
-    (batches if args.batches else fine_tuned if args.fine_tune else frozen)(args)
+    with tempfile.TemporaryDirectory() as scratch:
+        if is_toy():
+            args.model = save_random_resnet(Path(scratch))
+            args.tasks = ["D>W"]
+        (batches if args.batches else fine_tuned if args.fine_tune else frozen)(args)

@@ -18,7 +18,7 @@ import skda
 from ..helpers import shift_tasks
 from ..helpers.common import Task, accuracy, arrow, office_caltech, office_caltech_domains, show
 from ..helpers.options import data_folder
-from .images import folder_tasks
+from .images import office31_tasks
 from .tables import auto, plain
 
 DATA = ["surf", "decaf", "office31", "digits", "emg", "bearings"]
@@ -35,8 +35,7 @@ BASELINES |= dict.fromkeys(["ARRLS", "MEDA", "SPL", "AutoAdapt"], "RLS")
 
 def load(data: str, folder: Path) -> list[Task]:
     if data == "office31":
-        folders = [str(folder / data / name) for name in ("amazon", "dslr", "webcam")]
-        return folder_tasks(folders, "facebook/dinov2-small")
+        return office31_tasks()
     if data == "decaf":
         domains = {
             k: v
@@ -162,6 +161,9 @@ def against_plain(title: str, score: Any, tasks: Iterator[Any], args: argparse.N
     table = pd.DataFrame(runs, names).groupby(level=0, sort=False).mean()
     table["gain"] = table["AutoAdapt"] - table["plain"]
     show(title, pd.concat([table, table.agg(["mean", "min"])]), 1)
+
+
+TOY = "--parts proportions open sites --data surf --methods ARRLS --targets partial"
 
 
 def main() -> None:

@@ -7,7 +7,6 @@ import argparse
 import copy
 import time
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,9 @@ from sklearn.utils import _safe_indexing as take
 from skda.model_selection import estimate_accuracy
 
 from ..helpers.common import office_caltech, reviews, show
+from ..helpers.options import data_folder
 from ..helpers.table_tasks import TableTask, classification
-from .images import folder_tasks
+from .images import office31_tasks
 from .tables import auto, plain
 
 #: A result is poor if it is this many points below what the model scores on the source.
@@ -140,28 +140,26 @@ def draw(table: pd.DataFrame, path: str) -> None:
     figure.savefig(path, dpi=110)
 
 
+TOY = "--data tables --labels 20 --draws 1"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", help="the folder of tables, laid out as docs/datasets.md says")
-    parser.add_argument("--features", nargs="*", choices=["surf", "reviews"], default=[])
-    parser.add_argument("--office31", help="the folder that holds amazon, dslr and webcam")
+    loaders = {"surf": office_caltech, "reviews": reviews, "office31": office31_tasks}
+    parser.add_argument("--data", nargs="+", choices=["tables", *loaders], default=["tables"])
     parser.add_argument("--labels", type=int, nargs="+", default=[20, 50])
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--no-plain", action="store_true", help="skip the slow refits of plain")
     parser.add_argument("--plot", help="draw the tables' accuracy against the labels, to this file")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    others = {name: {"surf": office_caltech, "reviews": reviews}[name]() for name in args.features}
-    if args.office31:
-        folders = [str(Path(args.office31, name)) for name in ("amazon", "dslr", "webcam")]
-        others["office31"] = folder_tasks(folders, "facebook/dinov2-small")
-    data = {"tables": classification(args.tables)} if args.tables else {}
-    for name, tasks in others.items():
+    data = {"tables": classification(data_folder())} if "tables" in args.data else {}
+    for name in filter(loaders.__contains__, args.data):
         data[name] = [
-            TableTask(name, t.name, t.X, t.y, None, t.X_target, t.y_target) for t in tasks
+            TableTask(name, t.name, t.X, t.y, None, t.X_target, t.y_target) for t in loaders[name]()
         ]
-    if not data or (args.plot and (args.no_plain or not args.tables)):
-        parser.error("give --tables, --features or --office31; --plot needs the tables and plain")
+    if args.plot and (args.no_plain or "tables" not in data):
+        parser.error("--plot needs the tables and plain")
     for name, tasks in data.items():
         with_plain = name == "tables" and not args.no_plain
         runs = Parallel(args.jobs)(

@@ -20,10 +20,12 @@ import skda
 
 from ..helpers import wide_tasks
 from ..helpers.common import show
-from ..helpers.options import data_folder
+from ..helpers.options import data_folder, sized
 from ..helpers.table_tasks import TableTask
 
-N_CONTROLS, N_STANDARDS, N_DRAWS = 30, 15, 10
+N_CONTROLS = 30
+N_STANDARDS = 15
+N_DRAWS = sized(10, 1)
 
 
 def with_combat(task: TableTask, seed: int) -> dict[str, float]:
@@ -98,6 +100,9 @@ def instruments(folder: Path) -> None:
     }
     table["tablets, the first draw"] = pd.Series(transferred(*tasks["tablets"], 0))
     show(f"RMSE of PLS, over {N_DRAWS} draws", pd.DataFrame(table).T, 3)
+
+
+TOY = "--parts instruments"
 
 
 def main() -> None:

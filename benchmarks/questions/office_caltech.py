@@ -70,6 +70,9 @@ def own_domain(path: str) -> tuple[Any, Any]:
     return X, y
 
 
+TOY = "--methods TCA ARRLS --tasks rest"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--features", choices=["surf", "decaf6"], default="surf")

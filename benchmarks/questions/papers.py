@@ -1,20 +1,24 @@
-"""Our figure beside each published one that we have the data for.
+"""Our figure beside each published one of the DTN and DSAN papers that skda can fetch data for.
 
-It takes about an hour on one core. Every figure is that of the last step.
+It takes about half an hour on two cores. Each finished fit is kept in a folder, so that an
+interrupted run goes on where it stopped. Every figure is that of the last step.
 """
 
 import argparse
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Memory, Parallel, delayed
 from sklearn.base import clone
+from tqdm.auto import tqdm
 
 import skda
 
 from ..helpers.common import Task, accuracy, office_caltech, protocol, show, usps_to_mnist
+from ..helpers.options import shortened
 from .digits import mnist_to_usps, usps_test_set
 from .office_caltech import DEEP, PUBLISHED, SHALLOW
 from .scaling import PUBLISHED as ON_DIGITS
@@ -28,7 +32,7 @@ Row = tuple[str, str, float, Any, tuple[Any, ...]]
 
 
 def seeded(model: Any, seed: int) -> Any:
-    return clone(model).set_params(random_state=seed)
+    return shortened(clone(model)).set_params(random_state=seed)
 
 
 def on_surf(steps: list[Any]) -> np.ndarray:
@@ -68,7 +72,8 @@ def surf(seeds: int) -> Iterator[Row]:
 
 def dtn(seeds: int) -> Iterator[Row]:
     for seed in range(seeds):
-        for name, published in ("paper DTN", 81.04), ("paper DTN, lam=0, mu=0", np.nan):
+        for name in "paper DTN", "paper DTN, lam=0, mu=0", "DTN", "source only":
+            published = 81.04 if name in ("paper DTN", "DTN") else np.nan
             yield "USPS > MNIST", name, published, on_mnist, ([seeded(DEEP[name], seed)], True)
 
 
@@ -78,6 +83,9 @@ def dsan(seeds: int) -> Iterator[Row]:
             yield "MNIST > USPS", name, published, on_usps, (seeded(DEEP[name], seed),)
 
 
+TOY = "--seeds 1 --methods TCA ARRLS DTN DSAN --cache {scratch}"
+
+
 def main() -> None:
     parts = {part.__name__: part for part in (shallow, surf, dtn, dsan)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -85,13 +93,17 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=[*SHALLOW, *DEEP], metavar="NAME")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--cache", default="papers-cache", help="the folder of finished fits")
     args = parser.parse_args()
+    memory = Memory(Path(args.cache, skda.__version__), verbose=0)
     for part in args.parts:
         rows = [row for row in parts[part](args.seeds) if row[1] in (args.methods or row)]
         if not rows:
             continue
         runs = pd.DataFrame([row[:3] for row in rows], columns=["data", "method", "published"])
-        scores = Parallel(args.jobs)(delayed(run)(*given) for *_, run, given in rows)
+        fits = (delayed(memory.cache(run))(*given) for *_, run, given in rows)
+        finished = Parallel(args.jobs, return_as="generator")(fits)
+        scores = tqdm(finished, desc=part, total=len(rows), unit="figure")
         runs[["ours", "cut"]] = [np.r_[score, np.nan][:2] for score in scores]
         table = runs.groupby(["data", "method"], sort=False).agg(
             published=("published", "first"),

@@ -13,6 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import skda
 
+from ..helpers.options import few, shortened
+
 WEIGHTS, SIZES = [0, 1, 10, 100, 1000], [2, 5, 10, 20, 30]
 DTN = skda.DTNClassifier(fallback=False, target_shares="source")
 DSAN = skda.DSANClassifier(fallback=False, target_shares="source")
@@ -45,7 +47,7 @@ PICTURES: dict[str, list[tuple[Any, Any, str, list[Any]]]] = {
 def accuracy(estimator: Any, params: dict[str, Any], seeds: int) -> float:
     warnings.simplefilter("ignore")
     X, y, X_target, y_target = skda.datasets.load_shifted_digits(return_X_y=True)
-    model, scores = clone(estimator).set_params(**params), []
+    model, scores = shortened(clone(estimator)).set_params(**params), []
     for seed in range(seeds if hasattr(model, "module") else 1):
         model.set_params(**{"random_state": seed} if hasattr(model, "module") else {})
         pipeline = skda.make_pipeline(*[model] if is_classifier(model) else [model, NEAREST])
@@ -71,11 +73,16 @@ def draw(name: str, folder: Path, seeds: int, jobs: int) -> None:
     figure.savefig(folder / f"{name}.png", dpi=90)
 
 
+TOY = "--output {scratch} --seeds 1"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the pictures go")
+    parser.add_argument(
+        "--output", type=Path, default=Path("docs/figures"), help="where the pictures go"
+    )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
-    for name in PICTURES:
-        draw(name, arguments.folder, arguments.seeds, arguments.jobs)
+    for name in few(PICTURES):
+        draw(name, arguments.output, arguments.seeds, arguments.jobs)

@@ -64,6 +64,9 @@ def table(tasks: list[Task], classifiers: list[str], methods: list[str]) -> pd.D
     return pd.DataFrame(rows).T
 
 
+TOY = "--data surf --classifiers logistic --methods TCA"
+
+
 def main() -> None:
     sets = {"surf": office_caltech, "reviews": reviews}
     parser = argparse.ArgumentParser(description=__doc__)

@@ -145,6 +145,9 @@ def judged(case: Case, estimate: np.ndarray, reach: Any) -> dict[str, float]:
     }
 
 
+TOY = "--jobs 1"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=2)

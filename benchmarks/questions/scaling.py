@@ -19,6 +19,7 @@ import skda
 
 from ..helpers.common import PAPER_SIZE, Task, accuracy, mixed_decaf, reviews, show, usps_to_mnist
 from ..helpers.measure import isolated, meter
+from ..helpers.options import sized
 
 METHODS = {
     **{name: getattr(skda, name)() for name in ("TCA", "JDA", "TJM", "GFK", "FSSL", "CORAL")},
@@ -54,7 +55,7 @@ def fit(model: Any, task: Task, score: bool = True) -> dict[str, float]:
     return result | ({"accuracy": 100 * model.score(*task[3:5])} if score else {})
 
 
-def dense_solve_seconds(n: int, small: int = 5000) -> float:
+def dense_solve_seconds(n: int, small: int = sized(5000, 100)) -> float:
     """The time of ARRLS's n x n solve, from a smaller one and the cubic law."""
     A = np.random.default_rng(0).standard_normal((small, small))
     start = time.perf_counter()
@@ -65,7 +66,7 @@ def dense_solve_seconds(n: int, small: int = 5000) -> float:
 def full_size(task: Task, figure: str | None) -> None:
     """USPS > MNIST at full size, and its growth from a tenth of each domain."""
     n = len(task.X) + len(task.X_target)
-    shares = [0.1, 0.3, 1.0]
+    shares = sized([0.1, 0.3, 1.0], [0.5, 1.0])
     tasks = [part(task, round(s * len(task.X)), round(s * len(task.X_target))) for s in shares]
     runs = {
         name: pd.DataFrame([isolated(fit, model, t, t is tasks[-1]) for t in tasks])
@@ -189,6 +190,9 @@ def paper_size(shape: tuple[int, int, int], only: list[str] | None) -> None:
     table = pd.DataFrame(rows).T.sort_values("seconds")
     table["times TCA's"] = table["seconds"] / table.loc["TCA", "seconds"]
     show("Fits of {:,} + {:,} rows of {:,} features".format(*shape), table, 1)
+
+
+TOY = "--parts digits paper --shape 200 100 64 --only DTNClassifier"
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ from skda.model_selection import make_target_scorer
 from skda.model_selection._search import margins
 
 from ..helpers.common import Task, office_caltech, reviews, show
+from ..helpers.options import data_folder, shortened
 from ..helpers.table_tasks import classification, encoded
 
 METHODS = ["committee", "reverse", "importance", "information", "source"]
@@ -66,8 +67,8 @@ def mixed() -> dict[str, Any]:
 POOLS = {"plausible": plausible, "mixed": mixed}
 
 
-def tables(folder: str) -> Iterator[Task]:
-    for task in classification(folder):
+def tables() -> Iterator[Task]:
+    for task in classification(data_folder()):
         cut = encoded(task._replace(X=task.X[:1000], X_target=task.X_target[:700]))
         yield Task(
             f"{task.data} {task.name}", cut.X, task.y[:1000], cut.X_target, task.y_target[:700]
@@ -75,7 +76,7 @@ def tables(folder: str) -> Iterator[Task]:
 
 
 def fit(model: Any, X: Any, y: Any, X_target: Any) -> Any:
-    return clone(model).fit(X, y, X_target=X_target)
+    return shortened(clone(model)).fit(X, y, X_target=X_target)
 
 
 def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]:
@@ -128,12 +129,14 @@ def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]
     return {name: float(np.mean(points)) for name, points in lost.items()}
 
 
+TOY = "--data surf --pools plausible --labels 20 --draws 1"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--data", nargs="*", choices=["surf", "reviews"], default=["surf", "reviews"]
+        "--data", nargs="*", choices=["surf", "reviews", "tables"], default=["surf", "reviews"]
     )
-    parser.add_argument("--tables", metavar="FOLDER", help="the 24 tables too")
     parser.add_argument("--pools", nargs="+", choices=POOLS, default=list(POOLS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS[:1])
     parser.add_argument("--folds", type=int, default=1, help="1 fits once; only the committee can")
@@ -145,9 +148,8 @@ def main() -> None:
     args = parser.parse_args()
     if args.folds == 1 and args.methods != METHODS[:1]:
         parser.error("methods other than the committee need --folds of 2 or more")
-    loaders = {"surf": office_caltech, "reviews": reviews}
-    sets = {"tables": list(tables(args.tables))} if args.tables else {}
-    sets |= {name: list(loaders[name]())[:: args.every] for name in args.data}
+    loaders = {"surf": office_caltech, "reviews": reviews, "tables": tables}
+    sets = {name: list(loaders[name]())[:: args.every] for name in args.data}
     for name, tasks in sets.items():
         for pool in args.pools:
             lost = pd.DataFrame(Parallel(args.jobs)(delayed(measure)(t, pool, args) for t in tasks))

@@ -70,7 +70,7 @@ def intervals(group: str, task: TableTask, args: argparse.Namespace) -> list[dic
 
 def interval_tasks(args: argparse.Namespace) -> Iterator[tuple[str, TableTask]]:
     yield from (("sites", task) for task in shift_tasks.sites(data_folder()))
-    yield from (("tables", task) for task in classification(data_folder() / "tables"))
+    yield from (("tables", task) for task in classification(data_folder()))
     yield from (("streams", t) for stream in shift_tasks.streams(data_folder()) for t in stream)
     for data in args.data:
         for task in map(label_shift.as_vectors, label_shift.load(data, data_folder())):
@@ -163,7 +163,7 @@ def cbpe(tasks: list[TableTask], python: str) -> list[dict[str, Any]]:
         outputs(m, t.X_target, t.y_target, i)
         for i, (m, t) in enumerate(zip(models, tasks, strict=True))
     ]
-    script = Path(__file__).with_name("peer_cbpe.py")
+    script = Path(shift_tasks.__file__).with_name("peer_cbpe.py")
     done = subprocess.run(
         [python, script],
         input=pd.concat(frames).to_csv(),
@@ -179,6 +179,9 @@ def cbpe(tasks: list[TableTask], python: str) -> list[dict[str, Any]]:
             {"data": task.data, "method": "CBPE"} | judged(ours["score"] / 100, estimate, interval),  # type: ignore[arg-type]
         ]
     return rows
+
+
+TOY = "--parts streams boosting balanced intervals --data --draws 1 --seeds 1"
 
 
 def main() -> None:
@@ -214,7 +217,7 @@ def main() -> None:
         by_data("Streams, with the labels of earlier batches (%)", results)
         print(f"The slowest adapt takes {results['adapt / fit'].max():.2f} of a fit's time.")
     if "boosting" in args.parts:
-        results = collect(boosting, ((t, args) for t in classification(data_folder() / "tables")))
+        results = collect(boosting, ((t, args) for t in classification(data_folder())))
         show("skda.adapt of boosting, 24 tables (%)", results.groupby("labels").mean())
     if "torch" in args.parts:
         tasks = shift_tasks.muscles(data_folder(), everyone=True)

@@ -13,7 +13,7 @@ from skda.model_selection import compare_domains
 
 from ..helpers import shift_tasks
 from ..helpers.common import SourceFree, Task, against_plain, emg, show_comparison, show_skada_coral
-from ..helpers.options import data_folder
+from ..helpers.options import data_folder, few
 
 
 def skada_coral(task: Task) -> None:
@@ -36,6 +36,9 @@ def muscles(args: argparse.Namespace) -> None:
     show_comparison(compare_domains(models, emg(data_folder() / "emg"), **options))
 
 
+TOY = "--models plain AutoAdapt"
+
+
 def main() -> None:
     bands, forest = FunctionTransformer(shift_tasks.band_powers), RandomForestClassifier()
     models = {
@@ -56,7 +59,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    tasks, models = list(shift_tasks.signals(data_folder())), {k: models[k] for k in args.models}
+    tasks, models = few(shift_tasks.signals(data_folder())), {k: models[k] for k in args.models}
     if "as it is" in args.parts:
         against_plain("Signals", models, tasks, args.seeds, args.jobs)
     if "skewed" in args.parts:

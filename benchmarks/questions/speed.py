@@ -29,14 +29,16 @@ from ..helpers.common import (
     accuracy,
     mixed_decaf,
     office_caltech,
+    office_caltech_domains,
     preprocessed,
     show,
     usps_to_mnist,
 )
 from ..helpers.measure import fastest, isolated
+from ..helpers.options import sized
 
 #: A multiple of the 11 steps of skada's epoch on this task.
-STEPS = 330
+STEPS = sized(330, 22)
 REPEATS = 5
 #: The bare network, as the peer and the hand-written loop train it.
 BARE = {"input_dropout": 0, "standardize": False, "precision": "float32", "activation": "tanh"}
@@ -45,7 +47,8 @@ LINEAR = LogisticRegression(C=0.1, max_iter=1000, tol=1e-3)
 
 
 def caltech_to_amazon() -> Task:
-    return preprocessed(next(task for task in office_caltech() if task.name == "C>A"), np.float32)
+    domains = office_caltech_domains()
+    return preprocessed(Task("C>A", *domains["caltech"], *domains["amazon"]), np.float32)
 
 
 def deep(
@@ -281,6 +284,9 @@ def methods_table(prefix: str) -> None:
                 "times faster": theirs["seconds"] / row["seconds"],
             }
     show("Fitting and scoring 5,000 rows, and the growth to 50,000", pd.DataFrame(rows).T)
+
+
+TOY = "--parts steps tca --only DSAN"
 
 
 def main() -> None:

@@ -160,7 +160,7 @@ def fit_reading(task: TableTask) -> dict[str, float]:
     return fastest(lambda: auto(task, 0), 1)
 
 
-def speed(tasks: list[TableTask], folder: str) -> None:
+def speed(tasks: list[TableTask], folder: Path) -> None:
     warnings.simplefilter("ignore")
     rows = {}
     for task in tasks:
@@ -176,7 +176,7 @@ def speed(tasks: list[TableTask], folder: str) -> None:
     show("Time, as a multiple of plain's", ratios.agg(["median", "max"]))
 
     rain = (
-        pd.read_csv(f"{folder}/weatherAUS.csv.zip")
+        pd.read_csv(f"{folder}/tables/weatherAUS.csv.zip")
         .dropna(subset="RainTomorrow")
         .drop(columns="RISK_MM")
     )
@@ -190,6 +190,9 @@ def speed(tasks: list[TableTask], folder: str) -> None:
         "Growth from 3,000 to 30,000 source rows",
         (readings[1] / readings[0])[["seconds", "added MB"]].to_frame("").T,
     )
+
+
+TOY = "--parts accuracy regression --seeds 1"
 
 
 def main() -> None:
@@ -212,17 +215,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    try:
-        tasks = classification(data_folder())
-    except OSError as error:
-        parser.exit(1, f"error: {error}\n")
+    tasks = classification(data_folder())
     if "accuracy" in args.parts:
         accuracy_tables(tasks, args.seeds, args.jobs)
     for part in {"regression", "regressors", "tuning"} & set(args.parts):
         getattr(table_regression, part)(regression(data_folder()), args.seeds, args.jobs)
     if "fields" in args.parts:
-        # The wide benchmark's other regressions lie in the folder above.
-        fields = list(wide_tasks.regressions(Path(data_folder()).parent))[-4:]
+        fields = list(wide_tasks.regressions(data_folder()))[-4:]
         table_regression.regression(fields, args.seeds, args.jobs)
     if "networks" in args.parts:
         networks(tasks, args.seeds, args.jobs)

@@ -13,7 +13,7 @@ import skda
 
 from ..helpers import shift_tasks
 from ..helpers.common import Task, against_plain, show_skada_coral
-from ..helpers.options import data_folder
+from ..helpers.options import data_folder, few
 
 
 def skada_coral(task: Task) -> None:
@@ -43,6 +43,9 @@ def speed(task: Task) -> None:
     print(f"{task.name}: {whole / once:.2f} embeddings; {whole / tenth:.1f} times a tenth's time")
 
 
+TOY = "--models plain fast --parts skewed"
+
+
 def main() -> None:
     linear = LogisticRegression(C=10, max_iter=1000)
     models = {
@@ -57,7 +60,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=models, default=list(models))
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    tasks, models = list(shift_tasks.texts(data_folder())), {k: models[k] for k in args.models}
+    tasks, models = few(shift_tasks.texts(data_folder())), {k: models[k] for k in args.models}
     if "as it is" in args.parts:
         against_plain("Texts", models, tasks, 1, args.jobs)
     if "skewed" in args.parts:

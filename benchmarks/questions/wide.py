@@ -1,6 +1,6 @@
-"""AutoAdaptClassifier against plain models on 226 cases from 32 data sets.
+"""AutoAdaptClassifier against plain models on 245 cases from 34 data sets.
 
-The first run fits each case, which takes about five minutes on two cores, and keeps the models and
+The first run fits each case, which takes about three minutes on two cores, and keeps the models and
 their members' probabilities in a folder. Later runs read those, so that another way of combining
 the members can be tried in seconds. Delete the folder after a change to a member.
 """
@@ -68,6 +68,9 @@ def parser_with_cache(description: Any) -> argparse.ArgumentParser:
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=2)
     return parser
+
+
+TOY = "--cache {scratch} --jobs 1"
 
 
 def main() -> None:

@@ -15,11 +15,14 @@ from .._core.task import Classification, label_kind
 from .._core.typing import Array
 from .._stats.label_shift import SHARES, shares_of
 from .._stats.scaling import has_few_values, holds_counts, measured_rows
-from ..service._classifier import ClassifierService
-from ..service._decider import Decider
-from ..service._describing import LogitDescriber, ValueDescriber
-from ..service._regressor import RegressorService
-from ..service._state import Service
+from ..service import (
+    ClassifierService,
+    Decider,
+    LogitDescriber,
+    RegressorService,
+    Service,
+    ValueDescriber,
+)
 from . import _recipes as recipes
 from ._base_auto import BaseAutoAdapt
 from ._served import ServedPipeline

@@ -26,11 +26,7 @@ from .._tables.diagnostics import ColumnProfile
 from ..base import BaseAdapter
 from ..pipeline import Pipeline
 from ..preprocessing import TableEncoder
-from ..service._base import BaseService
-from ..service._follow import Sample, observed
-from ..service._reference import Reference
-from ..service._state import Service
-from ..service._update import updated
+from ..service import BaseService, Reference, Sample, Service, observed, updated
 from ._kinds import CHECKS, ENCODER, choose_features, text_features
 from ._labeled import train_on_labels
 from ._recipes import is_read_as_words

@@ -11,10 +11,17 @@ from .._stats.scaling import MIN_ROWS_TO_ALIGN
 from .._stats.units import Magnitudes
 from .._tables.reader import TableReader
 from ..pipeline import Pipeline
-from ..service._checks import Checks, check_signals, check_table
-from ..service._digests import digests_as_given, file_digests, row_digests
-from ..service._model import Members, Reading
-from ..service._reference import Reference
+from ..service import (
+    Checks,
+    Members,
+    Reading,
+    Reference,
+    check_signals,
+    check_table,
+    digests_as_given,
+    file_digests,
+    row_digests,
+)
 
 #: A signal, text or picture is taken to need so many entries on its way.
 _EXTRACTED_WIDTH = 1024

@@ -10,7 +10,7 @@ from .._core.metric import METRIC
 from .._core.task import encode_known_labels, predicts_numbers
 from .._core.typing import Data
 from .._core.validation import check_like_source, n_rows, naming
-from ..service._adapted import monitor
+from ..service import monitor
 
 
 def estimate_accuracy(
