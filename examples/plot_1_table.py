@@ -14,7 +14,10 @@ from skda import AutoAdaptClassifier
 frame, benign = load_breast_cancer(return_X_y=True, as_frame=True)
 rng = np.random.default_rng(0)
 at_clinic = frame["mean radius"] + rng.normal(0, 3, len(frame)) < 13.5
-Xs, ys, Xt, yt = frame[~at_clinic], benign[~at_clinic], frame[at_clinic].copy(), benign[at_clinic]
+Xs = frame[~at_clinic]
+ys = benign[~at_clinic]
+Xt = frame[at_clinic].copy()
+yt = benign[at_clinic]
 Xt["worst texture"] = Xt["worst texture"].mask(rng.random(len(Xt)) < 0.4)
 
 # %%

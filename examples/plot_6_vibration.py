@@ -21,7 +21,8 @@ def record(noise: float, damping: float) -> tuple[np.ndarray, np.ndarray]:
     return lfilter([1], [1, -damping], hum + rng.normal(0, noise, hum.shape))[:, None], machine
 
 
-(Xs, ys), (Xt, yt) = record(0.5, 0), record(1.2, 0.6)
+Xs, ys = record(0.5, 0)
+Xt, yt = record(1.2, 0.6)
 plain = skda.make_pipeline(skda.SignalFeatures(), RandomForestClassifier(random_state=0))
 models = {"a forest": plain, "adapted": skda.AutoAdaptClassifier(preset="fast", random_state=0)}
 scores = [model.fit(Xs, ys, X_target=Xt).score(Xt, yt) for model in models.values()]

@@ -13,7 +13,8 @@ rng = np.random.default_rng(0)
 
 
 def reviews(thing: str, bad: list[str], good: list[str]) -> tuple[list[str], np.ndarray]:
-    liked, shared = rng.integers(2, size=300), [["poor", "my", "this"], ["great", "my", "this"]]
+    liked = rng.integers(2, size=300)
+    shared = [["poor", "my", "this"], ["great", "my", "this"]]
     own = [" and ".join(rng.choice([bad, good][k], 2)) for k in liked]
     return [
         f"{rng.choice(shared[k])} {thing}: {words}" for k, words in zip(liked, own, strict=True)

@@ -14,8 +14,11 @@ from sklearn.linear_model import LogisticRegression
 from skda import ComBat, make_pipeline
 
 rng = np.random.default_rng(0)
-illness, offsets, gains = rng.normal(0, 0.5, 40), rng.normal(0, 2, 40), rng.uniform(0.8, 1.3, 40)
-ys, yt = np.arange(400) % 2, 1 * (np.arange(400) >= 100)
+illness = rng.normal(0, 0.5, 40)
+offsets = rng.normal(0, 2, 40)
+gains = rng.uniform(0.8, 1.3, 40)
+ys = np.arange(400) % 2
+yt = 1 * (np.arange(400) >= 100)
 Xs = np.outer(ys, illness) + rng.normal(size=(400, 40))
 Xt = np.outer(yt, illness) + gains * rng.normal(size=(400, 40)) + offsets - illness
 controls = {"X_target_labeled": Xt[:30], "y_target_labeled": yt[:30]}

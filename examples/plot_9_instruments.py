@@ -14,7 +14,8 @@ from sklearn.metrics import root_mean_squared_error
 from skda import PiecewiseDirectStandardization, make_pipeline
 
 rng = np.random.default_rng(0)
-first, second = np.linspace(1100, 2500, 200), np.linspace(1100, 2500, 140)
+first = np.linspace(1100, 2500, 200)
+second = np.linspace(1100, 2500, 140)
 
 
 def measure(amounts: np.ndarray, wavelengths: np.ndarray) -> np.ndarray:
@@ -28,7 +29,8 @@ def measure_on_second(amounts: np.ndarray) -> np.ndarray:
 
 
 ours, theirs, standards = (rng.uniform(0.2, 1, (n, 5)) for n in (80, 60, 12))
-Xs, Xt = measure(ours, first), measure_on_second(theirs)
+Xs = measure(ours, first)
+Xt = measure_on_second(theirs)
 model = make_pipeline(PiecewiseDirectStandardization(), PLSRegression(5))
 model.fit(
     Xs,

@@ -178,10 +178,13 @@ class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
         if (X_target_labeled is None) != (y_target_labeled is None):
             raise ValueError("X_target_labeled and y_target_labeled must be given together.")
         if X_target_labeled is not None and task is not None:
-            known, name = target_rows(X_target_labeled, "X_target_labeled"), "y_target_labeled"
+            known = target_rows(X_target_labeled, "X_target_labeled")
+            name = "y_target_labeled"
             labels = task.check(y_target_labeled, name, known.shape[0], "X_target_labeled")
-            if (theirs := labels[:1].size) != (ours := data.y[:1].size):
-                raise ValueError(f"{name} has {theirs} column(s), but y has {ours}.")
+            if (n_target_outputs := labels[:1].size) != (n_source_outputs := data.y[:1].size):
+                raise ValueError(
+                    f"{name} has {n_target_outputs} column(s), but y has {n_source_outputs}."
+                )
             labels = labels.reshape(-1, *data.y.shape[1:])
             labels = self._encode_target_labels(task, labels)
             data = replace(data, labeled=Domain(known, labels))
@@ -227,7 +230,8 @@ class BaseAdapter(ParamsMixin, Saved, BaseEstimator):
     def _check_source(
         self, X: Matrix, y: Data, sample_weight: Data, source_domain: Data
     ) -> tuple[Domain, Task | None]:
-        n, kind = X.shape[0], task_type(self) if get_tags(self).target_tags.required else None
+        n = X.shape[0]
+        kind = task_type(self) if get_tags(self).target_tags.required else None
         y = None if kind is None else kind.check(y, "y", n, "X")
         source = Domain(
             X, y, check_weights(sample_weight, n), check_source_domain(source_domain, n)

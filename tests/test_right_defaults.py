@@ -93,7 +93,7 @@ def test_rare_real_values_are_kept_beside_sentinels(estimator, monkeypatch):
     # The networks and linear models of the rows as they are find four in five.
     X[:3] = -9999
     predicted = estimator.fit(X, y, X_target=X_target).predict(X_target)
-    assert recall_score(y_target[large], predicted[large]) > 0.75
+    assert recall_score(y_target[large], predicted[large]) > 0.9
     assert np.mean(predicted == y_target) > 0.75
 
 

@@ -118,7 +118,8 @@ def protocol(*steps: Any) -> skda.Pipeline:
 def preprocessed(task: Task, dtype: Any = np.float64) -> Task:
     """The task after ``protocol``, as dense arrays, with labels counted from 0."""
     X, X_target = (A.toarray() if sparse.issparse(A) else A for A in (task.X, task.X_target))
-    steps, classes = protocol(), np.unique(task.y)
+    steps = protocol()
+    classes = np.unique(task.y)
     X = steps.fit_transform(X, X_target=X_target).astype(dtype)
     y, y_target = (np.searchsorted(classes, labels) for labels in (task.y, task.y_target))
     return Task(task.name, X, y, steps.transform(X_target).astype(dtype), y_target)
@@ -150,7 +151,8 @@ def emg(folder: str | Path, window: int = 52) -> dict[str, tuple[np.ndarray, np.
     """Each person's signals as (windows, 8 channels, time), with their gestures."""
     people = {}
     for person in sorted(Path(folder).glob("*/")):
-        windows, gestures = [], []
+        windows = []
+        gestures = []
         paths = {int(p.stem.removeprefix("classe_")): p for p in person.glob("classe_*.dat")}
         for number, path in sorted(paths.items()):
             readings = np.fromfile(path, "<i2").reshape(-1, 8)

@@ -23,7 +23,8 @@ def meter() -> Iterator[dict[str, float]]:
     """Gives a dict that ends with the seconds, the process's peak, and the peak's rise."""
     Path("/proc/self/clear_refs").write_text("5")
     result: dict[str, float] = {}
-    before, start = _megabytes("VmRSS"), time.perf_counter()
+    before = _megabytes("VmRSS")
+    start = time.perf_counter()
     yield result
     result["seconds"] = time.perf_counter() - start
     result["peak MB"] = _megabytes("VmHWM")

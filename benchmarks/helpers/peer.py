@@ -10,7 +10,8 @@ from .measure import fastest
 
 def _stacked(task: Task) -> dict[str, np.ndarray]:
     """skada takes one array, with the target marked by a negative domain and the label -1."""
-    n_source, n_target = len(task.X), len(task.X_target)
+    n_source = len(task.X)
+    n_target = len(task.X_target)
     return {
         "X": np.concatenate([task.X, task.X_target]),
         "y": np.r_[task.y, np.full(n_target, -1)],
@@ -59,7 +60,8 @@ def deep(method: str, task: Task, n_steps: int, device: str, repeats: int) -> di
         )
 
     data = _stacked(task)
-    epochs, models = n_steps // len(build(1).fit(**data).history[-1, "batches"]), []
+    epochs = n_steps // len(build(1).fit(**data).history[-1, "batches"])
+    models = []
     result = fastest(lambda: models.append(build(epochs).fit(**data)), repeats)
     model = models[-1]
     steps = sum(len(epoch["batches"]) for epoch in model.history)
@@ -76,7 +78,8 @@ def shallow(
 
     def work() -> None:
         for task in tasks:
-            last, data = clone(classifier), _stacked(task)
+            last = clone(classifier)
+            data = _stacked(task)
             if "Reweight" in method:
                 last.set_fit_request(sample_weight=True)
             if method == "JDOTRegressor":

@@ -13,7 +13,8 @@ os.environ["NML_DISABLE_USAGE_LOGGING"] = "1"
 from nannyml import CBPE
 
 table = pd.read_csv(sys.stdin, index_col=0).reset_index(drop=True)
-source, batches = table[table.batch < 0], table[table.batch >= 0].drop(columns="y")
+source = table[table.batch < 0]
+batches = table[table.batch >= 0].drop(columns="y")
 estimator = CBPE(
     y_pred_proba="risk",
     y_pred="predicted",

@@ -38,13 +38,16 @@ def sites(folder: Path) -> Iterator[TableTask]:
     """17 tables, with several classes or a rare one."""
     for name, targets in few(SITES.items()):
         X = pd.read_csv(folder / "tables" / "sites" / f"{name}.csv.gz")
-        y, site = X.pop("label"), X.pop("site")
+        y = X.pop("label")
+        site = X.pop("site")
         yield from Table(name, X, y, site).each_site(*few(targets))
 
 
 def bearings(folder: Path) -> Iterator[Task]:
     with np.load(folder / "signals" / "bearings.npz") as file:
-        X, y, domain = file["X"].astype(np.float32), file["y"], file["domain"]
+        X = file["X"].astype(np.float32)
+        y = file["y"]
+        domain = file["domain"]
     for pair in BEARINGS:
         source, target = (domain == f"{end} end, load {load}" for end, load in pair)
         name = ">".join(f"{end} {load}" for end, load in pair)
@@ -65,7 +68,9 @@ def signals(folder: Path) -> Iterator[Task]:
     yield from (task._replace(name=f"bearings {task.name}") for task in bearings(folder))
     for data, names in PEOPLE.items():
         with np.load(folder / "signals" / f"{data}.npz") as file:
-            X, y, person = file["X"].astype(np.float32), file["y"], file["domain"]
+            X = file["X"].astype(np.float32)
+            y = file["y"]
+            person = file["domain"]
         for name in names:
             own = person == name
             yield Task(f"{data} {name}", X[~own], y[~own], X[own], y[own], person[~own])
@@ -117,7 +122,8 @@ def skewed(task: Task) -> Task:
 
 def long_tailed(task: Task) -> Task:
     """The classes, in a random order, keep from all to a twentieth of their rows."""
-    rng, (_, codes) = np.random.default_rng(1), np.unique(task.y_target, return_inverse=True)
+    rng = np.random.default_rng(1)
+    _, codes = np.unique(task.y_target, return_inverse=True)
     chances = rng.permutation(np.geomspace(1, 0.05, codes.max() + 1))
     return _keep(task, rng.random(len(codes)) < chances[codes])
 
@@ -138,7 +144,9 @@ def streams(folder: Path) -> Iterator[list[TableTask]]:
         "weather": (pd.read_csv(folder / "tables" / "noaa.csv.gz"), "label"),
     }
     for name, (X, label) in few(tables.items()):
-        y, rng, start = X.pop(label).to_numpy(), np.random.default_rng(0), len(X) // 4
+        y = X.pop(label).to_numpy()
+        rng = np.random.default_rng(0)
+        start = len(X) // 4
         source = np.sort(rng.permutation(start)[: sized(6000, 300)])
         periods = np.array_split(np.arange(start, len(y)), 12)
         batches = [np.sort(rng.permutation(rows)[:1000]) for rows in few(periods, 2)]

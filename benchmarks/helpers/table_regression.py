@@ -1,4 +1,4 @@
-"""The parts of the question on tables that predict a number. Errors are set against those of plain boosting."""
+"""The tables that have a number to predict. Errors are set against those of plain boosting."""
 
 import copy
 import warnings
@@ -40,7 +40,9 @@ def boosting(task: TableTask, seed: int) -> np.ndarray:
 def run_auto(task: TableTask, seed: int) -> Figures:
     warnings.simplefilter("ignore")
     found: Figures = defaultdict(list)
-    base, truth, rng = boosting(task, seed), task.y_target, np.random.default_rng(seed)
+    base = boosting(task, seed)
+    truth = task.y_target
+    rng = np.random.default_rng(seed)
 
     def record(
         name: str, predicted: np.ndarray, rows: Any = slice(None), model: Any = None
@@ -62,7 +64,8 @@ def run_auto(task: TableTask, seed: int) -> Figures:
         )
         for mean in (None, truth.mean())
     )
-    vote, rows = model.estimator_[-1], model.estimator_[:-1].transform(task.X_target)
+    vote = model.estimator_[-1]
+    rows = model.estimator_[:-1].transform(task.X_target)
     as_is = np.average(
         vote.predict_members(rows)[:, 0], 1, (vote.weights_ + 1e-300) * ~vote.aligns_
     )
@@ -80,8 +83,10 @@ def run_auto(task: TableTask, seed: int) -> Figures:
 
 def run_others(task: TableTask, seed: int) -> Figures:
     warnings.simplefilter("ignore")
-    trees, wide = HistGradientBoostingRegressor(random_state=seed), task.data == "corn"
-    numbers, base = encoded(task), rmse(task.y_target, boosting(task, seed))
+    trees = HistGradientBoostingRegressor(random_state=seed)
+    wide = task.data == "corn"
+    numbers = encoded(task)
+    base = rmse(task.y_target, boosting(task, seed))
     steps = {
         "ridge": [RidgeCV(np.logspace(-3, 3, 13))],
         "random forest": [RandomForestRegressor(max_features=0.5, random_state=seed)],
@@ -114,7 +119,8 @@ def run_others(task: TableTask, seed: int) -> Figures:
 def run_tuning(task: TableTask, seed: int) -> Figures:
     """A search over whether to scale each domain, and over the learner."""
     warnings.simplefilter("ignore")
-    numbers, base = encoded(task), rmse(task.y_target, boosting(task, seed))
+    numbers = encoded(task)
+    base = rmse(task.y_target, boosting(task, seed))
     trees = [
         HistGradientBoostingRegressor(max_depth=depth, random_state=seed) for depth in (None, 3)
     ]

@@ -40,12 +40,14 @@ class Table(NamedTuple):
 
     def task(self, name: str, target: Any, source: Any = None, hide: Any = ()) -> TableTask:
         """By default the source is all other rows. ``hide`` names the split's own column."""
-        rng, in_target = np.random.default_rng(0), np.asarray(target)
+        rng = np.random.default_rng(0)
+        in_target = np.asarray(target)
         ours = rng.permutation(np.flatnonzero(~in_target if source is None else source))[
             :SOURCE_ROWS
         ]
         theirs = rng.permutation(np.flatnonzero(in_target))[:TARGET_ROWS]
-        X, y = self.X.drop(columns=list(hide)), np.asarray(self.y)
+        X = self.X.drop(columns=list(hide))
+        y = np.asarray(self.y)
         sites = None if self.sites is None else np.asarray(self.sites)[ours]
         return TableTask(self.data, name, X.iloc[ours], y[ours], sites, X.iloc[theirs], y[theirs])
 
@@ -164,7 +166,8 @@ def _bike(folder: Path) -> Iterator[TableTask]:
     X = pd.read_csv(folder / "bike_hour.csv").drop(
         columns=["instant", "dteday", "casual", "registered"]
     )
-    table, year = Table("bike", X, np.log(X.pop("cnt"))), X.pop("yr")
+    table = Table("bike", X, np.log(X.pop("cnt")))
+    year = X.pop("yr")
     yield table.task("second year", year == 1)
     yield table.task("winter", X["season"] == 1, hide=["season", "mnth"])
     yield table.task("hot hours", X["temp"] > 0.7)
@@ -206,7 +209,8 @@ def _corn(folder: Path) -> Iterator[TableTask]:
     for name, instrument, column in ("protein", "mp5", 2), ("moisture", "mp6", 0):
         spectra = corn["m5spec"]["data"].copy()
         spectra[1::2] = corn[f"{instrument}spec"]["data"][1::2]
-        X, y = pd.DataFrame(spectra).add_prefix("band "), corn["propvals"]["data"][:, column]
+        X = pd.DataFrame(spectra).add_prefix("band ")
+        y = corn["propvals"]["data"][:, column]
         yield Table("corn", X, y).task(f"{name} {instrument}", np.arange(len(X)) % 2 == 1)
 
 

@@ -13,7 +13,8 @@ from .wide_tasks import UNSHIFTED
 #: A row counts as half right at a margin of 0, and nearly right at a few times this.
 SOFTNESS = 0.1
 #: A loss beyond so many points counts twice. The second is the penalty on the squared coefficients.
-TOLERATED, PENALTY = 3.0, 0.35
+TOLERATED = 3.0
+PENALTY = 0.35
 
 
 class Case(NamedTuple):
@@ -34,7 +35,8 @@ class Problem:
         members = dict.fromkeys(name for case in cases for name in case.features.index)
         self.members = [name for name in members if name not in without]
         features = [name for name in cases[0].features if name not in without]
-        self.names, self.cases = self.members + features, cases
+        self.names = self.members + features
+        self.cases = cases
         tables = [case.features.reindex(self.members)[features] for case in cases]
         self.absent = np.array([~np.isin(self.members, case.features.index) for case in cases])
         own = np.nan_to_num(np.array(tables, dtype=float))
@@ -51,9 +53,12 @@ class Problem:
 
     def _find_margins(self) -> None:
         """Keep the rows on which members differ, with the true class's lead over two rivals."""
-        margins, owners, self.sure = [], [], []
+        margins = []
+        owners = []
+        self.sure = []
         for k, (case, P) in enumerate(zip(self.cases, self.outputs, strict=True)):
-            votes, rows = P[..., ~self.absent[k]].argmax(axis=1), np.arange(len(P))
+            votes = P[..., ~self.absent[k]].argmax(axis=1)
+            rows = np.arange(len(P))
             agree = np.all(votes == votes[:, :1], axis=1)
             self.sure.append(np.mean(agree & (votes[:, 0] == case.y)))
             lead = P[rows, case.y][:, None] - P
@@ -61,7 +66,8 @@ class Problem:
             rivals = np.argsort(lead.min(axis=2) + lead.mean(axis=2), axis=1)[:, :2, None]
             margins.append(np.take_along_axis(lead, rivals, axis=1)[~agree])
             owners += [k] * len(margins[-1])
-        self.margins, self.owners = np.concatenate(margins, dtype=np.float32), np.array(owners)
+        self.margins = np.concatenate(margins, dtype=np.float32)
+        self.owners = np.array(owners)
         sizes = np.array([len(case.y) for case in self.cases])
         entries = 1 / sizes[self.owners], (self.owners, np.arange(len(owners)))
         self.mean = sparse.csr_matrix(entries, (len(sizes), len(owners)), dtype=np.float32)
@@ -70,7 +76,8 @@ class Problem:
         return softmax(self.design @ theta - 50 * self.absent, axis=1)
 
     def _loss(self, theta: np.ndarray, importance: np.ndarray) -> tuple[float, np.ndarray]:
-        w, rows = self.weights(theta), np.arange(len(self.owners))
+        w = self.weights(theta)
+        rows = np.arange(len(self.owners))
         leads = np.einsum("rkm,rm->rk", self.margins, w.astype(np.float32)[self.owners])
         rival = leads.argmin(axis=1)
         right = expit(leads[rows, rival] / SOFTNESS)
@@ -88,7 +95,8 @@ class Problem:
         unshifted = self.table["mix"] == UNSHIFTED
         sizes = self.table.groupby(["data", unshifted])["mix"].transform("size")
         importance = ((self.table["data"] != left_out) / sizes).to_numpy()
-        start, options = np.zeros(len(self.names)), {"maxiter": 100, "ftol": 1e-5}
+        start = np.zeros(len(self.names))
+        options = {"maxiter": 100, "ftol": 1e-5}
         return optimize.minimize(
             self._loss, start, (importance / importance.sum(),), "L-BFGS-B", True, options=options
         ).x
@@ -107,5 +115,6 @@ class Problem:
 
     def coefficients(self) -> pd.Series:
         """Return each member's prior weight, and then the gate's coefficients, from all cases."""
-        values, n = self.fit() / self.scale, len(self.members)
+        values = self.fit() / self.scale
+        n = len(self.members)
         return pd.Series(np.r_[np.exp(values[:n]), values[n:]], self.names)

@@ -86,7 +86,8 @@ def _pairs(data: str, X: Any, y: Any, domain: Any, pairs: Iterable[Any]) -> Iter
 
 def wages(folder: Path) -> Iterator[TableTask]:
     X = pd.read_csv(folder / "fields" / "wages.csv.gz")
-    y, region = X.pop("label"), X.pop("site")
+    y = X.pop("label")
+    region = X.pop("site")
     pairs = [("northeast", other) for other in ("south", "midwest", "west")]
     for source, target in [*pairs, ("south", "northeast")]:
         yield Table("wages", X, y).task(f"{source} to {target}", region == target, region == source)
@@ -184,7 +185,8 @@ def cases(folder: Path) -> Iterator[tuple[str, TableTask]]:
         source = rng.permutation(len(task.y))[:SOURCE_ROWS]
         known = np.flatnonzero(np.isin(task.y_target, task.y[source]))
         target = rng.permutation(known)[:TARGET_ROWS]
-        classes, mixes = rng.permutation(np.unique(task.y_target[target])), {"as it is": target}
+        classes = rng.permutation(np.unique(task.y_target[target]))
+        mixes = {"as it is": target}
         if len(classes) > 1 and not isinstance(task.X, pd.DataFrame):
             mixes |= _mixes(target, task.y_target[target], classes)
         for mix, rows in mixes.items():
@@ -261,7 +263,8 @@ def vectors(task: TableTask) -> list[np.ndarray]:
 
 def plain(task: TableTask) -> np.ndarray:
     """Predict by the mean of logistic regression, a forest and, where it is quick, boosting."""
-    (X, X_target), classes = vectors(task), np.unique(task.y)
+    X, X_target = vectors(task)
+    classes = np.unique(task.y)
     is_narrow = X.shape[1] < 200
     linear = LogisticRegression(C=1 if is_narrow else 0.05, max_iter=200)
     models = [make_pipeline(StandardScaler(), linear), RandomForestClassifier(60, random_state=0)]

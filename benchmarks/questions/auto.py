@@ -37,7 +37,8 @@ def others() -> Iterator[Task]:
 
 def cut(task: Task, seed: int) -> Task:
     """Cut half of the target's classes to a fifth of their rows. Which half alternates."""
-    rng, classes = np.random.default_rng(seed), np.unique(task.y)
+    rng = np.random.default_rng(seed)
+    classes = np.unique(task.y)
     keep = np.ones(len(task.y_target), dtype=bool)
     for label in classes[:: 1 if seed % 2 else -1][: len(classes) // 2]:
         rows = np.flatnonzero(task.y_target == label)
@@ -107,7 +108,8 @@ def main() -> None:
     args = parser.parse_args()
     data = {name: list(sets[name]()) for name in args.data}
 
-    keys, jobs = [], []
+    keys = []
+    jobs = []
     for name, tasks in data.items():
         for condition in args.conditions:
             # Without the shift, tasks with one source are the same task.

@@ -25,7 +25,8 @@ METHODS = ["DTN", "DSAN", "ARRLS", "MEDA", "SPL"]
 def scores(task: TableTask, methods: list[str], seed: int) -> pd.DataFrame:
     warnings.simplefilter("ignore")
     X, X_target = wide_tasks.vectors(task)
-    plain, found = 100 * np.mean(wide_tasks.plain(task) == task.y_target), {}
+    plain = 100 * np.mean(wide_tasks.plain(task) == task.y_target)
+    found = {}
     for name in methods:
         model = getattr(skda, f"{name}Classifier")()
         model.set_params(**{"random_state": seed} if hasattr(model, "random_state") else {})

@@ -68,7 +68,8 @@ def run(name: str, params: dict[str, Any], task: Task, distances: bool) -> dict[
     result["accuracy"] = 100 * model.score(X_test, y_test)
     if distances:
         # True labels, as in the DSAN paper. They only measure the finished features.
-        source, target = model.transform(task.X[:4000]), model.transform(X_test[:4000])
+        source = model.transform(task.X[:4000])
+        target = model.transform(X_test[:4000])
         result["A-distance"] = metrics.proxy_a_distance(source, target)
         result["local A-distance"] = metrics.local_a_distance(
             source, task.y[:4000], target, y_test[:4000]
@@ -119,7 +120,8 @@ def sensitivity(task: Task, args: argparse.Namespace) -> None:
     panels[0].legend(frameon=False)
 
     # Two passes over the rows, as the paper fixes passes and not steps. One fit at a time.
-    sizes, seconds = [5000, 10_000, 20_000, 40_000], []
+    sizes = [5000, 10_000, 20_000, 40_000]
+    seconds = []
     for n in sizes:
         rows = task._replace(X_target=task.X_target[:n], y_target=task.y_target[:n])
         params = SHORT | {"max_steps": n // 50, "max_rounds": 4, "random_state": 0}

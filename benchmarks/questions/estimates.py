@@ -38,10 +38,13 @@ UNUSED = {("vote", "other predictions")}
 
 def describe(model: Any, task: TableTask, mix: str) -> dict[str, Any]:
     """Return what a model in service knows without labels, and the truth."""
-    held, batch, report = model._service_.reference.held_out, model._service_.batch, model.report_
+    held = model._service_.reference.held_out
+    batch = model._service_.batch
+    report = model.report_
     row = {"data": task.data, "mix": mix, "warns": bool(report.warnings)} | batch.features
     if hasattr(model, "classes_"):
-        (low, high), truth = report.accuracy_interval, model.score(task.X_target, task.y_target)
+        low, high = report.accuracy_interval
+        truth = model.score(task.X_target, task.y_target)
         row |= {"start": held.score, "error": _estimate.accuracy_error(held, batch.n_rows)}
         row["others"] = any(not text.startswith("The accuracy") for text in report.warnings)
     else:
@@ -62,7 +65,8 @@ def single_models(task: TableTask, mix: str, regresses: bool) -> list[dict[str, 
     if X.shape[1] < 200 and (regresses or len(np.unique(task.y)) < 12):
         kind = HistGradientBoostingRegressor if regresses else HistGradientBoostingClassifier
         models.append(kind(max_iter=50, max_depth=4, early_stopping=False))
-    rows, task = [], task._replace(X_target=X_target)
+    rows = []
+    task = task._replace(X_target=X_target)
     for model in models:
         frozen = FrozenEstimator(model.fit(X[train], task.y[train]))
         adapted = skda.adapt(frozen, X_target, X_source=X[held], y_source=task.y[held])
@@ -72,7 +76,8 @@ def single_models(task: TableTask, mix: str, regresses: bool) -> list[dict[str, 
 
 def classification_case(path: Any) -> list[dict[str, Any]]:
     warnings.simplefilter("ignore")
-    (model, task), mix = joblib.load(path.with_suffix(".model")), joblib.load(path)[0].mix
+    model, task = joblib.load(path.with_suffix(".model"))
+    mix = joblib.load(path)[0].mix
     return [describe(model, task, mix) | {"kind": "vote"}, *single_models(task, mix, False)]
 
 
@@ -97,7 +102,8 @@ def _minimum(loss: Any, size: int, bounds: Any = None) -> np.ndarray:
 
 def fit_middle(rows: pd.DataFrame, names: list[str]) -> np.ndarray:
     """Fit a median regression of the change in score."""
-    F, change = rows[names].to_numpy(), (rows["truth"] - rows["start"]).to_numpy()
+    F = rows[names].to_numpy()
+    change = (rows["truth"] - rows["start"]).to_numpy()
     return _minimum(
         lambda b: np.average(_loss(change - F @ b, 0.5), weights=rows["weight"]), len(names)
     )
@@ -105,11 +111,13 @@ def fit_middle(rows: pd.DataFrame, names: list[str]) -> np.ndarray:
 
 def fit(rows: pd.DataFrame, names: list[str]) -> dict[str, tuple[float, ...]]:
     """Fit the estimate, and then its interval to the residuals of data sets that were left out."""
-    F, residuals = rows[names].to_numpy(), (rows["truth"] - rows["start"]).to_numpy(copy=True)
+    F = rows[names].to_numpy()
+    residuals = (rows["truth"] - rows["start"]).to_numpy(copy=True)
     folds = pd.factorize(rows["data"])[0] % 6
     for k in np.unique(folds):
         residuals[folds == k] -= F[folds == k] @ fit_middle(rows[folds != k], names)
-    sampling, weight = stats.norm.ppf(0.95) * rows["error"].to_numpy(), rows["weight"].to_numpy()
+    sampling = stats.norm.ppf(0.95) * rows["error"].to_numpy()
+    weight = rows["weight"].to_numpy()
 
     def reach(sign: int) -> np.ndarray:
         def loss(theta: np.ndarray) -> float:
@@ -123,7 +131,8 @@ def fit(rows: pd.DataFrame, names: list[str]) -> dict[str, tuple[float, ...]]:
 
 
 def left_out(rows: pd.DataFrame, names: list[str], data: str) -> pd.DataFrame:
-    own, coefficients = rows[rows["data"] == data], fit(rows[rows["data"] != data], names)
+    own = rows[rows["data"] == data]
+    coefficients = fit(rows[rows["data"] != data], names)
     found = [_estimate.interval(r["start"], r["error"], r, coefficients) for _, r in own.iterrows()]
     return own.assign(**dict(zip(("middle", "low", "high"), np.transpose(found), strict=True)))
 
@@ -131,8 +140,10 @@ def left_out(rows: pd.DataFrame, names: list[str], data: str) -> pd.DataFrame:
 def judged(rows: pd.DataFrame, unit: float) -> pd.Series:
     """Return how often the interval holds, its width, and its score: that plus 20 times a miss."""
     miss = (rows["low"] - rows["truth"]).clip(0) + (rows["truth"] - rows["high"]).clip(0)
-    width, fall = rows["high"] - rows["low"], rows["start"] - rows["truth"]
-    is_shifted, figures = rows["mix"] != UNSHIFTED, {}
+    width = rows["high"] - rows["low"]
+    fall = rows["start"] - rows["truth"]
+    is_shifted = rows["mix"] != UNSHIFTED
+    figures = {}
     for name, chosen in ("unshifted", ~is_shifted), ("shifted", is_shifted):
         figures[f"{name}: holds"] = 100 * (miss[chosen] == 0).mean()
         figures[f"{name}: width"] = unit * width[chosen].mean()
@@ -145,7 +156,8 @@ def judged(rows: pd.DataFrame, unit: float) -> pd.Series:
 
 
 def report(title: str, rows: pd.DataFrame, features: list[str], jobs: int) -> None:
-    table, is_classes = {}, "others" in rows
+    table = {}
+    is_classes = "others" in rows
     for kind, own in rows.groupby("kind"):
         names = [name for name in features if (kind, name) not in UNUSED]
         own = own.assign(weight=1 / own.groupby("data")["mix"].transform("size") ** 0.5)

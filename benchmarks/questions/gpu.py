@@ -29,9 +29,8 @@ from skda.datasets import load_shifted_digits, make_shift
 from ..helpers import peer
 from ..helpers.common import PAPER_SIZE, Task, accuracy, mixed_decaf, show, usps_to_mnist
 from ..helpers.measure import isolated
-from ..helpers.options import data_folder, is_toy
-from . import speed
-from .images import folder_tasks
+from ..helpers.options import is_toy
+from . import images, speed
 
 #: After a short float32 fit, this part of the probability may differ, on average over the rows.
 TOLERANCES = {"called": 0.002, "CPU": 0.02}
@@ -187,7 +186,7 @@ def office31(args: argparse.Namespace) -> None:
     folders = images.office31_folders()
     module = skda.PretrainedBackbone(args.model)
     rows: dict[str, dict[str, float]] = {}
-    for task in folder_tasks(folders):
+    for task in images.folder_tasks(folders):
         rows[task.name] = row = {}
         for name in "SourceOnly", "DSAN":
             model = getattr(skda, f"{name}Classifier")(module=module, device=args.device)

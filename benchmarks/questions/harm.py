@@ -25,12 +25,14 @@ from ..helpers.options import data_folder
 from ..helpers.wide_tasks import UNSHIFTED, rows_of
 from . import wide
 
-N_LABELS, N_DRAWS = 20, 8
+N_LABELS = 20
+N_DRAWS = 8
 
 
 def gains(model: Any, X: Any, y: np.ndarray) -> list[float]:
     """Return the points of accuracy that each draw of the labels gains."""
-    before, found = model.predict(X) == y, []
+    before = model.predict(X) == y
+    found = []
     for seed in range(N_DRAWS):
         rows, rest = np.split(np.random.default_rng(seed).permutation(len(y)), [N_LABELS])
         after = copy.copy(model).update(rows_of(X, rows), y[rows]).predict(X) == y

@@ -5,7 +5,6 @@ The target's labels only score finished models.
 """
 
 import argparse
-import json
 import tempfile
 import time
 import warnings
@@ -118,7 +117,8 @@ def batches(args: argparse.Namespace) -> None:
     reader = PretrainedBackbone(args.model)._reader
     each = [load_image_folder(folder)[0] for folder in args.folders[:2]]
     paths = np.concatenate([np.random.default_rng(0).choice(X, 32) for X in each])
-    pictures, index = torch.from_numpy(reader.decode(paths)), torch.randperm(len(paths))
+    pictures = torch.from_numpy(reader.decode(paths))
+    index = torch.randperm(len(paths))
     draws = 2 * torch.rand(len(paths), reader.n_draws) - 1
     works = {
         "from the files": lambda: reader.inputs(torch.from_numpy(reader.decode(paths)), draws),

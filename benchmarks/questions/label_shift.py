@@ -65,7 +65,8 @@ def run(task: Task, methods: list[str], targets: list[str], seed: int) -> dict[s
         shipped = skda.SourceOnlyClassifier(random_state=seed).fit(task.X, task.y)
     found: dict[str, Any] = {}
     for target, name in product(targets, names):
-        rows, scores = TARGETS[target](task), found.setdefault(target, {})
+        rows = TARGETS[target](task)
+        scores = found.setdefault(target, {})
         if name == "adapt":
             scores["shipped"] = 100 * shipped.score(rows.X_target, rows.y_target)
             scores[name] = 100 * shipped.adapt(rows.X_target).score(rows.X_target, rows.y_target)
@@ -109,7 +110,8 @@ def proportions(tasks: dict[str, list[Task]], args: argparse.Namespace) -> None:
 
 def with_new_classes(task: Task, seed: int) -> dict[str, float]:
     warnings.simplefilter("ignore")
-    task, found = as_vectors(task), {}
+    task = as_vectors(task)
+    found = {}
     for rows in task, shift_tasks.open_set(task):
         classes, y = np.unique(rows.y, return_inverse=True)
         model = skda.AutoAdaptClassifier(preset="fast", unknown_label=-1, random_state=seed)
@@ -118,7 +120,8 @@ def with_new_classes(task: Task, seed: int) -> dict[str, float]:
             found["flagged where nothing is new"] = np.mean(predicted == -1)
             continue
         hits = predicted == np.where(known, np.searchsorted(classes, rows.y_target), -1)
-        right, caught = hits[known].mean(), hits[~known].mean()
+        right = hits[known].mean()
+        caught = hits[~known].mean()
         found |= {
             "known": right,
             "caught": caught,

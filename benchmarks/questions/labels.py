@@ -40,13 +40,17 @@ def judged(accuracy: float, estimate: float, low: float, high: float) -> dict[st
 def with_labels(
     task: TableTask, fitted: Any, rows: np.ndarray, before: np.ndarray
 ) -> dict[str, float]:
-    model, rest = copy.copy(fitted), np.setdiff1d(np.arange(len(before)), rows)
+    model = copy.copy(fitted)
+    rest = np.setdiff1d(np.arange(len(before)), rows)
     start = time.perf_counter()
     if len(rows):
         model.update(take(task.X_target, rows), task.y_target[rows])
-    seconds, report = time.perf_counter() - start, model.report_
-    X, y = take(task.X_target, rest), task.y_target[rest]
-    sets, accuracy = model.predict_set(X), model.score(X, y)
+    seconds = time.perf_counter() - start
+    report = model.report_
+    X = take(task.X_target, rest)
+    y = task.y_target[rest]
+    sets = model.predict_set(X)
+    accuracy = model.score(X, y)
     return judged(accuracy, report.estimated_accuracy, *report.accuracy_interval) | {
         "gain": 100 * (accuracy - np.mean(before[rest] == y)),
         "sets hold": 100 * np.mean(sets[np.arange(len(y)), np.searchsorted(model.classes_, y)]),
@@ -58,18 +62,18 @@ def with_labels(
 
 
 def refitted_plain(task: TableTask, rows: np.ndarray, seed: int) -> dict[str, float]:
-    X, y = pd.concat([task.X, task.X_target.iloc[rows]]), np.r_[task.y, task.y_target[rows]]
+    X = pd.concat([task.X, task.X_target.iloc[rows]])
+    y = np.r_[task.y, task.y_target[rows]]
     weight = np.repeat([1, 5], [len(task.y), len(rows)])
-    model, rest = (
-        plain(seed).fit(X, y, votingclassifier__sample_weight=weight),
-        np.setdiff1d(np.arange(len(task.y_target)), rows),
-    )
+    model = plain(seed).fit(X, y, votingclassifier__sample_weight=weight)
+    rest = np.setdiff1d(np.arange(len(task.y_target)), rows)
     return {"accuracy": 100 * model.score(task.X_target.iloc[rest], task.y_target[rest])}
 
 
 def estimates_for_plain(task: TableTask, draws: dict[Any, np.ndarray]) -> list[dict[str, Any]]:
     X, X_held, y, y_held = train_test_split(task.X, task.y, random_state=0)
-    model, results = clone(plain(0)).fit(X, y), []
+    model = clone(plain(0)).fit(X, y)
+    results = []
     hits = model.predict(task.X_target) == task.y_target
     for (n, _), rows in draws.items():
         labels = {
@@ -86,8 +90,11 @@ def estimates_for_plain(task: TableTask, draws: dict[Any, np.ndarray]) -> list[d
 
 def run(task: TableTask, counts: list[int], n_draws: int, with_plain: bool) -> list[dict[str, Any]]:
     warnings.simplefilter("ignore")
-    start, model = time.perf_counter(), auto(task, 0)
-    seconds, before, results = time.perf_counter() - start, model.predict(task.X_target), []
+    start = time.perf_counter()
+    model = auto(task, 0)
+    seconds = time.perf_counter() - start
+    before = model.predict(task.X_target)
+    results = []
     draws = {
         (n, seed): np.random.default_rng(seed).choice(len(before), n, replace=False)
         for n in counts

@@ -30,7 +30,8 @@ N_DRAWS = sized(10, 1)
 
 def with_combat(task: TableTask, seed: int) -> dict[str, float]:
     """The controls are target rows of its commonest class, and at most half of that class."""
-    y, rng = task.y_target, np.random.default_rng(seed)
+    y = task.y_target
+    rng = np.random.default_rng(seed)
     own = np.flatnonzero(y == pd.Series(y).mode()[0])
     controls = rng.choice(own, min(N_CONTROLS, len(own) // 2), replace=False)
     rest = np.setdiff1d(np.arange(len(y)), controls)

@@ -66,7 +66,8 @@ def surf(seeds: int) -> Iterator[Row]:
     published_for = {"source only": ON_SURF["source only"], "paper DTN": ON_SURF["DTN"]}
     for seed in range(seeds):
         for name in "source only", "DTN", "DSAN", "paper DTN", "paper DTN, lam=0, mu=0":
-            steps, published = [seeded(DEEP[name], seed)], published_for.get(name, np.nan)
+            steps = [seeded(DEEP[name], seed)]
+            published = published_for.get(name, np.nan)
             yield "SURF", name, published, on_surf, (steps,)
 
 

@@ -15,11 +15,14 @@ import skda
 
 from ..helpers.options import few, shortened
 
-WEIGHTS, SIZES = [0, 1, 10, 100, 1000], [2, 5, 10, 20, 30]
+WEIGHTS = [0, 1, 10, 100, 1000]
+SIZES = [2, 5, 10, 20, 30]
 DTN = skda.DTNClassifier(fallback=False, target_shares="source")
 DSAN = skda.DSANClassifier(fallback=False, target_shares="source")
-ARRLS, NEAREST = skda.ARRLSClassifier(target_shares="source"), KNeighborsClassifier(1)
-NETWORK, RLS = skda.SourceOnlyClassifier(), skda.RLSClassifier()
+ARRLS = skda.ARRLSClassifier(target_shares="source")
+NEAREST = KNeighborsClassifier(1)
+NETWORK = skda.SourceOnlyClassifier()
+RLS = skda.RLSClassifier()
 #: Each panel has an estimator, its unadapted baseline, a parameter and its values.
 PICTURES: dict[str, list[tuple[Any, Any, str, list[Any]]]] = {
     "dtn": [
@@ -47,7 +50,8 @@ PICTURES: dict[str, list[tuple[Any, Any, str, list[Any]]]] = {
 def accuracy(estimator: Any, params: dict[str, Any], seeds: int) -> float:
     warnings.simplefilter("ignore")
     X, y, X_target, y_target = skda.datasets.load_shifted_digits(return_X_y=True)
-    model, scores = shortened(clone(estimator)).set_params(**params), []
+    model = shortened(clone(estimator)).set_params(**params)
+    scores = []
     for seed in range(seeds if hasattr(model, "module") else 1):
         model.set_params(**{"random_state": seed} if hasattr(model, "module") else {})
         pipeline = skda.make_pipeline(*[model] if is_classifier(model) else [model, NEAREST])

@@ -52,7 +52,9 @@ def table(tasks: list[Task], classifiers: list[str], methods: list[str]) -> pd.D
 
     rows: dict[str, dict[str, float]] = {name: {} for name in ["no adaptation", *methods]}
     for kind in classifiers:
-        last, ours, theirs = CLASSIFIERS[kind], f"skda, {kind}", f"skada, {kind}"
+        last = CLASSIFIERS[kind]
+        ours = f"skda, {kind}"
+        theirs = f"skada, {kind}"
         rows["no adaptation"] |= dict.fromkeys([theirs, ours], mean(last))
         for name in methods:
             adapter, params, own = ADAPTERS[name]

@@ -1,8 +1,8 @@
 """How well are the target's class proportions estimated, and do their intervals hold?
 
 Each data set is left out in turn. It prints the coefficients that belong in
-``skda/_stats/share_blend.py``. The cases are the wide benchmark's rows as numbers. Pure label shifts
-of held-out source rows, and drifts of Gaussian classes, help to fit the blend too.
+``skda/_stats/share_blend.py``. The cases are the wide benchmark's rows as numbers. Pure label
+shifts of held-out source rows, and drifts of Gaussian classes, help to fit the blend too.
 """
 
 import argparse

@@ -146,7 +146,8 @@ def from_memory_map(name: str, X: np.ndarray, y: np.ndarray, path: Path) -> dict
 
 def huge(n: int) -> None:
     rng = np.random.default_rng(0)
-    centers, shift = 0.35 * rng.standard_normal((3, 100)), 0.5 * rng.standard_normal(100)
+    centers = 0.35 * rng.standard_normal((3, 100))
+    shift = 0.5 * rng.standard_normal(100)
     y = np.arange(10_000) % 3
     X = (centers[y] + rng.standard_normal((len(y), 100))).astype(np.float32)
     with tempfile.TemporaryDirectory() as folder:
@@ -162,7 +163,8 @@ def huge(n: int) -> None:
 
 def one_at_paper_size(name: str, shape: tuple[int, int, int]) -> dict[str, float]:
     warnings.simplefilter("ignore")
-    task, model = mixed_decaf(*shape), getattr(skda, name)(**REQUIRED.get(name, {}))
+    task = mixed_decaf(*shape)
+    model = getattr(skda, name)(**REQUIRED.get(name, {}))
     y, y_target = (labels * 1.0 if is_regressor(model) else labels for labels in task[2:5:2])
     offered = {
         "X_target": task.X_target,

@@ -45,7 +45,8 @@ def plausible() -> dict[str, Any]:
 def mixed() -> dict[str, Any]:
     """Deep and shallow settings, good and bad. The networks are small to keep the run short."""
     deep = {"hidden_layer_sizes": 64, "max_steps": 300, "lr": 0.002, "random_state": 0}
-    nearest, scale = KNeighborsClassifier(1), [Normalizer("l1"), skda.DomainScaler()]
+    nearest = KNeighborsClassifier(1)
+    scale = [Normalizer("l1"), skda.DomainScaler()]
     kernel = {"solver": "scalable", "n_landmarks": 600}
     steps = {
         "source only": [skda.SourceOnlyClassifier(**deep)],
@@ -86,8 +87,11 @@ def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]
         A.toarray().astype(np.float32) if sparse.issparse(A) and pool == "plausible" else A
         for A in (task.X, task.X_target)
     )
-    y, rows, models = task.y, np.arange(len(task.y)), POOLS[pool]()
-    cached_fit, default = Memory(args.cache, verbose=0).cache(fit), list(models).index(DEFAULT)
+    y = task.y
+    rows = np.arange(len(task.y))
+    models = POOLS[pool]()
+    cached_fit = Memory(args.cache, verbose=0).cache(fit)
+    default = list(models).index(DEFAULT)
     whole = [cached_fit(model, X, y, X_target) for model in models.values()]
     predicted = [fitted.predict(X_target) for fitted in whole]
     hits = 100 * (np.array(predicted) == task.y_target)
@@ -110,17 +114,16 @@ def measure(task: Task, pool: str, args: argparse.Namespace) -> dict[str, float]
             lost[f"{name}, the search"].append(accuracy.max() - accuracy[chosen])
 
     accuracy = hits.mean(axis=1)
-    lost["chance"], lost["the default"] = (
-        accuracy.max() - accuracy,
-        accuracy.max() - accuracy[default],
-    )
+    lost["chance"] = accuracy.max() - accuracy
+    lost["the default"] = accuracy.max() - accuracy[default]
     for method in args.methods:
         choose(method, make_target_scorer(X_target, method), accuracy, splits)
     rng = np.random.default_rng(0)
     for count in np.repeat(args.labels, args.draws):
         known = rng.choice(hits.shape[1], count, replace=False)
         labels = {"X_target_labeled": X_target[known], "y_target_labeled": task.y_target[known]}
-        accuracy, seen = np.delete(hits, known, axis=1).mean(axis=1), hits[:, known].sum(axis=1)
+        accuracy = np.delete(hits, known, axis=1).mean(axis=1)
+        seen = hits[:, known].sum(axis=1)
         lost[f"{count} labels, hits alone"].append(
             accuracy.max() - accuracy[seen == seen.max()].mean()
         )

@@ -41,7 +41,8 @@ def judged(truth: float, estimate: float, interval: tuple[float, float]) -> dict
 
 
 def judged_model(model: Any, task: Any, labeled: Any = ()) -> dict[str, float]:
-    rest, report = np.setdiff1d(np.arange(len(task.y_target)), labeled), model.report_
+    rest = np.setdiff1d(np.arange(len(task.y_target)), labeled)
+    report = model.report_
     truth = model.score(take(task.X_target, rest), task.y_target[rest])
     return judged(truth, report.estimated_score, report.score_interval)
 
@@ -55,7 +56,8 @@ def with_labels(model: Any, task: Any, seed: int) -> tuple[Any, np.ndarray]:
 def intervals(group: str, task: TableTask, args: argparse.Namespace) -> list[dict[str, Any]]:
     """A stream's batches have the source's model adapted to them, and no earlier labels."""
     warnings.simplefilter("ignore")
-    rows, options = [], {"preset": "fast"} if group == "label shift" else {}
+    rows = []
+    options = {"preset": "fast"} if group == "label shift" else {}
     for metric in ["accuracy"] + ["balanced_accuracy"] * (group != "label shift" or args.all):
         first = task._replace(X_target=task.X) if group == "streams" else task
         model = args.fit(first, 0, metric=metric, **options)
@@ -80,7 +82,8 @@ def interval_tasks(args: argparse.Namespace) -> Iterator[tuple[str, TableTask]]:
 
 def balanced(task: TableTask, args: argparse.Namespace) -> dict[str, Any]:
     warnings.simplefilter("ignore")
-    baseline, shares = plain(0).fit(task.X, task.y), np.unique(task.y, return_counts=True)[1]
+    baseline = plain(0).fit(task.X, task.y)
+    shares = np.unique(task.y, return_counts=True)[1]
     divided = baseline.classes_[(baseline.predict_proba(task.X_target) / shares).argmax(axis=1)]
     predictions = {"plain, over the source's shares": divided} | {
         f"metric={metric}": args.fit(task, 0, metric=metric).predict(task.X_target)
@@ -93,11 +96,14 @@ def balanced(task: TableTask, args: argparse.Namespace) -> dict[str, Any]:
 def stream(tasks: list[TableTask], seed: int) -> list[dict[str, Any]]:
     """Each batch is adapted to and scored, and then some of its rows are labelled."""
     warnings.simplefilter("ignore")
-    baseline, start = plain(seed).fit(tasks[0].X, tasks[0].y), time.perf_counter()
+    baseline = plain(seed).fit(tasks[0].X, tasks[0].y)
+    start = time.perf_counter()
     model = frozen = auto(tasks[0], seed)
-    fit_time, rows = time.perf_counter() - start, []
+    fit_time = time.perf_counter() - start
+    rows = []
     for task in tasks:
-        start, model = time.perf_counter(), model.adapt(task.X_target)
+        start = time.perf_counter()
+        model = model.adapt(task.X_target)
         row = {"data": task.data, "adapt / fit": (time.perf_counter() - start) / fit_time}
         others = {"plain": baseline, "frozen": frozen}
         row |= {k: 100 * other.score(task.X_target, task.y_target) for k, other in others.items()}
@@ -149,7 +155,8 @@ def network(task: Task, seed: int) -> list[dict[str, Any]]:
 def cbpe(tasks: list[TableTask], python: str) -> list[dict[str, Any]]:
     """Both estimate the accuracy of one ensemble, which has not seen a third of the source."""
     warnings.simplefilter("ignore")
-    first, held = tasks[0], np.arange(len(tasks[0].y)) % 3 == 0
+    first = tasks[0]
+    held = np.arange(len(tasks[0].y)) % 3 == 0
     model = auto(first._replace(X=first.X[~held], y=first.y[~held], X_target=first.X[~held]), 0)
 
     def outputs(model: Any, X: Any, y: Any, batch: int) -> pd.DataFrame:
@@ -171,7 +178,8 @@ def cbpe(tasks: list[TableTask], python: str) -> list[dict[str, Any]]:
         text=True,
         check=True,
     )
-    rows, theirs = [], pd.read_csv(io.StringIO(done.stdout)).itertuples(index=False)
+    rows = []
+    theirs = pd.read_csv(io.StringIO(done.stdout)).itertuples(index=False)
     for task, adapted, (estimate, *interval) in zip(tasks, models, theirs, strict=True):
         ours = judged_model(adapted, task)
         rows += [

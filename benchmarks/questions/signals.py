@@ -40,7 +40,8 @@ TOY = "--models plain AutoAdapt"
 
 
 def main() -> None:
-    bands, forest = FunctionTransformer(shift_tasks.band_powers), RandomForestClassifier()
+    bands = FunctionTransformer(shift_tasks.band_powers)
+    forest = RandomForestClassifier()
     models = {
         "plain": make_pipeline(bands, forest),
         "SignalFeatures, forest": make_pipeline(skda.SignalFeatures(), forest),
@@ -59,7 +60,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    tasks, models = few(shift_tasks.signals(data_folder())), {k: models[k] for k in args.models}
+    tasks = few(shift_tasks.signals(data_folder()))
+    models = {k: models[k] for k in args.models}
     if "as it is" in args.parts:
         against_plain("Signals", models, tasks, args.seeds, args.jobs)
     if "skewed" in args.parts:

@@ -66,7 +66,8 @@ def hand_written(
 ) -> dict[str, float]:
     """DTN with nothing but torch: resident rows, one pass, a fused optimiser, no history."""
     X = torch.from_numpy(np.concatenate([task.X, task.X_target])).to(device)
-    n, n_target = len(task.X), len(task.X_target)
+    n = len(task.X)
+    n_target = len(task.X_target)
 
     def train(n_steps: int) -> float:
         torch.manual_seed(0)
@@ -99,7 +100,8 @@ def hand_written(
 
 
 def steps_table(device: str, prefix: str) -> None:
-    task, rows = caltech_to_amazon(), {}
+    task = caltech_to_amazon()
+    rows = {}
     names = {"DAN": "DAN", "DANN": "DANN", "DeepCORAL": "DeepCoral", "DeepJDOT": "DeepJDOT"}
     for method in [*names, "DSAN", "DTN"]:
         if not method.startswith(prefix):
@@ -192,7 +194,8 @@ def large_step(precision: str, device: str) -> dict[str, float]:
     A = torch.randn(2048, 2048, dtype=getattr(torch, precision), device=device)
     times = []
     for _ in range(9):
-        start, _ = now(), A @ A
+        start = now()
+        _ = A @ A
         times.append(now() - start)
     limit = 2 * 2048**3 / np.median(times)
     return {"step GFLOP/s": rate / 1e9, "product GFLOP/s": limit / 1e9, "%": 100 * rate / limit}
@@ -214,7 +217,8 @@ def tca(params: dict[str, Any], tasks: list[Task], repeats: int) -> dict[str, fl
 
 def tca_table(title: str, tasks: list[Task], repeats: int) -> None:
     params = {"kernel": "linear", "n_components": 30}
-    method, nearest = "TransferComponentAnalysis", KNeighborsClassifier(1)
+    method = "TransferComponentAnalysis"
+    nearest = KNeighborsClassifier(1)
     rows = {
         "skada, linear": isolated(peer.shallow, method, params, nearest, tasks, repeats),
         "skda, defaults (linear)": isolated(tca, {}, tasks, repeats),
@@ -235,7 +239,9 @@ def digits_of_10000_rows() -> list[Task]:
 def digits_of(n_rows: int, regresses: bool) -> Task:
     """Return so many rows of MNIST, half as they are and half moved by a pixel."""
     name, _, _, X, y = usps_to_mnist()[:5]
-    X, y, half = X[:n_rows].astype(float), y[:n_rows] * (1.0 if regresses else 1), n_rows // 2
+    X = X[:n_rows].astype(float)
+    y = y[:n_rows] * (1.0 if regresses else 1)
+    half = n_rows // 2
     return Task(name, X[:half], y[:half], np.roll(X[half:], 1, axis=1), y[half:])
 
 
@@ -246,7 +252,8 @@ def one_method(model: Any, task: Task) -> dict[str, float]:
         given = {"X_target_labeled": task.X_target[:50], "y_target_labeled": task.y_target[:50]}
     if hasattr(model, "half_window"):
         given |= {"X_standards": task.X[:15], "X_target_standards": np.roll(task.X[:15], 1, axis=1)}
-    model, scores = skda.make_pipeline(*[model] + [LINEAR] * hasattr(model, "transform")), []
+    model = skda.make_pipeline(*[model] + [LINEAR] * hasattr(model, "transform"))
+    scores = []
     import ot  # noqa: F401 (Importing skada imports POT too, before its clock starts.)
 
     def work() -> None:

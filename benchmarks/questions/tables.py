@@ -45,7 +45,8 @@ def auto(task: TableTask, seed: int, **params: Any) -> skda.AutoAdaptClassifier:
 
 
 def scores(task: TableTask, P: np.ndarray) -> dict[str, float]:
-    truth, risk = task.y_target == np.unique(task.y)[1], P[:, 1]
+    truth = task.y_target == np.unique(task.y)[1]
+    risk = P[:, 1]
     return {
         "accuracy": 100 * np.mean((risk > 0.5) == truth),
         "AUC": 100 * roc_auc_score(truth, risk),
@@ -56,14 +57,18 @@ def scores(task: TableTask, P: np.ndarray) -> dict[str, float]:
 
 def plain_members(model: skda.AutoAdaptClassifier, task: TableTask) -> np.ndarray:
     """Return the vote of those members that do not learn from the target."""
-    vote, rows = model.estimator_[-1], model.estimator_[:-1].transform(task.X_target)
+    vote = model.estimator_[-1]
+    rows = model.estimator_[:-1].transform(task.X_target)
     return np.average(vote.predict_members(rows), 2, vote.weights_ * ~vote.adapts_)
 
 
 def run(task: TableTask, seed: int) -> list[dict[str, Any]]:
     warnings.simplefilter("ignore")
-    baseline, model, numbers = plain(seed).fit(task.X, task.y), auto(task, seed), encoded(task)
-    shares, rows = pd.Series(task.y_target).value_counts(), baseline[0].transform(task.X_target)
+    baseline = plain(seed).fit(task.X, task.y)
+    model = auto(task, seed)
+    numbers = encoded(task)
+    shares = pd.Series(task.y_target).value_counts()
+    rows = baseline[0].transform(task.X_target)
     each = {
         name: member.predict_proba(rows) for name, member in baseline[1].named_estimators_.items()
     }
@@ -139,7 +144,8 @@ class Opaque(ClassifierMixin, BaseEstimator):
 def against_skada(tasks: list[TableTask]) -> None:
     rows = {}
     for task in map(encoded, tasks):
-        classes, last = np.unique(task.y), Opaque()
+        classes = np.unique(task.y)
+        last = Opaque()
         y, y_target = (np.searchsorted(classes, labels) for labels in (task.y, task.y_target))
         one = [Task(task.name, task.X, y, task.X_target, y_target)]
         with warnings.catch_warnings(action="ignore"):
@@ -166,7 +172,9 @@ def speed(tasks: list[TableTask], folder: Path) -> None:
     for task in tasks:
         seconds = []
         for fit in lambda t: plain(0).fit(t.X, t.y), lambda t: auto(t, 0):
-            start, model, row = time.perf_counter(), fit(task), task.X_target[:1]
+            start = time.perf_counter()
+            model = fit(task)
+            row = task.X_target[:1]
             took = time.perf_counter() - start
             seconds.append(
                 [took, fastest(lambda m=model, r=row: m.predict_proba(r), 20)["seconds"]]
@@ -180,7 +188,8 @@ def speed(tasks: list[TableTask], folder: Path) -> None:
         .dropna(subset="RainTomorrow")
         .drop(columns="RISK_MM")
     )
-    y, readings = rain.pop("RainTomorrow").to_numpy(), []
+    y = rain.pop("RainTomorrow").to_numpy()
+    readings = []
     for step in 30, 3:
         task = TableTask(
             "", "", rain[:90_000:step], y[:90_000:step], None, rain[90_000:135_000:step], y[:0]

@@ -39,7 +39,8 @@ def speed(task: Task) -> None:
     once = seconds(
         lambda: skda.TextFeatures(words=False).fit_transform(np.r_[task.X, task.X_target])
     )
-    whole, tenth = seconds(lambda: fit(1)), seconds(lambda: fit(10))
+    whole = seconds(lambda: fit(1))
+    tenth = seconds(lambda: fit(10))
     print(f"{task.name}: {whole / once:.2f} embeddings; {whole / tenth:.1f} times a tenth's time")
 
 
@@ -60,7 +61,8 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=models, default=list(models))
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
-    tasks, models = few(shift_tasks.texts(data_folder())), {k: models[k] for k in args.models}
+    tasks = few(shift_tasks.texts(data_folder()))
+    models = {k: models[k] for k in args.models}
     if "as it is" in args.parts:
         against_plain("Texts", models, tasks, 1, args.jobs)
     if "skewed" in args.parts:

@@ -35,7 +35,8 @@ def fit_case(mix: str, task: TableTask, seed: int, path: Path) -> None:
     model.fit(task.X, task.y, X_target=task.X_target, source_domain=task.sites)
     accuracy = 100 * model.score(task.X_target, task.y_target)
     seconds = time.perf_counter() - middle, middle - start
-    vote, rows = model.estimator_[-1], model.estimator_[:-1].transform(task.X_target)
+    vote = model.estimator_[-1]
+    rows = model.estimator_[:-1].transform(task.X_target)
     y = np.searchsorted(model.classes_, task.y_target)
     outputs = vote.predict_members(rows).astype(np.float32)
     joblib.dump((model, task), path.with_suffix(".model"))
@@ -84,10 +85,8 @@ def main() -> None:
     ]
     cases, accuracies, seconds = map(list, zip(*runs, strict=True))
     problem = Problem(cases)
-    shipped, honest = (
-        problem.table.assign(gain=accuracies - problem.table["plain"]),
-        left_out(cases),
-    )
+    shipped = problem.table.assign(gain=accuracies - problem.table["plain"])
+    honest = left_out(cases)
     equal = problem.results(~problem.absent)
     rows = {"as shipped": shipped, "each data set left out": honest, "equal weights": equal}
     if arguments.ablate:

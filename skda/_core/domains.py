@@ -113,7 +113,9 @@ class Domains:
     @property
     def parts(self) -> list[Matrix]:
         """All rows in one order: source, labelled target, unlabelled target."""
-        return [part.X for part in (self.source, self.labeled, self.target) if part is not None]
+        return [
+            domain.X for domain in (self.source, self.labeled, self.target) if domain is not None
+        ]
 
     @property
     def labels(self) -> Array:
@@ -142,7 +144,7 @@ class Domains:
         costs = self.costs if with_costs else None
         if self.source.weight is None and costs is None:
             return None
-        weights = np.ones(sum(part.shape[0] for part in self.parts))
+        weights = np.ones(sum(X.shape[0] for X in self.parts))
         if self.source.weight is not None:
             weights[: len(self.source)] = self.source.weight
         if costs is not None:

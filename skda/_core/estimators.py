@@ -37,11 +37,11 @@ def fill_in(estimator: Any, name: str, value: Any) -> Any:
 def clone_unchecked(estimator: Any) -> Any:
     """Return a clone that does not check the units of its input, as the caller has done that."""
     estimator = clone(estimator)
-    for part in estimator, *estimator.get_params().values():
+    for step in estimator, *estimator.get_params().values():
         # A frozen part is still the user's own object.
-        is_ours = isinstance(part, BaseEstimator) and hasattr(part, "_checks_units")
-        if is_ours and not is_fitted(part):
-            part._checks_units = False
+        is_ours = isinstance(step, BaseEstimator) and hasattr(step, "_checks_units")
+        if is_ours and not is_fitted(step):
+            step._checks_units = False
     return estimator
 
 
@@ -68,7 +68,8 @@ def with_source_parts(estimator: _Object) -> _Object:
 def _votes_of_pairs(values: Array, n_classes: int) -> Array:
     """Return a value for each class from one for each pair, as an SVC's "ovr" shape has them."""
     first, second = np.eye(n_classes)[list(np.triu_indices(n_classes, 1)), :]
-    votes, sums = (values >= 0) @ first + (values < 0) @ second, values @ (first - second)
+    votes = (values >= 0) @ first + (values < 0) @ second
+    sums = values @ (first - second)
     return votes + sums / (3 * (np.abs(sums) + 1))
 
 
@@ -90,8 +91,8 @@ def class_probabilities(
     model: Any, X: Data, classes: Array, inverse_temperature: float = 1.0
 ) -> Array:
     """Return ``soft_predictions`` in float64, with columns in the order of ``classes``."""
-    own = np.asarray(model.classes_).tolist()
-    columns = [own.index(label) for label in classes.tolist()]
+    model_classes = np.asarray(model.classes_).tolist()
+    columns = [model_classes.index(label) for label in classes.tolist()]
     return soft_predictions(model, X, inverse_temperature)[:, columns].astype(np.float64)
 
 
@@ -131,5 +132,6 @@ def fitted_encoders(model: Any, X: Data, y: Data, X_target: Data) -> list[Any]:
         if as_numbers(X) is not None and as_numbers(X_target) is not None:
             break
         fitted.append(clone(step))
-        X, X_target = fit_transform(fitted[-1], X, y, {}), fitted[-1].transform(X_target)
+        X = fit_transform(fitted[-1], X, y, {})
+        X_target = fitted[-1].transform(X_target)
     return fitted

@@ -41,7 +41,8 @@ def as_text(value: object) -> str:
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     logging = importlib.import_module("transformers.utils.logging")
-    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    level = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

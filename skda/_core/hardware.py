@@ -116,15 +116,17 @@ def own_defaults(device: torch.device) -> Iterator[None]:
     backends: Any = torch.backends
     library = backends.cudnn if device.type == "cuda" else backends.mkldnn
     products = backends.cuda.matmul, backends.mkldnn.matmul
-    before = {part: part.fp32_precision for part in (*products, library.conv, library.rnn)}
+    before = {backend: backend.fp32_precision for backend in (*products, library.conv, library.rnn)}
     with ExitStack() as stack:
         for kind in {"cpu", device.type}:
             stack.enter_context(torch.autocast(kind, enabled=False, cache_enabled=False))
         if torch.get_default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
-        rounding = [part for part, precision in before.items() if precision not in ("ieee", "none")]
-        for part in before if rounding else ():
-            stack.callback(_restore, part, before[part])
+        rounding = [
+            backend for backend, precision in before.items() if precision not in ("ieee", "none")
+        ]
+        for backend in before if rounding else ():
+            stack.callback(_restore, backend, before[backend])
         # torch has older switches too, which raise when they are read if the two kinds disagree.
         with suppress(RuntimeError):
             if (older := torch.get_float32_matmul_precision()) != "highest":
@@ -134,8 +136,8 @@ def own_defaults(device: torch.device) -> Iterator[None]:
             if device.type == "cuda" and library.allow_tf32:
                 stack.callback(setattr, library, "allow_tf32", True)
                 library.allow_tf32 = False
-        for part in rounding:
-            part.fp32_precision = "ieee"
+        for backend in rounding:
+            backend.fp32_precision = "ieee"
         yield
 
 

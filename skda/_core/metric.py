@@ -100,12 +100,17 @@ def _ratio(a: Array, b: Array) -> Array:
 
 def _ranking_score(metric: str, Q: Array, risk: Array) -> Array:
     places = np.unique(-risk, return_inverse=True)[1]
-    order, starts = np.argsort(places, kind="stable"), np.r_[0, np.cumsum(np.bincount(places))[:-1]]
+    order = np.argsort(places, kind="stable")
+    starts = np.r_[0, np.cumsum(np.bincount(places))[:-1]]
     negative, positive = np.add.reduceat(Q[..., order, :], starts, axis=-2).T
-    found, seen = np.cumsum(positive, axis=0), np.cumsum(positive + negative, axis=0)
+    true_positives = np.cumsum(positive, axis=0)
+    seen = np.cumsum(positive + negative, axis=0)
     if metric == "roc_auc":
-        return _ratio(np.sum(negative * (found - positive / 2), 0), found[-1] * negative.sum(0))
-    return _ratio(np.sum(positive * _ratio(found, seen), axis=0), found[-1])
+        return _ratio(
+            np.sum(negative * (true_positives - positive / 2), 0),
+            true_positives[-1] * negative.sum(0),
+        )
+    return _ratio(np.sum(positive * _ratio(true_positives, seen), axis=0), true_positives[-1])
 
 
 def expected_score(metric: str, Q: Array, predicted: Array, P: Data = None) -> Array:
@@ -119,7 +124,9 @@ def expected_score(metric: str, Q: Array, predicted: Array, P: Data = None) -> A
     if metric in OF_PROBABILITIES:
         return _ranking_score(metric, Q, P[:, -1])
     chosen = predicted[:, None] == np.arange(Q.shape[-1])
-    hits, actual, claimed = np.sum(Q * chosen, axis=-2), Q.sum(axis=-2), Q.sum(axis=-1) @ chosen
+    hits = np.sum(Q * chosen, axis=-2)
+    actual = Q.sum(axis=-2)
+    claimed = Q.sum(axis=-1) @ chosen
     if metric == "accuracy":
         return hits.sum(axis=-1)
     # As in scikit-learn, a mean is over the classes that occur.
@@ -159,14 +166,16 @@ def best_decision(metric: str, P: Array, shares: Array, positive: int = 1) -> De
     if metric == "balanced_accuracy":
         return Decision(np.where(shares > 0, 1 / shares.clip(1e-12), 0))
     if metric in _BETAS:
-        beta, decision = _BETAS[metric], Decision(np.eye(2)[positive])
+        beta = _BETAS[metric]
+        decision = Decision(np.eye(2)[positive])
         for _ in range(_N_STEPS):
             threshold = _f_measures(P, decision, beta)[0][positive] / (1 + beta**2)
             decision = Decision(decision.weights, threshold * np.eye(2)[positive])
         return decision
     if metric != "f1_macro":
         return Decision()
-    tried, (scores, sizes) = [Decision()], _f_measures(P, Decision(), 1)
+    tried = [Decision()]
+    scores, sizes = _f_measures(P, Decision(), 1)
     for _ in range(_N_STEPS):
         tried.append(Decision(2 / sizes.clip(1e-12), scores / sizes.clip(1e-12)))
         scores, sizes = np.mean([(scores, sizes), _f_measures(P, tried[-1], 1)], axis=0)
@@ -197,7 +206,8 @@ def measure(
     The columns of ``P`` follow ``classes``.
     """
     if pos_label is not None and pos_label == classes[0]:
-        classes, P = classes[::-1], None if P is None else P[:, ::-1]
+        classes = classes[::-1]
+        P = None if P is None else P[:, ::-1]
     every = np.r_[np.setdiff1d(y, classes), classes]
     Y = (y[:, None] == every) * (np.ones(len(y)) if weight is None else weight)[:, None]
     P = None if P is None else np.pad(P, ((0, 0), (len(every) - len(classes), 0)))

@@ -27,12 +27,15 @@ class _FitsInThreads:
     """
 
     def __init__(self) -> None:
-        self.lock, self.running, self.limits = threading.Lock(), list[int](), ExitStack()
+        self.lock = threading.Lock()
+        self.running = list[int]()
+        self.limits = ExitStack()
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.running:
-                self.filters, self.threads = list(warnings.filters), set()
+                self.filters = list(warnings.filters)
+                self.threads = set()
                 self.limits.enter_context(one_blas_pool())
             self.running.append(threading.get_ident())
             self.threads.add(threading.get_ident())

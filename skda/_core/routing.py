@@ -47,8 +47,8 @@ def declined(estimator: Any, names: Collection[str]) -> set[str]:
 
 def named(estimator: Any, names: Collection[str]) -> set[str]:
     """Return those of ``names`` that are parameters of ``fit``, and were not declined."""
-    found = set(names) & set(_fit_parameters(estimator))
-    return found and found - declined(estimator, found)
+    arguments = set(names) & set(_fit_parameters(estimator))
+    return arguments and arguments - declined(estimator, arguments)
 
 
 def _fit_parameters(estimator: Any) -> Mapping[str, inspect.Parameter]:
@@ -59,13 +59,13 @@ def fit_arguments(estimator: Any, names: Collection[str]) -> set[str]:
     """Return those of ``names`` that ``fit`` takes, itself or for an estimator nested in it."""
     if not hasattr(estimator, "fit") or isinstance(estimator, type):
         return set()
-    found = named(estimator, names)
+    arguments = named(estimator, names)
     parameters = _fit_parameters(estimator).values()
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        found |= requested(estimator, names)
+        arguments |= requested(estimator, names)
         nested = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
-        found = found.union(*(named(p, names) for p in nested if not isinstance(p, type)))
-    return found
+        arguments = arguments.union(*(named(p, names) for p in nested if not isinstance(p, type)))
+    return arguments
 
 
 def target_arguments(estimator: Any) -> set[str]:
@@ -108,7 +108,8 @@ def fit_on(estimator: Any, source: Domain, X_target: Data, labeled: Domain | Non
     The domains' ``y`` are the user's labels. An estimator that takes no weights gets rows that are
     drawn by weight, and a row of each class.
     """
-    is_ours, taken = hasattr(type(estimator), "_taken"), taken_by(estimator)
+    is_ours = hasattr(type(estimator), "_taken")
+    taken = taken_by(estimator)
     if is_ours and source.weight is not None and not fit_arguments(estimator[-1], _WEIGHT):
         taken.discard("sample_weight")
     is_stock = isinstance(estimator, sklearn.pipeline.Pipeline) and not is_ours

@@ -10,7 +10,8 @@ FORMAT = 6
 _STAMP = "_skda_format"
 _CLASSES: dict[str, type] = {}
 #: The package fills these when it is imported: the class or the name that now stands for each
-#: subpackage and name that is gone, and the functions that bring an object of an older format up to date.
+#: subpackage and name that is gone, and the functions that bring an object of an older format up to
+#: date.
 RENAMED: dict[tuple[str, str], Any] = {}
 MIGRATIONS: list[Callable[[Any, int], None]] = []
 
@@ -25,8 +26,10 @@ def restore(subpackage: str, name: str) -> Any:
         return successor.__new__(successor)  # type: ignore[call-overload]
     name = successor
     module = importlib.import_module(f"skda.{subpackage}")
-    for part in () if name in _CLASSES else pkgutil.iter_modules(getattr(module, "__path__", [])):
-        importlib.import_module(f"skda.{subpackage}.{part.name}")  # Those that need torch.
+    for submodule in (
+        () if name in _CLASSES else pkgutil.iter_modules(getattr(module, "__path__", []))
+    ):
+        importlib.import_module(f"skda.{subpackage}.{submodule.name}")  # Those that need torch.
     if name not in _CLASSES:
         raise ValueError(f"This model holds a {name} of a later release of skda. Upgrade skda.")
     return object.__new__(_CLASSES[name])

@@ -52,9 +52,11 @@ def naming(argument: str) -> Iterator[None]:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's line, however deep in skda or scikit-learn the call is."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").split(".")[0] in _LIBRARIES:
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, category, stacklevel=level)
 
 
@@ -122,12 +124,13 @@ def stack(parts: Sequence[Data]) -> Data:
         import pandas as pd
 
         # pandas would make plain values of categoricals whose categories differ.
-        whole, dtypes = pd.concat(parts, ignore_index=True), parts[0].dtypes.items()
+        whole = pd.concat(parts, ignore_index=True)
+        dtypes = parts[0].dtypes.items()
         return whole.astype({k: "category" for k, v in dtypes if v.name == "category"})
     if column_names(parts[0]) is not None:
         # A column may be integers in one frame and floats in another.
         floats = nw.selectors.numeric().cast(nw.Float64)
-        frames = [nw.from_native(part, eager_only=True).with_columns(floats) for part in parts]
+        frames = [nw.from_native(rows, eager_only=True).with_columns(floats) for rows in parts]
         # Each may also have its own categories.
         schema = frames[0].schema.items()
         if enums := [k for k, v in schema if isinstance(v, nw.Enum)]:
@@ -218,13 +221,14 @@ def check_like_source(X: Data, other: Data, name: str) -> None:
         part_shape = getattr(_first_part(other), "shape", ())
         if len(part_shape) > 1 and len(part_shape) == len(getattr(X, "shape", ())):
             raise ValueError(f"it is a {type(other).__name__} of several domains. {_SEVERAL}")
-    ours, theirs = column_names(X), column_names(other)
-    if ours is None or theirs is None:
+    source_names = column_names(X)
+    other_names = column_names(other)
+    if source_names is None or other_names is None:
         return
-    if ours == theirs:
+    if source_names == other_names:
         return
-    missing = [c for c in ours if c not in theirs]
-    extra = [c for c in theirs if c not in ours]
+    missing = [c for c in source_names if c not in other_names]
+    extra = [c for c in other_names if c not in source_names]
     cause = (
         f"only in X: {missing[:5]}; only in {name}: {extra[:5]}"
         if missing or extra
@@ -235,13 +239,13 @@ def check_like_source(X: Data, other: Data, name: str) -> None:
 
 def check_order(names: list[Any] | None, X: Data) -> None:
     """Check the order of column names that are not strings, which scikit-learn does not compare."""
-    theirs = column_names(X)
-    if names is None or theirs is None or theirs == names:
+    given_names = column_names(X)
+    if names is None or given_names is None or given_names == names:
         return
-    if set(theirs) == set(names) or list(range(len(theirs))) not in (names, theirs):
+    if set(given_names) == set(names) or list(range(len(given_names))) not in (names, given_names):
         raise ValueError(
-            f"The column names (feature names) of X, {theirs[:5]}, must be those of fit in the "
-            f"same order, {names[:5]}."
+            f"The column names (feature names) of X, {given_names[:5]}, must be those of fit in "
+            f"the same order, {names[:5]}."
         )
 
 
@@ -252,22 +256,23 @@ def unnamed_by_sklearn(X: Data) -> list[Any] | None:
 
 def check_same_width(X: Any, other: Any, name: str) -> None:
     if X.shape[1:] != other.shape[1:]:
-        ours, theirs = (" x ".join(map(str, part.shape[1:])) for part in (X, other))
+        source_shape, other_shape = (" x ".join(map(str, rows.shape[1:])) for rows in (X, other))
         if max(len(X.shape), len(other.shape)) > 2:
             raise ValueError(
-                f"{name} has rows of shape {theirs}, but X has {ours}. Cut, pad or resample the "
-                "windows or pictures to one shape."
+                f"{name} has rows of shape {other_shape}, but X has {source_shape}. Cut, pad or "
+                "resample the windows or pictures to one shape."
             )
         raise ValueError(
-            f"{name} has {theirs} features, but X has {ours}. If a step has changed the columns "
-            f"of X alone, note that {PIPELINE_HINT}"
+            f"{name} has {other_shape} features, but X has {source_shape}. If a step has changed "
+            f"the columns of X alone, note that {PIPELINE_HINT}"
         )
 
 
 def check_pair(X: Data, X_target: Data) -> tuple[Matrix, Matrix]:
     """Check and return the source's and the target's rows, for a function that needs both."""
     check_like_source(X, X_target, "X_target")
-    X, X_target = check_rows(X, "X"), check_rows(X_target, "X_target")
+    X = check_rows(X, "X")
+    X_target = check_rows(X_target, "X_target")
     check_same_width(X, X_target, "X_target")
     return X, X_target
 

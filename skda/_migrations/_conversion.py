@@ -34,7 +34,8 @@ class Rescaling(Saved):
         return self.bounds is None and bool(np.all(self.gain == 1) and np.all(self.factor == 1))
 
     def _by_channel(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
-        ones, axes = np.ones(shape[0]), (-1, *[1] * (len(shape) - 1))
+        ones = np.ones(shape[0])
+        axes = (-1, *[1] * (len(shape) - 1))
         return (ones * self.gain).reshape(axes), (ones * self.factor).reshape(axes)
 
     def __call__(self, X: Matrix) -> Matrix:
@@ -90,7 +91,7 @@ class Converting:
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
         base = type(self).__bases__[1]
-        return restore_converting, (base.__new__(base),), self.__getstate__()
+        return restore_converting, (object.__new__(base),), self.__getstate__()
 
 
 class ConvertingNetwork(Converting):
@@ -108,4 +109,4 @@ def converting(base: type) -> type:
 
 def restore_converting(empty: Any) -> Any:
     """Return an empty estimator that converts. Pickles name this function, so it must not move."""
-    return object.__new__(converting(type(empty)))
+    return object.__new__(converting(empty.__class__))

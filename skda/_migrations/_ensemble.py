@@ -43,16 +43,19 @@ def add_report_fields(report: Any) -> None:
 
 def add_mixture(model: Any) -> None:
     """Bring an ensemble from format 1, which took finite numbers only, to format 2."""
-    vote, offsets = vars(model).pop("_vote_"), vars(model).pop("_offsets_")
+    vote = vars(model).pop("_vote_")
+    offsets = vars(model).pop("_offsets_")
     vote.sharpness = 8.0
     for view in vote.views:
         if scaler := vars(view).pop("scaler", None):
-            view.source, view.target = scaler._side(is_source=True), scaler._side(is_source=False)
+            view.source = scaler._side(is_source=True)
+            view.target = scaler._side(is_source=False)
     for reduction in vote.reductions.values():
         if (pca := reduction.pca) is not None:
             mean = getattr(pca, "mean_", np.zeros(pca.n_features_in_))
             reduction.pca = FeatureMap(Scaling(mean), weights=pca.components_.T)
-    encoder, width = TableReader(), model.n_features_in_
+    encoder = TableReader()
+    width = model.n_features_in_
     vars(encoder).update(
         names=list(range(width)), columns=[], owner=np.arange(width), fill=np.full(width, np.nan)
     )
@@ -60,7 +63,8 @@ def add_mixture(model: Any) -> None:
     model._mixture_.sharpness, model._mixture_.offsets = (
         (1.0, 0.0) if offsets is None else (1.5, offsets)
     )
-    model._costs_, model._ledger_ = 1.0, None
+    model._costs_ = 1.0
+    model._ledger_ = None
 
 
 def _scaler(old: Any) -> views.OldScaler:
@@ -99,7 +103,8 @@ def _voting_members(vote: Any, imputer: views.Imputed) -> list[Any]:
     for m in vote.members:
         member = _member(m.name, "own", m.method, m.estimator, (imputer,), m.weight)
         if m.view is not None:
-            member.role, member.aligned = "adapting", used[m.view].per_domain
+            member.role = "adapting"
+            member.aligned = used[m.view].per_domain
             member.view += (scalers[m.view], pcas[m.view]) if m.reduced else (scalers[m.view],)
             member.inverse_temperature = vote.sharpness
         members.append(member)
@@ -108,7 +113,9 @@ def _voting_members(vote: Any, imputer: views.Imputed) -> list[Any]:
 
 def _classifiers(model: Any, old: Any) -> Any:
     new = Record(task=task_of(model), encoder=old.encoder, members=[], embedding=())
-    new.scale, new.offset, new.is_source = old.sharpness, old.offsets, old.is_source
+    new.scale = old.sharpness
+    new.offset = old.offsets
+    new.is_source = old.is_source
     if old.plain is not None:
         new.members, as_is = _base_members(old.plain)
         new.embedding = as_is, views.Leaves(trees=old.plain.trees)
@@ -123,8 +130,10 @@ def _classifiers(model: Any, old: Any) -> Any:
 def _regressors(model: Any, old: Any) -> Any:
     members, as_is = _base_members(old.plain)
     for m in old.spectral:
-        pls, linear = m.estimator, LinearRegression()
-        linear.coef_, linear.intercept_ = pls.coef, pls.level
+        pls = m.estimator
+        linear = LinearRegression()
+        linear.coef_ = pls.coef
+        linear.intercept_ = pls.level
         mean = pls.target_mean if m.method == "aligned" else pls.source_mean
         view = (
             views.Imputed(encoder=old.encoder),
@@ -133,7 +142,9 @@ def _regressors(model: Any, old: Any) -> Any:
         members.append(_base_member(m, linear, view))
     embedding = as_is, views.Projected(center=old.center, axes=old.axes)
     new = Record(task=task_of(model), encoder=old.encoder, members=members, embedding=embedding)
-    new.scale, new.offset, new.is_source = 1.0, old.offset, old.is_source
+    new.scale = 1.0
+    new.offset = old.offset
+    new.is_source = old.is_source
     return new
 
 
@@ -153,15 +164,17 @@ def _group_means(members: list[Any]) -> Array:
 
 def _contrasts(members: list[Any]) -> Array:
     """Return a regressor's groups: what alignment does, and each learner's gap from the mean."""
-    weights, methods = np.array([m.weight for m in members]), np.array([m.method for m in members])
+    weights = np.array([m.weight for m in members])
+    methods = np.array([m.method for m in members])
     totals = np.array([weights[methods == method].sum() for method in methods])
-    own = [weights * (methods == method) for method in dict.fromkeys(methods)]
-    gaps = [np.sqrt(w.sum()) * (w / w.sum() - weights) for w in own]
+    of_method = [weights * (methods == method) for method in dict.fromkeys(methods)]
+    gaps = [np.sqrt(w.sum()) * (w / w.sum() - weights) for w in of_method]
     return np.column_stack([totals * [1 if m.aligned else -1 for m in members], *gaps])
 
 
 def _state(model: Any, old: Any) -> Any:
-    members, classifies = model._ensemble_.members, hasattr(model, "classes_")
+    members = model._ensemble_.members
+    classifies = hasattr(model, "classes_")
     # A classifier's directions were stored in units of their prior deviations.
     n_groups = old.sample.steps.shape[2] - 1
     priors = np.array([0.3] + [0.25] * n_groups, np.float32) if classifies else 1.0
@@ -171,16 +184,14 @@ def _state(model: Any, old: Any) -> Any:
 
     fields = vars(old) | {"sample": features(old.sample)}
     if (labels := old.labels) is not None:
-        fields["labels"], c = (
-            Labels.of(
-                features(labels.clues),
-                labels.y,
-                np.zeros(len(labels.y), int),
-                np.zeros((len(labels.y), int(classifies))),
-                True,
-            ),
-            old.correction,
+        fields["labels"] = Labels.of(
+            features(labels.clues),
+            labels.y,
+            np.zeros(len(labels.y), int),
+            np.zeros((len(labels.y), int(classifies))),
+            True,
         )
+        c = old.correction
         fields["correction"] = (
             LogitCorrection(c.offsets, c.steps * priors, c.landmarks, c.local)
             if classifies
@@ -201,7 +212,8 @@ def _state(model: Any, old: Any) -> Any:
 
 def rebuild_ensemble(model: Any) -> None:
     """Bring an ensemble from format 3 to format 4."""
-    mixture, ledger = vars(model).pop("_mixture_"), vars(model).pop("_ledger_")
+    mixture = vars(model).pop("_mixture_")
+    ledger = vars(model).pop("_ledger_")
     classifies = hasattr(model, "classes_")
     if classifies:
         model.target_shares_ = model.report_.target_shares

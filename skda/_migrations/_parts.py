@@ -129,9 +129,9 @@ class OldVotingRegressor(AdaptiveVotingRegressor):
     def _weigh(self, sample: Data) -> None:
         self._offset_ = 0.0
         if self._axes_ is not None:
-            part, methods = self._axes_.evidence_of_drift(sample), self._methods_  # type: ignore[attr-defined]
+            aligned_share, methods = self._axes_.evidence_of_drift(sample), self._methods_  # type: ignore[attr-defined]
             totals = np.bincount(methods, self.weights_)[methods]
-            self.weights_ = totals * np.where(self.aligns_, part, 1 - part)
+            self.weights_ = totals * np.where(self.aligns_, aligned_share, 1 - aligned_share)
 
 
 class OldView(OldStep):

@@ -1,4 +1,4 @@
-"""Formats 4 and 5 pooled a text model's states themselves, and their models must predict the same."""
+"""Formats 4 and 5 pooled a text model's states themselves, and must predict as they did."""
 
 from typing import Any
 
@@ -27,9 +27,11 @@ class OldSentenceEncoder(Saved):
         """Pool the states, of shape (texts, tokens, width), over the tokens of the mask."""
         import torch
 
-        places, rows = mask.cumsum(1) * mask, torch.arange(len(mask))
+        places = mask.cumsum(1) * mask
+        rows = torch.arange(len(mask))
         kept = (places > self.n_unpooled)[..., None]
-        sums, counts = (states * kept).sum(1), kept.sum(1).clamp(min=1)
+        sums = (states * kept).sum(1)
+        counts = kept.sum(1).clamp(min=1)
         weights = places[..., None] * kept
         ways = {
             "cls": lambda: states[rows, mask.argmax(1)],
@@ -47,10 +49,12 @@ class OldSentenceEncoder(Saved):
 
         from .._core.hardware import own_defaults, prediction_device, to_device, uploaded
 
-        device, distinct = prediction_device(device), dict.fromkeys(texts)
+        device = prediction_device(device)
+        distinct = dict.fromkeys(texts)
         length = _CHARACTERS_OF_A_TOKEN * self.max_tokens
         # Texts of like length need little padding.
-        network, ordered = uploaded(self.network, device), sorted(distinct, key=len)
+        network = uploaded(self.network, device)
+        ordered = sorted(distinct, key=len)
         with (
             tqdm(total=len(ordered), unit="text", disable=not verbose) as progress,
             own_defaults(device),

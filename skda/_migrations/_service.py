@@ -36,7 +36,8 @@ def _members(old: Any, state: Any) -> Bunch:
 
 
 def _vote(model: Any, old: Any, state: Any) -> Any:
-    members, saved = _members(old, state), vars(model)
+    members = _members(old, state)
+    saved = vars(model)
     is_classifier = hasattr(old.task, "classes")
     vote: Any = (parts.OldVotingClassifier if is_classifier else parts.OldVotingRegressor)(
         list(members.items())
@@ -56,9 +57,11 @@ def _vote(model: Any, old: Any, state: Any) -> Any:
         _offset_=old.offset if is_classifier else state.unit * old.offset,
     )
     if is_classifier:
-        vote.classes_, vote._reader_ = old.task.classes, old.encoder
+        vote.classes_ = old.task.classes
+        vote._reader_ = old.encoder
         shares = model.report_.source_shares[np.isin(model.classes_, vote.classes_)]
-        vote._source_shares_, vote.target_shares_ = shares, model.target_shares_
+        vote._source_shares_ = shares
+        vote.target_shares_ = model.target_shares_
         vote._source_classes_ = saved.pop("_source_classes_", None)
     elif (axes := getattr(saved.pop("_alignment_", None), "axes", None)) is not None:
         view = parts.OldView(view=axes.view[:1])
@@ -69,13 +72,13 @@ def _vote(model: Any, old: Any, state: Any) -> Any:
 
 def _pipeline(model: Any, old: Any, state: Any) -> Pipeline:
     saved = vars(model)
-    extractor, conversion = saved.pop("_extractor_", None), saved.pop("_conversion_", None)
-    model._kind_, features = (
-        getattr(extractor, "kind", "table"),
-        getattr(extractor, "transformer", None),
-    )
+    extractor = saved.pop("_extractor_", None)
+    conversion = saved.pop("_conversion_", None)
+    model._kind_ = getattr(extractor, "kind", "table")
+    features = getattr(extractor, "transformer", None)
     encoder: Any = parts.OldTableEncoder()
-    encoder.reader_, encoder.n_features_in_ = old.encoder, len(old.encoder.names)
+    encoder.reader_ = old.encoder
+    encoder.n_features_in_ = len(old.encoder.names)
     if conversion is not None:
         encoder._conversion_ = conversion
         if features is not None:
@@ -85,8 +88,10 @@ def _pipeline(model: Any, old: Any, state: Any) -> Pipeline:
 
 
 def _reference(model: Any, is_source: bool) -> Reference | None:
-    saved, report = vars(model), model.report_
-    gaussian, columns = saved.pop("_gaussian_", None), saved.pop("_column_summary_", None)
+    saved = vars(model)
+    report = model.report_
+    gaussian = saved.pop("_gaussian_", None)
+    columns = saved.pop("_column_summary_", None)
     if columns is None:
         return None
     if not is_source:
@@ -94,17 +99,20 @@ def _reference(model: Any, is_source: bool) -> Reference | None:
     if hasattr(model, "classes_"):
         shares = model.estimator_[-1]._source_shares_
         score = report.source_accuracy
-        held, of_y = HeldOut(score, _N_ROWS, shares, score), shares
+        held = HeldOut(score, _N_ROWS, shares, score)
+        of_y = shares
     else:
         moments = np.array([report.source_mean, model._unit_])
-        held, of_y = HeldOut(report.source_rmse, _N_ROWS, moments, 4.0), report.source_mean
+        held = HeldOut(report.source_rmse, _N_ROWS, moments, 4.0)
+        of_y = report.source_mean
     return Reference(
         columns, gaussian, _N_ROWS, True, None, held if held.score > 0 else None, None, of_y
     )
 
 
 def _batch(model: Any, state: Any) -> Batch:
-    report, expected = model.report_, None
+    report = model.report_
+    expected = None
     is_classifier = hasattr(model, "classes_")
     if report.knows_source and is_classifier:
         # After labels the estimate without them is lost, and the one with them stands in.
@@ -130,10 +138,15 @@ def _batch(model: Any, state: Any) -> Batch:
 
 def _keep_labels(model: Any, state: Any) -> None:
     model._labels_ = SeenLabels(state.labels, getattr(state, "earlier", None))
-    model._correction_, model._held_out_ = state.correction, state.held_out
-    model._groups_, model._seed_, model._batch_ = state.groups, state.seed, _batch(model, state)
+    model._correction_ = state.correction
+    model._held_out_ = state.held_out
+    model._batch_ = _batch(model, state)
+    model._seed_ = state.seed
+    model._groups_ = state.groups
     if hasattr(model, "classes_"):
-        model._task_, model._costs_, model._cells_ = state.task, state.costs, state.cells
+        model._task_ = state.task
+        model._costs_ = state.costs
+        model._cells_ = state.cells
         model._landmarks_ = state.landmarks or Landmarks(
             cast(Any, parts.OneLandmark()),
             np.zeros((1, 1)),
@@ -150,7 +163,8 @@ def _keep_labels(model: Any, state: Any) -> None:
 def put_in_service(model: Any, is_wrapper: bool) -> None:
     """Rebuild a fitted ``AutoAdapt`` estimator, or what ``skda.adapt`` returned, in place."""
     saved = vars(model)
-    old, state = saved.pop("_ensemble_"), saved.pop("_target_")
+    old = saved.pop("_ensemble_")
+    state = saved.pop("_target_")
     for name in "_calibration_", "_baseline_", "prior_estimator_":
         saved.pop(name, None)
     if hasattr(model, "classes_"):
@@ -160,19 +174,17 @@ def put_in_service(model: Any, is_wrapper: bool) -> None:
             model.metric, model.classes_, np.ones(2), model.classes_[-1]
         )
         model.report_ = replace(model.report_, pos_label=model.pos_label_)
-        model._task_, model._costs_ = (
-            Classification(model.classes_),
-            np.ones(len(model.classes_)) * model._costs_,
-        )
+        model._task_ = Classification(model.classes_)
+        model._costs_ = np.ones(len(model.classes_)) * model._costs_
     else:
-        model._level_, model._unit_ = state.level, state.unit
+        model._level_ = state.level
+        model._unit_ = state.unit
     if is_wrapper:
         model.report_ = replace(model.report_, knows_source=False)
-        model._reader_, model._width_ = old.encoder, 256 * saved.pop("_reads_columns_", False)
-        model._reader_.strict, model._embedding_ = (
-            False,
-            parts.OldWrapperEmbedding(scaler=old.scaler),
-        )
+        model._reader_ = old.encoder
+        model._width_ = 256 * saved.pop("_reads_columns_", False)
+        model._reader_.strict = False
+        model._embedding_ = parts.OldWrapperEmbedding(scaler=old.scaler)
         model._offset_ = old.offset if hasattr(model, "classes_") else state.unit * old.offset
     else:
         model.estimator_ = _pipeline(model, old, state)
@@ -183,4 +195,5 @@ def put_in_service(model: Any, is_wrapper: bool) -> None:
     else:
         model._groups_ = np.zeros((len(old.members), 0))
     if old.is_source and not is_wrapper:
-        model.estimator_, model._is_source_ = model.estimator_.as_source(), True
+        model.estimator_ = model.estimator_.as_source()
+        model._is_source_ = True

@@ -106,7 +106,8 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
         state.update(source_bounds_=None, target_bounds_=None)
     if "Standardizer" in kinds and (bounds := state.pop("bounds", None)) is not None:
         # These bounds were on the standardised values.
-        scaler, varies = value.scaler, value.scaler.factor_ > 0
+        scaler = value.scaler
+        varies = value.scaler.factor_ > 0
         raw = scaler.mean_ + np.array(bounds, float) / np.where(varies, scaler.factor_, 1)
         scaler.tails_ = clipping(np.where(varies, raw, [[-np.inf], [np.inf]]))
     if "target_shares_" in state and "BaseService" not in kinds:
@@ -117,13 +118,15 @@ def _to_format_5(value: Any, kinds: set[str]) -> None:
         value._labels_ = labels = getattr(value, "classes_", None)
         value._pos_label_ = None if labels is None else labels[-1]
     if "SignalFeatures" in kinds and is_fitted(value):
-        size, length = state.pop("_frame_"), value._shape_[1]
+        size = state.pop("_frame_")
+        length = value._shape_[1]
         sizes = size, int(np.clip(length // value.n_stages_, 2, size))
         # These frames overlapped by half, and so could miss the end of a window.
         value._frames_, value._stage_frames_ = (
             np.arange(0, length - n + 1, n - n // 2)[:, None] + np.arange(n) for n in sizes
         )
-        value.n_bands_, value.n_samples_ = value.n_bands, 0
+        value.n_bands_ = value.n_bands
+        value.n_samples_ = 0
     if "TextFeatures" in kinds and is_fitted(value):
         words = state.pop("_words_")
         value._terms_ = [] if words is None else [words]
@@ -195,7 +198,7 @@ def _to_format_6(value: Any, kinds: set[str]) -> None:
     if "BaseService" in kinds and is_fitted(value):
         gather_service(value, "BaseAdapted" in kinds)
     if "_conversion_" in state and "OldTableEncoder" not in kinds:
-        value.__class__ = converting(type(value))
+        value.__class__ = converting(value.__class__)
 
 
 _STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5, 6: _to_format_6}
@@ -203,11 +206,11 @@ _STEPS = {2: _to_format_2, 3: _to_format_3, 4: _to_format_4, 5: _to_format_5, 6:
 
 def migrate(value: Any, saved: int) -> None:
     """Bring an object of format ``saved`` up to date, in place."""
-    ours = [cls for cls in type(value).__mro__ if cls.__module__.startswith("skda.")]
-    for cls in ours if hasattr(value, "get_params") else ():
+    skda_classes = [cls for cls in type(value).__mro__ if cls.__module__.startswith("skda.")]
+    for cls in skda_classes if hasattr(value, "get_params") else ():
         for name, parameter in inspect.signature(cls.__init__).parameters.items():  # type: ignore[misc]
             if parameter.default is not parameter.empty:
                 vars(value).setdefault(name, parameter.default)
     for target, step in _STEPS.items():
         if saved < target:
-            step(value, {cls.__name__ for cls in [type(value), *ours]})
+            step(value, {cls.__name__ for cls in [type(value), *skda_classes]})

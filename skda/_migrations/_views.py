@@ -40,7 +40,8 @@ class OldScaler(OldStep):
 
 class RobustlyScaled(OldStep):
     def __call__(self, X: Matrix, is_source: bool) -> Array:
-        Z, aligns = self.scaler.scale(X), self.aligned and not is_source
+        Z = self.scaler.scale(X)
+        aligns = self.aligned and not is_source
         return self.scaler.impute(self.scaler.alignment.transform(Z) if aligns else Z)
 
     def for_target(self, X: Matrix, shares: Array | None) -> Self:
@@ -116,7 +117,8 @@ class UnitRows(OldStep):
 
 class Leaves(OldStep):
     def __call__(self, Z: Array, is_source: bool) -> Matrix:
-        n, starts = len(self.trees), np.cumsum([0, *(t.tree_.node_count for t in self.trees)])
+        n = len(self.trees)
+        starts = np.cumsum([0, *(t.tree_.node_count for t in self.trees)])
         leaves = np.column_stack([tree.apply(Z) for tree in self.trees]) + starts[:-1]
         entries = np.full(leaves.size, n**-0.5, np.float32), leaves.ravel()
         return sparse.csr_matrix((*entries, n * np.arange(len(Z) + 1)), (len(Z), starts[-1]))

@@ -29,7 +29,8 @@ def ramp(value: float, ends: tuple[float, float]) -> float:
 
 def _explained(source: Domain) -> Array:
     """Return the part of each column's variance that the classes explain, less what chance does."""
-    n_classes, weight = source.y.max() + 1, source.weight
+    n_classes = source.y.max() + 1
+    weight = source.weight
     mean, variance = column_moments([source.X], weight)
     totals = np.bincount(source.y, weight)
     means = dense(one_hot(source.y, n_classes, weight).T @ source.X) / totals[:, None]
@@ -58,7 +59,8 @@ def _count_informative_features(source: Domain, rng: np.random.Generator) -> flo
     X = source.X[rows]
     if X.shape[1] > _MAX_COLUMNS:
         columns = np.sort(np.argsort(-strength)[:_MAX_COLUMNS])
-        X, strength = X[:, columns], strength[columns]
+        X = X[:, columns]
+        strength = strength[columns]
     X = dense(X)
     y = np.unique(source.y[rows], return_inverse=True)[1]
     X -= (one_hot(y, y.max() + 1).T @ X / np.bincount(y)[:, None])[y]

@@ -17,7 +17,8 @@ from .._core.validation import take
 from .scaling import Standardize
 
 #: A row's near-duplicates are at most so many, and any other row is this many times farther.
-_MAX_DUPLICATES, _APART = 30, 2.0
+_MAX_DUPLICATES = 30
+_APART = 2.0
 _N_PROJECTIONS = 32
 
 
@@ -78,11 +79,12 @@ def held_out_probabilities(
 
     With ``resampled``, training rows occur as often as they do in those positions.
     """
-    probabilities, positions = [np.empty((0, len(classes)))], [np.empty(0, dtype=int)]
+    probabilities = [np.empty((0, len(classes)))]
+    positions = [np.empty(0, dtype=int)]
     for train, test in folds(source.y, n_folds, rng, groups):
-        part = source.take(train if resampled is None else resampled[np.isin(resampled, train)])
+        training = source.take(train if resampled is None else resampled[np.isin(resampled, train)])
         model = clone_unchecked(estimator)
-        fitted = fit_any(model, part.X, classes[part.y], X_target, part.weight)
+        fitted = fit_any(model, training.X, classes[training.y], X_target, training.weight)
         probabilities.append(
             class_probabilities(source_view(fitted), take(source.X, test), classes)
         )

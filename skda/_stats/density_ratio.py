@@ -26,7 +26,7 @@ def balanced_domains(
 ) -> tuple[Matrix, Array]:
     """Return equally many rows of each domain, and labels that are 1 for the target's."""
     n = min(X.shape[0], X_target.shape[0], limit)
-    rows = stack_rows([part[sample_rows(part.shape[0], n, rng)] for part in (X, X_target)])
+    rows = stack_rows([matrix[sample_rows(matrix.shape[0], n, rng)] for matrix in (X, X_target)])
     return rows.astype(np.float64), np.repeat([0, 1], n)
 
 
@@ -65,7 +65,8 @@ def _held_out_log_odds(
     """
     sizes = [X.shape[0] for X in domains]
     n_folds = min(3, *sizes)
-    folds, scores = [rng.permutation(n) % n_folds for n in sizes], [np.empty(n) for n in sizes]
+    folds = [rng.permutation(n) % n_folds for n in sizes]
+    scores = [np.empty(n) for n in sizes]
     for k in range(n_folds):
         source, target = (X[fold != k] for X, fold in zip(domains, folds, strict=True))
         if weight is not None:
@@ -93,12 +94,14 @@ def density_ratio(
     that has learned only noise gives equal weights. Ratios are cut at ``sqrt(n)`` times their
     mean (Ionides 2008). With ``weight``, the ratio is to the source as weighted.
     """
-    n, n_target = X.shape[0], X_target.shape[0]
+    n = X.shape[0]
+    n_target = X_target.shape[0]
     if min(n, n_target) < 2:
         return np.ones(n)
     X_target = X_target[sample_rows(n_target, 2 * _MAX_ROWS, rng)]
     if sparse.issparse(X) or sparse.issparse(X_target):
-        X, X_target = sparse.csr_matrix(X), sparse.csr_matrix(X_target)
+        X = sparse.csr_matrix(X)
+        X_target = sparse.csr_matrix(X_target)
     source, target = _held_out_log_odds((X, X_target), rng, classifier, weight)
     calibration = LogisticRegression(class_weight="balanced").fit(
         np.r_[source, target][:, None],

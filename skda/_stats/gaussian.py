@@ -11,7 +11,9 @@ from .._core.saving import Saved
 from .._core.typing import Array, Matrix
 from .scaling import MIN_ROWS_TO_ALIGN, Standardize
 
-MAX_ROWS, MAX_COLUMNS, _MAX_AXES = 2000, 500, 30
+MAX_ROWS = 2000
+MAX_COLUMNS = 500
+_MAX_AXES = 30
 #: A row is unfamiliar if it lies farther out than this part of the source does.
 ORDINARY = 0.99
 #: This is added to the variance in each direction, lest a nearly constant one decide the distance.
@@ -46,9 +48,11 @@ class GaussianSummary(Saved):
         X = dense(X[spaced_rows(X.shape[0], MAX_ROWS)][:, columns])
         scaler = Standardize.pooling([X])
         Z = np.arcsinh(scaler.transform(X))
-        mean, held = Z.mean(axis=0), np.arange(len(Z)) % 4 == 3
-        fitted, k = Z[~held] - mean, min(_MAX_AXES, Z.shape[1], len(Z) // 10)
-        variances, axes = (part[..., ::-1] for part in np.linalg.eigh(fitted.T @ fitted))
+        mean = Z.mean(axis=0)
+        held = np.arange(len(Z)) % 4 == 3
+        fitted = Z[~held] - mean
+        k = min(_MAX_AXES, Z.shape[1], len(Z) // 10)
+        variances, axes = (values[..., ::-1] for values in np.linalg.eigh(fitted.T @ fitted))
         variances = variances / len(fitted) + _RIDGE
         rest = np.sqrt(variances[k:].mean()) if k < len(variances) else 1.0
         summary = cls(columns, scaler, mean, axes[:, :k].copy(), np.sqrt(variances[:k]), rest)
@@ -70,7 +74,8 @@ class GaussianSummary(Saved):
         """
         Z = np.arcsinh(self.scaler.transform(dense(X[:, self.columns])))
         Z = self._whiten(Z - self.mean)
-        mean, lengths = Z.mean(axis=0), np.linalg.norm(Z, axis=1)
+        mean = Z.mean(axis=0)
+        lengths = np.linalg.norm(Z, axis=1)
         location = Location(mean, (np.sum(Z.var(axis=0)) if len(Z) > 1 else len(mean)) / len(Z))
         # The domains' pooled deviation along the gap, as a linear classifier meets it.
         spread = np.sqrt((1 + np.var(Z @ mean) / (mean @ mean + 1e-12)) / 2)

@@ -37,7 +37,8 @@ class HeldOut(Saved):
 
     @classmethod
     def of_classes(cls, P: Array, held: Domain) -> Self:
-        (w, n), best = cls._weights(held), P.argmax(axis=1)
+        w, n = cls._weights(held)
+        best = P.argmax(axis=1)
         return cls(
             float(w @ (best == held.y)),
             n,
@@ -49,8 +50,10 @@ class HeldOut(Saved):
 
     @classmethod
     def of_values(cls, P: Array, held: Domain) -> Self:
-        (w, n), squares = cls._weights(held), (P[:, 0] - held.y) ** 2 + 1e-300
-        mean, error = w @ P[:, 0], w @ squares
+        w, n = cls._weights(held)
+        squares = (P[:, 0] - held.y) ** 2 + 1e-300
+        mean = w @ P[:, 0]
+        error = w @ squares
         moments = np.array([mean, np.sqrt(w @ (P[:, 0] - mean) ** 2)])
         tails = float(w @ (squares / error - 1) ** 2)
         return cls(float(np.sqrt(error)), n, moments, tails)

@@ -35,7 +35,8 @@ def check_shares(shares: Any, classes: Array, quiet: bool = False) -> Array:
     """Return ``target_shares`` in the order of ``classes``, scaled to sum to one."""
     with naming("target_shares"):
         if isinstance(shares, Mapping) or hasattr(shares, "to_dict"):
-            given, labels = dict(shares), classes.tolist()
+            given = dict(shares)
+            labels = classes.tolist()
             missing = [label for label in labels if label not in given]
             unknown = [label for label in given if label not in labels]
             if missing or unknown:
@@ -90,7 +91,8 @@ def offsets_for_shares(logits: Array | None, shares: Array, source_shares: Array
     present = shares > 0
     if logits is None or len(logits) < _MIN_ROWS_TO_MATCH * len(shares):
         return np.where(present, logarithm(shares / source_shares), -np.inf)
-    logits, goal = logits[:, present], shares[present]
+    logits = logits[:, present]
+    goal = shares[present]
 
     def dual(offsets: Array) -> tuple[float, Array]:
         log_p = log_softmax(logits + offsets, axis=1)
@@ -110,10 +112,12 @@ def likeliest_shares(logits: Array, source_shares: Array) -> Array:
 
     One imaginary row of each class keeps a share from reaching zero by chance.
     """
-    ratios, shares = softmax(logits, axis=1) / source_shares, source_shares
+    ratios = softmax(logits, axis=1) / source_shares
+    shares = source_shares
     for _ in range(_MAX_STEPS):
         counts = shares * (ratios.T @ (1 / (ratios @ shares))) + len(shares) * source_shares
-        previous, shares = shares, counts / counts.sum()
+        previous = shares
+        shares = counts / counts.sum()
         if np.abs(shares - previous).max() < 1e-7:
             break
     return shares

@@ -21,7 +21,8 @@ from .._core.typing import Array, Matrix
 #: How closely a function on means follows the original at its rows, against staying smooth.
 _RIDGE = 0.01
 #: The step is measured in bandwidths of the kernel.
-_STEP, _MAX_SLOPES = 0.1, 100
+_STEP = 0.1
+_MAX_SLOPES = 100
 
 
 def neighbour_weights(rows: Block, seeds: Array) -> Matrix:
@@ -30,8 +31,11 @@ def neighbour_weights(rows: Block, seeds: Array) -> Matrix:
     They follow erratically from the rows' distances. So they are repeatable, but unknown to
     someone who would solve overlapping means for the rows.
     """
-    n, norms = rows.shape[0], squared_norms(rows)
-    k, near, weights = min(GROUP_SIZE, n), [], []
+    n = rows.shape[0]
+    norms = squared_norms(rows)
+    k = min(GROUP_SIZE, n)
+    near = []
+    weights = []
     for block in row_blocks(len(seeds), n):
         squares = norms[seeds[block], None] + norms - 2 * inner_products(rows[seeds[block]], rows)
         near.append(np.argpartition(squares, k - 1, axis=1)[:, :k])
@@ -97,7 +101,8 @@ def without_rows(function: FeatureMap, solver: str, points: Array | None = None)
     It is the projection in the kernel's own space, mended to agree at the rows. That suits a
     function that was fitted on both domains. One of the source alone does better ``on_means``.
     """
-    rows, gamma = function.landmarks, function.gamma
+    rows = function.landmarks
+    gamma = function.gamma
     if rows is None or gamma is None or function.weights is None or solver == "exact":
         return function
     means = _with_points(_means(rows, function.scaling.unit), points)

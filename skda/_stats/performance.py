@@ -74,11 +74,13 @@ def _logits(rows: Predictions, prior: MiscalibrationPrior, faults: Array) -> Arr
     """Return the true logits under each row of ``faults``, which are in units of their prior
     deviations.
     """
-    own = centered_logits(rows.P, rows.shares)
-    chosen = np.eye(own.shape[1])[rows.predicted]
-    scale, hit_rate, offsets = faults[:, :1, None], faults[:, 1:2, None], faults[:, None, 2:]
+    uncorrected = centered_logits(rows.P, rows.shares)
+    chosen = np.eye(uncorrected.shape[1])[rows.predicted]
+    scale = faults[:, :1, None]
+    hit_rate = faults[:, 1:2, None]
+    offsets = faults[:, None, 2:]
     return (
-        own * (1 + prior.scale * scale)
+        uncorrected * (1 + prior.scale * scale)
         + (prior.underconfidence + prior.hit_rate * hit_rate) * chosen
         + prior.offsets * offsets
     )
@@ -86,11 +88,11 @@ def _logits(rows: Predictions, prior: MiscalibrationPrior, faults: Array) -> Arr
 
 def _posterior(labeled: Predictions, prior: MiscalibrationPrior) -> tuple[Array, Array]:
     """Return the mode and the precision of the faults, by Laplace's approximation."""
-    own = centered_logits(labeled.P, labeled.shares)
-    n_classes = own.shape[1]
+    uncorrected = centered_logits(labeled.P, labeled.shares)
+    n_classes = uncorrected.shape[1]
     # The logits' derivatives by the first two faults; those by the offsets are a constant.
     slopes = np.stack(
-        [prior.scale * own, prior.hit_rate * np.eye(n_classes)[labeled.predicted]], axis=2
+        [prior.scale * uncorrected, prior.hit_rate * np.eye(n_classes)[labeled.predicted]], axis=2
     )
     Y = np.eye(n_classes)[labeled.y]
     w = np.ones((len(Y), 1)) if labeled.weight is None else labeled.weight[:, None]
@@ -138,7 +140,8 @@ def _present(
     A class may be missing, the likelier the rarer it seems, or just not among so few rows. No
     class of the labels ``y`` is, and the more labels miss a class, the likelier its absence.
     """
-    n_classes, others = shares.shape[1], (1 - shares).clip(1e-12)
+    n_classes = shares.shape[1]
+    others = (1 - shares).clip(1e-12)
     log_odds = -2 * n_classes * shares - len(y) * np.log(others)
     odds = prior.absence * np.exp(log_odds.clip(max=30))
     present = chance < (1 - others**n_target) / (1 + odds)
@@ -151,14 +154,19 @@ def _representatives(rows: Predictions) -> tuple[Predictions, Array]:
     """
     n, n_classes = rows.P.shape
     limit = max(8, _MAX_ENTRIES // (_N_DRAWS * n_classes**2))
-    index, parts = [], []
+    index = []
+    parts = []
     for c in np.unique(rows.predicted):
-        own = np.flatnonzero(rows.predicted == c)
-        size = min(len(own), limit)
+        members = np.flatnonzero(rows.predicted == c)
+        size = min(len(members), limit)
         index.append(
-            own[np.argsort(rows.P[own, c])[((np.arange(size) + 0.5) * len(own) / size).astype(int)]]
+            members[
+                np.argsort(rows.P[members, c])[
+                    ((np.arange(size) + 0.5) * len(members) / size).astype(int)
+                ]
+            ]
         )
-        parts.append(np.full(size, len(own) / size / n))
+        parts.append(np.full(size, len(members) / size / n))
     chosen = np.concatenate(index)
     reported = (rows.P if rows.reported is None else rows.reported)[chosen]
     picked = Predictions(
@@ -175,15 +183,18 @@ def _draws(
     metric: str,
 ) -> Array:
     """Draw values of the metric from its posterior."""
-    rng, n_classes = np.random.default_rng(0), target.P.shape[1]
+    rng = np.random.default_rng(0)
+    n_classes = target.P.shape[1]
     faults = rng.standard_normal((_N_DRAWS // 2, 3 + n_classes))
     faults = np.vstack([faults, -faults]) / faults.std(axis=0)
-    luck, faults = faults[:, 0], faults[:, 1:]
+    luck = faults[:, 0]
+    faults = faults[:, 1:]
     if labeled is not None:
         mode, precision = _posterior(labeled, prior)
         faults = mode + faults @ np.linalg.inv(np.linalg.cholesky(precision))
     rows, parts = _representatives(target)
-    values, actual = np.empty(_N_DRAWS), np.empty((_N_DRAWS, n_classes))
+    values = np.empty(_N_DRAWS)
+    actual = np.empty((_N_DRAWS, n_classes))
     for block in row_blocks(_N_DRAWS, rows.P.size):
         Q = parts[:, None] * softmax(_logits(rows, prior, faults[block]), axis=2)
         if metric == "balanced_accuracy" and n_classes > 2:
@@ -193,8 +204,8 @@ def _draws(
         values[block] = expected_score(metric, Q, rows.predicted, rows.reported)
         actual[block] = Q.sum(axis=1)
     # The target's own rows are a sample too.
-    part = _effective_part(metric, actual, np.bincount(rows.predicted, parts, n_classes))
-    size = np.maximum(n_target * part, 1)
+    effective = _effective_part(metric, actual, np.bincount(rows.predicted, parts, n_classes))
+    size = np.maximum(n_target * effective, 1)
     if metric == "neg_log_loss":
         return np.minimum(values + np.sqrt(np.abs(values) / size) * luck, 0)
     return np.clip(values + np.sqrt(np.abs(values * (1 - values)) / size) * luck, 0, 1)

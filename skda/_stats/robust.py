@@ -70,10 +70,10 @@ def quantiles(X: Array, levels: Sequence[float] | Array) -> Array:
 def _describe(X: Matrix) -> Array:
     """Return each column's median and spread, and whether it has a real tail on each side."""
     if sparse.issparse(X):
-        found, X, used = np.zeros((4, X.shape[1])), X.tocsc(), np.unique(X.indices)
+        statistics, X, used = np.zeros((4, X.shape[1])), X.tocsc(), np.unique(X.indices)
         for block in row_blocks(len(used), X.shape[0]) if len(used) else ():
-            found[:, used[block]] = _describe(dense(X[:, used[block]]))
-        return found
+            statistics[:, used[block]] = _describe(dense(X[:, used[block]]))
+        return statistics
     ordered, counts = _sorted_columns(X)
     median = window_means(ordered, counts, counts[:, None] // 2)
     offsets = ordered - median.astype(ordered.dtype)
@@ -120,7 +120,7 @@ class Bulk(NamedTuple):
         spread = np.fmax.reduce(each[:, 1])
         if parts[0].ndim > 2:
             spread = np.maximum(spread, (medians[1] - medians[0]) / 2)
-        return cls(medians, spread, each[:, 2:].any(axis=0))
+        return cls(medians, spread, np.asarray(each[:, 2:].any(axis=0)))
 
     @np.errstate(over="ignore", invalid="ignore")
     def bounds(self, spreads: float | None = None) -> Array:

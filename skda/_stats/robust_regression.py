@@ -17,7 +17,8 @@ from .._core.validation import holds_vectors
 from .robust import REACH, quantiles, robust_bounds, sample
 from .tails import Tails, squash
 
-_MAX_ROWS, _N_TREES = 2000, 40
+_MAX_ROWS = 2000
+_N_TREES = 40
 _LEAST_WEIGHT = 1e-100
 
 
@@ -38,7 +39,8 @@ def _excess(y: Array) -> Array:
 
 def _explained(X: Matrix, excess: Array) -> Array:
     """Return the excess that a forest predicts for each wild row, without seeing that row."""
-    wild, rng = np.flatnonzero(excess), np.random.default_rng(0)
+    wild = np.flatnonzero(excess)
+    rng = np.random.default_rng(0)
     rows = np.union1d(wild, sample_rows(len(excess), _MAX_ROWS, rng))
     forest = RandomForestRegressor(
         _N_TREES, min_samples_leaf=3, max_features=0.5, oob_score=True, random_state=0

@@ -19,7 +19,8 @@ from .tails import Tails, squash, winsorized_moments
 
 #: Fewer values give no usable mean and deviation.
 MIN_ROWS_TO_ALIGN = 20
-MAX_MEASURED_ROWS, _MAX_MEASURED_ENTRIES = 10_000, 10**7
+MAX_MEASURED_ROWS = 10_000
+_MAX_MEASURED_ENTRIES = 10**7
 #: Wider non-negative rows are taken for counts, whose length says nothing about the class.
 _MIN_WIDTH_OF_COUNTS = 200
 #: Words are counts with at most this part of their entries non-zero.
@@ -217,7 +218,8 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             return (X @ sparse.diags(self.factor_)).astype(dtype)
         entries = X.tocoo(copy=True)
         entries.sum_duplicates()
-        i, j = entries.row, entries.col
+        i = entries.row
+        j = entries.col
         result = np.tile((-self.mean_ * self.factor_).astype(dtype), (X.shape[0], 1))
         result[i, j] = (entries.data - self.mean_[j]) * self.factor_[j]
         return result
@@ -235,7 +237,8 @@ def alignment(rows: Array, goal: Array, chosen: Array | bool = True) -> Standard
     ``goal``.
     """
     rows = squash(rows, Tails.of([rows]))
-    (count, mean, deviation), (_, goal_mean, goal_deviation) = nan_moments(rows), nan_moments(goal)
+    count, mean, deviation = nan_moments(rows)
+    _, goal_mean, goal_deviation = nan_moments(goal)
     chosen = chosen & (count >= MIN_ROWS_TO_ALIGN)
     factor = np.where(chosen, stretch(deviation**2, goal_deviation**2), 1)
     return Standardize.by(np.where(chosen, mean - goal_mean / factor, 0), 1 / factor)
@@ -243,7 +246,8 @@ def alignment(rows: Array, goal: Array, chosen: Array | bool = True) -> Standard
 
 def align_domains(Z: Array, domain: Array, chosen: Array | bool = True) -> Array:
     """Return each source domain's rows, aligned with all the rows together."""
-    aligned, goal = Z.copy(), Z[spaced_rows(len(Z), MAX_MEASURED_ROWS)]
+    aligned = Z.copy()
+    goal = Z[spaced_rows(len(Z), MAX_MEASURED_ROWS)]
     for d in np.flatnonzero(np.bincount(domain) >= MIN_ROWS_TO_ALIGN):
         aligned[domain == d] = alignment(Z[domain == d], goal, chosen).transform(Z[domain == d])
     return aligned

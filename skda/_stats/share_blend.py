@@ -66,7 +66,8 @@ def angles(shares: Array) -> Array:
 class Candidates:
     """The four estimates for one target, with what says how far to trust each."""
 
-    #: The source's proportions, the plain model's counts, its mean probabilities, and the mixture's.
+    #: The source's proportions, the plain model's counts, its mean probabilities, and the
+    #: mixture's.
     shares: Array
     features: dict[str, float]
     #: The plain model's maximum-likelihood estimate, which is right if nothing else has changed.

@@ -16,10 +16,13 @@ from .._core.typing import Array
 from .discriminant import linear_discriminant
 
 #: The prior variances of ``e_c`` and of ``a``.
-_MOVE, _CONTRACTION = 0.03, 0.1
+_MOVE = 0.03
+_CONTRACTION = 0.1
 #: A prior on a variance is worth so many observations.
 _PRIOR_DEGREES_OF_FREEDOM = 5
-_LEAST_STEPS, _STEPS, _SETTLED = 2, 20, 1e-3
+_LEAST_STEPS = 2
+_STEPS = 20
+_SETTLED = 1e-3
 
 
 class MixtureFit(NamedTuple):

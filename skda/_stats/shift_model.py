@@ -280,7 +280,7 @@ class Shift(Saved):
 
     @classmethod
     def taken_as_given(cls, source: SourceClasses, target_shares: Any, classes: Array) -> Self:
-        """Return a model with no drift that is sure of the given proportions, or of the source's."""
+        """Return a model with no drift that is sure of the given proportions or the source's."""
         is_given = not (target_shares is None or isinstance(target_shares, str))
         shares = check_shares(target_shares, classes) if is_given else source.shares
         slopes, intercepts = linear_discriminant(source.means, source.within, shares)
@@ -295,7 +295,7 @@ class Shift(Saved):
         return np.tensordot(self.weights, softmax(logits, axis=2), 1)
 
     def averaged(self, P: Array, X: Matrix, costs: Array | float) -> Array:
-        """Average a method's probabilities ``P`` with this model's, as far as label shift is likely.
+        """Average a method's probabilities ``P`` with this model's, as far as the shares changed.
 
         Each errs in its own way there: the method by what it assumes of the proportions.
         """

@@ -181,7 +181,8 @@ class SourceClasses(Saved):
     def _drifts(self, scaled: Block) -> list[float]:
         """Return two prior variances of the scores' offset.
 
-        One is for a drift that is indifferent to the classes, and one for a drift that bears on them.
+        One is for a drift that is indifferent to the classes, and one for a drift that bears on
+        them.
         """
         n_rows = scaled.shape[0]
         shares = self.shares

@@ -60,7 +60,7 @@ class Tails(Saved):
         return replace(self, bounds=np.array([low, high]))
 
     def widened(self, X_target: Matrix | None) -> Self:
-        """Return these tails, moved outwards to hold the bulk of any target that can be measured."""
+        """Return these tails, moved outwards to hold the bulk of any measurable target."""
         if X_target is None or X_target.shape[0] < GROUP_SIZE:
             return self
         return self.holding(Bulk.of([X_target]).bounds())
@@ -74,7 +74,8 @@ class Tails(Saved):
         """Squash single values, each of which comes with the position of its column."""
         inside = np.clip(values, *self.bounds[:, columns])
         excess = values - inside
-        widths = np.where(excess < 0, *self.widths[:, columns])
+        below, above = self.widths[:, columns]
+        widths = np.where(excess < 0, below, above)
         ratio = np.abs(excess) / widths.clip(1 / _MAX_EXCESS)
         return inside + np.sign(excess) * widths * np.log1p(ratio.clip(max=_MAX_EXCESS))
 

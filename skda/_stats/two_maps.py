@@ -23,8 +23,10 @@ MISTAKEN_ROWS = (
     "misleads. In a search, pass scoring=skda.model_selection.make_target_scorer(X_target); "
     "otherwise score skda.as_source(model)."
 )
-_MAX_ROWS, _MAX_COLUMNS = 100, 1000
-_MIN_ROWS, _SURE = 10, 0.95
+_MAX_ROWS = 100
+_MAX_COLUMNS = 1000
+_MIN_ROWS = 10
+_SURE = 0.95
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ class DomainClassifier(Saved):
         n = min(map(len, parts))
         if n < _MIN_ROWS:
             return None
-        rows, side = np.vstack([part[:n] for part in parts]), np.repeat([1.0, -1.0], n)
+        rows = np.vstack([matrix[:n] for matrix in parts])
+        side = np.repeat([1.0, -1.0], n)
         scaler = Standardize.pooling([rows])
         Z = scaler.transform(rows)
         # The constant term keeps a row's own side out of its prediction, which centring let in.
@@ -121,7 +124,8 @@ class TwoMapsMixin:
         return rows
 
     def _fit_moments(self, data: Domains) -> None:
-        source, adapts = self._measured(data.source), data.has_measurable_target
+        source = self._measured(data.source)
+        adapts = data.has_measurable_target
         target = self._measured(self._measurable_target(data))
         if data.target is not None and not adapts:
             warn(f"X_target has {len(data.target)} row(s), too few to measure and adapt to.")

@@ -41,8 +41,8 @@ class Magnitudes(Saved):
             sizes = np.sqrt(np.mean(squares, axis=tuple(range(2, X.ndim))))
         sizes = np.abs(sizes, dtype=np.float32)
         enough = measured & (np.sum(sizes > 0, axis=0) >= MIN_ROWS)
-        found = quantiles(np.where(sizes > 0, sizes, np.nan), _LEVELS)
-        return cls(np.where(enough, found, np.nan).astype(np.float32))
+        levels = quantiles(np.where(sizes > 0, sizes, np.nan), _LEVELS)
+        return cls(np.where(enough, levels, np.nan).astype(np.float32))
 
     @np.errstate(all="ignore")
     def log_ratios(self, target: "Magnitudes") -> Array:
@@ -51,11 +51,11 @@ class Magnitudes(Saved):
         The rows are for the quantiles at 2%, 25%, 50% and 75%, and for the interquartile range.
         A change of units makes them all equal.
         """
-        ours, theirs = (
+        source_levels, target_levels = (
             np.vstack([q[:4], np.where(q[3] > q[1], q[3] - q[1], np.nan)], dtype=float)
             for q in (self.quantiles, target.quantiles)
         )
-        return np.log(theirs / ours)
+        return np.log(target_levels / source_levels)
 
     def refuse_other_units(self, X_target: Data, names: Names) -> None:
         """Raise if the bulk of a column is over some fifty times larger or smaller in the target.
@@ -67,16 +67,18 @@ class Magnitudes(Saved):
         target = Magnitudes.of(X_target)
         if target is None or target.quantiles.shape != self.quantiles.shape:
             return
-        logs, median = self.log_ratios(target), target.quantiles[2]
+        logs = self.log_ratios(target)
+        median = target.quantiles[2]
         least = np.log(REFUSED_FACTOR / np.array([2, 1, 1, 1, 2]))[:, None]
         is_alike = np.ptp(logs[1:4], axis=0) < np.log(2)
         larger = is_alike & np.all(logs > least, axis=0) & (median > self.quantiles[-1])
         smaller = is_alike & np.all(logs < -least, axis=0) & (median < self.quantiles[0])
-        if not (found := np.flatnonzero(larger | smaller).tolist()):
+        if not (suspects := np.flatnonzero(larger | smaller).tolist()):
             return
-        j, what = found[0], "column" if X_target.ndim == 2 else "channel"
+        j = suspects[0]
+        what = "column" if X_target.ndim == 2 else "channel"
         name = j if names is None else names[j]
-        others = f", as are {len(found) - 1} more" if found[1:] else ""
+        others = f", as are {len(suspects) - 1} more" if suspects[1:] else ""
         raise ValueError(
             f"X_target seems to be in other units than X: {what} {name!r} "
             f"is about {np.exp(abs(logs[2, j])):.3g} times {'larger' if larger[j] else 'smaller'}"
@@ -94,7 +96,8 @@ def warn_of_missed_scaling(X: Data, X_target: Data) -> None:
     with np.errstate(over="ignore", invalid="ignore"):
         mean, variance = column_moments([X[:, columns]])
         target_mean, target_variance = column_moments([sample(X_target)[:, columns]])
-        sizes, varies = target_mean**2 + target_variance, variance > 0
+        sizes = target_mean**2 + target_variance
+        varies = variance > 0
     if not varies.any() or np.abs(mean).max() > 1e-4 or np.abs(variance[varies] - 1).max() > 1e-3:
         return
     if (size := np.median(sizes[varies])) <= 1 / 16 or size >= 16:

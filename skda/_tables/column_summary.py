@@ -15,7 +15,8 @@ from .._stats.robust import quantiles
 from .column_types import Categories, Dates, Numbers, is_missing
 from .reader import TableReader, check_table, column_values
 
-MAX_ROWS, _MAX_CUTS = 2000, 10_000
+MAX_ROWS = 2000
+_MAX_CUTS = 10_000
 _MAX_NEW_CATEGORIES = 20
 
 
@@ -79,7 +80,9 @@ class ColumnSummary(Saved):
         ``encoded`` is a sample of the table, and ``reliance`` says how much the model relies on
         each of its columns.
         """
-        X, cuts, distribution = _sampled(encoded), np.empty(0), np.empty(0)
+        X = _sampled(encoded)
+        cuts = np.empty(0)
+        distribution = np.empty(0)
         if not sparse.issparse(X):
             n = max(1, min(int(np.clip(_MAX_CUTS // X.shape[1], 5, 50)), len(X) // GROUP_SIZE))
             cuts = quantiles(X, (np.arange(n) + 0.5) / n).astype(np.float32)
@@ -93,13 +96,16 @@ class ColumnSummary(Saved):
 
         A number's shift is the Kolmogorov-Smirnov distance.
         """
-        table, X, owner = check_table(table, "X"), _sampled(encoded), encoder.owner
+        table = check_table(table, "X")
+        X = _sampled(encoded)
+        owner = encoder.owner
         if sparse.issparse(X) or not len(self.cuts):
             each = np.abs(_non_zero(X) - self.non_zero)
         else:
             gaps = np.abs(_distribution(X, self.cuts) - self.distribution)
             each = np.nan_to_num(gaps).max(axis=0)
-        shift, missing = np.zeros(len(self.missing)), _missing(encoder, table, X)
+        shift = np.zeros(len(self.missing))
+        missing = _missing(encoder, table, X)
         np.maximum.at(shift, owner, each)
         new: list[list[str]] = [[] for _ in shift]
         for j, column in enumerate(() if sparse.issparse(table) else encoder.columns):

@@ -214,8 +214,8 @@ class Categories(Saved):
         if not (others := set(keys) - set(names) - {""}):
             return keys
         spellings = {spelling(name): name for name in names}
-        found = {key: spellings.get(spelling(key), key) for key in others}
-        return [found.get(key, key) for key in keys]
+        spelled = {key: spellings.get(spelling(key), key) for key in others}
+        return [spelled.get(key, key) for key in keys]
 
     def __call__(self, values: Array) -> Array:
         keys = np.array(self.matched(values), dtype=object)[:, None]
@@ -242,8 +242,10 @@ class Words(Saved):
         """Return a copy that has a linear model of ``Y``, and each row's scores from a fit that did
         not see it.
         """
-        texts, ridge = _as_texts(values), Ridge(fit_intercept=False)
-        F, Y = features.fit_transform(texts), Y - Y.mean(axis=0)
+        texts = _as_texts(values)
+        ridge = Ridge(fit_intercept=False)
+        F = features.fit_transform(texts)
+        Y = Y - Y.mean(axis=0)
         scores = cross_val_predict(
             ridge, F, Y, cv=KFold(min(10, len(Y)), shuffle=True, random_state=0)
         )
@@ -343,7 +345,9 @@ def refuse_other_content(values: Array, kind: Numbers | Dates) -> None:
 def _written_as_text(names: Array, counts: Array) -> Column | None:
     """Return ``Numbers`` or ``Dates``, if that is what these distinct strings are."""
     has_digit = np.array(list(map(_has_digit, names)))
-    cells, n_rows, counts = names[has_digit], counts.sum(), counts[has_digit]
+    cells = names[has_digit]
+    n_rows = counts.sum()
+    counts = counts[has_digit]
     # A few words may stand for missing values. Many make the column one of text.
     if len(cells) <= min(_MAX_CODES, n_rows / 2) or np.sum(~has_digit) > len(cells) / 2:
         return None

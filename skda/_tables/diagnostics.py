@@ -20,8 +20,12 @@ from .._stats.units import Magnitudes, Names
 if TYPE_CHECKING:
     import pandas as pd
 
-UNITS, COUNTER, SENTINEL = "other units", "counter", "sentinel"
-CATEGORIES, MISSING, ORDER = "new categories", "missing values", "another order"
+UNITS = "other units"
+COUNTER = "counter"
+SENTINEL = "sentinel"
+CATEGORIES = "new categories"
+MISSING = "missing values"
+ORDER = "another order"
 
 #: The least factor that is reported, which is that of miles against kilometres.
 _LEAST_FACTOR = 1.6
@@ -58,16 +62,19 @@ def as_frame(findings: Sequence[Finding]) -> "pd.DataFrame":
 
 def findings_of_table(columns: Mapping[str, Any]) -> list[Finding]:
     """Return the new categories and the changed missingness in what ``ColumnSummary`` describes."""
-    found = []
+    findings = []
     for j, name in enumerate(columns["column"]):
-        ours, theirs = columns["missing in source"][j], columns["missing in target"][j]
+        in_source = columns["missing in source"][j]
+        in_target = columns["missing in target"][j]
         if new := columns["new categories"][j]:
             detail = f"has categories that the source lacks, or has too seldom to learn: {new[:5]}"
-            found.append(Finding(CATEGORIES, j, detail, name=name))
-        if abs(ours - theirs) > _MORE_GAPS:
-            detail = f"is missing in {ours:.0%} of the source and {theirs:.0%} of the target"
-            found.append(Finding(MISSING, j, detail, name=name))
-    return found
+            findings.append(Finding(CATEGORIES, j, detail, name=name))
+        if abs(in_source - in_target) > _MORE_GAPS:
+            detail = (
+                f"is missing in {in_source:.0%} of the source and {in_target:.0%} of the target"
+            )
+            findings.append(Finding(MISSING, j, detail, name=name))
+    return findings
 
 
 def _counts_rows(values: Array) -> bool:
@@ -82,7 +89,8 @@ def _sentinels(X: Array, measured: Array) -> Iterator[tuple[int, float, int]]:
 
     It lies far from the other values, and either repeats or is a customary code such as -9999.
     """
-    low, high = np.fmin.reduce(X), np.fmax.reduce(X)
+    low = np.fmin.reduce(X)
+    high = np.fmax.reduce(X)
     lower, upper = robust_bounds([X])
     for end, other, is_far in (low, high, low < lower), (high, low, high > upper):
         is_end = end == X
@@ -124,18 +132,19 @@ class ColumnProfile(Saved):
         """Describe an encoded table or signals. Return None for sparse rows, which are counts."""
         if (magnitudes := Magnitudes.of(X, measured)) is None:
             return None
-        measured, found = np.broadcast_to(measured, X.shape[1]), []
+        measured = np.broadcast_to(measured, X.shape[1])
+        findings = []
         ends = np.full(X.shape[1], np.nan)
         if X.ndim == 2:
             X = X.astype(np.float64, copy=False)
             maybe = measured & np.all(X[:MIN_ROWS] == np.round(X[:MIN_ROWS]), axis=0)
             maybe &= np.fmax.reduce(X) - np.fmin.reduce(X) >= len(X) - 1
             counters = [j for j in np.flatnonzero(maybe).tolist() if _counts_rows(X[:, j])]
-            found = [Finding(COUNTER, j, "may number the rows of X") for j in counters]
+            findings = [Finding(COUNTER, j, "may number the rows of X") for j in counters]
             rises = measured & np.all(X[1:] >= X[:-1], axis=0) & (np.mean(X[1:] > X[:-1], 0) > 0.5)
             ends = np.where(rises & (len(X) >= MIN_ROWS), X[-GROUP_SIZE:].mean(axis=0), np.nan)
-        found += cls._sentinels_in(X, measured, "X")
-        return cls(measured, magnitudes, _signatures(X), found, ends)
+        findings += cls._sentinels_in(X, measured, "X")
+        return cls(measured, magnitudes, _signatures(X), findings, ends)
 
     @staticmethod
     def _sentinels_in(X: Array, measured: Array, name: str) -> list[Finding]:
@@ -153,18 +162,20 @@ class ColumnProfile(Saved):
 
     def check(self, X_target: Matrix, names: Names) -> list[Finding]:
         """Return the findings of both domains. ``names`` are those of the columns."""
-        found = list(self.findings)
+        findings = list(self.findings)
         if (magnitudes := Magnitudes.of(X_target, self.measured)) is not None:
-            found += self._clocks(X_target) + self._sentinels_in(
+            findings += self._clocks(X_target) + self._sentinels_in(
                 X_target, self.measured, "X_target"
             )
             moved = self._other_order(X_target)
-            settled = {f.position for f in found + moved if f.kind != SENTINEL}
-            found += moved + [f for f in self._other_units(magnitudes) if f.position not in settled]
+            settled = {f.position for f in findings + moved if f.kind != SENTINEL}
+            findings += moved + [
+                f for f in self._other_units(magnitudes) if f.position not in settled
+            ]
         noun = "Column" if X_target.ndim == 2 else "Channel"
         return [
             replace(f, name=f.position if names is None else names[f.position], noun=noun)
-            for f in sorted(found, key=lambda finding: finding.position)
+            for f in sorted(findings, key=lambda finding: finding.position)
         ]
 
     def _clocks(self, X_target: Array) -> list[Finding]:
@@ -182,7 +193,9 @@ class ColumnProfile(Saved):
         Their quartiles and the range between those all scale alike.
         """
         logs = self.magnitudes.log_ratios(target)[1:]
-        size, change, mismatch = np.exp(logs[1]), np.abs(logs[1]), np.ptp(logs, axis=0)
+        size = np.exp(logs[1])
+        change = np.abs(logs[1])
+        mismatch = np.ptp(logs, axis=0)
         return [
             Finding(
                 UNITS,
@@ -197,15 +210,28 @@ class ColumnProfile(Saved):
 
     def _other_order(self, X_target: Array) -> list[Finding]:
         """Report a channel that is unlike the source's own, and far more like one of its others."""
-        ours, theirs = self.signatures, _signatures(X_target)
-        if ours is None or theirs is None:
+        source_signatures = self.signatures
+        target_signatures = _signatures(X_target)
+        if source_signatures is None or target_signatures is None:
             return []
-        ranges = np.median(np.hstack([ours[2::3] - ours[::3], theirs[2::3] - theirs[::3]]), axis=1)
-        gaps = np.abs(theirs[:, :, None] - ours[:, None]) / (ranges.repeat(3) + 1e-9)[:, None, None]
+        ranges = np.median(
+            np.hstack(
+                [
+                    source_signatures[2::3] - source_signatures[::3],
+                    target_signatures[2::3] - target_signatures[::3],
+                ]
+            ),
+            axis=1,
+        )
+        gaps = (
+            np.abs(target_signatures[:, :, None] - source_signatures[:, None])
+            / (ranges.repeat(3) + 1e-9)[:, None, None]
+        )
         costs = gaps.mean(axis=0)
         channels, matches = linear_sum_assignment(costs)
         moved = channels != matches
-        as_given, reordered = costs.diagonal()[moved].sum(), costs[channels, matches][moved].sum()
+        as_given = costs.diagonal()[moved].sum()
+        reordered = costs[channels, matches][moved].sum()
         if as_given <= max(moved.sum() / 4, 3 * reordered):
             return []
         return [

@@ -123,7 +123,8 @@ class TableReader(Saved):
         X = check_table(X, "X")
         self.names = column_names(X) or list(range(X.shape[1]))
         self.columns: list[Column] = []
-        self.owner, self.fill = np.arange(X.shape[1]), np.zeros(X.shape[1])
+        self.owner = np.arange(X.shape[1])
+        self.fill = np.zeros(X.shape[1])
         if sparse.issparse(X):
             return self
         self.columns = [self._kind(X, j, max_indicators) for j in range(X.shape[1])]
@@ -136,12 +137,14 @@ class TableReader(Saved):
         encoded = self.encode(X)
         limit = max(500, _MAX_MEASURED_ENTRIES // encoded.shape[1])
         rows = encoded[sample_rows(len(encoded), limit, np.random.default_rng(0))]
-        medians, means = quantiles(rows, [0.5])[0], nan_moments(rows.astype(np.float64))[1]
+        medians = quantiles(rows, [0.5])[0]
+        means = nan_moments(rows.astype(np.float64))[1]
         self.fill = np.where(self.comes_from(Categories) | np.isnan(medians), means, medians)
         return self
 
     def _kind(self, X: Any, j: int, max_indicators: int) -> Column:
-        values, declared = column_values(X, j), is_categorical(X, j)
+        values = column_values(X, j)
+        declared = is_categorical(X, j)
         kind: Column = Numbers()
         if values.dtype.kind not in "biuf" or declared:
             kind = kind_of_objects(values, declared, max_indicators)
@@ -283,10 +286,12 @@ def numeric_rows(steps: Sequence[Any], X: Data, *targets: Data) -> list[Matrix]:
     encoders = iter(step for step in steps if hasattr(step, "transform"))
     parts = [X, *targets]
     while True:
-        numbers = [as_numbers(part) for part in parts]
+        numbers = [as_numbers(matrix) for matrix in parts]
         if all(rows is not None for rows in numbers):
             return numbers
         if (step := next(encoders, None)) is None:
             table = TableReader(strict=False).fit(parts[0])
-            return [table.transform(part, "X_target" if i else "X") for i, part in enumerate(parts)]
-        parts = [step.transform(part) for part in parts]
+            return [
+                table.transform(matrix, "X_target" if i else "X") for i, matrix in enumerate(parts)
+            ]
+        parts = [step.transform(matrix) for matrix in parts]

@@ -35,7 +35,8 @@ class HashedWords(Saved):
     def fit(cls, texts: Array, min_df: int, characters: bool = False) -> Self:
         counts = _counts(texts, characters)
         terms, rows = np.unique(counts.indices, return_counts=True)
-        terms, rows = terms[rows >= min_df], rows[rows >= min_df]
+        terms = terms[rows >= min_df]
+        rows = rows[rows >= min_df]
         terms = np.sort(terms[np.argsort(-rows, kind="stable")[:_MAX_TERMS]])
         terms = terms if len(terms) else np.zeros(1, dtype=int)
         return cls(terms, TfidfTransformer(sublinear_tf=True).fit(counts[:, terms]), characters)

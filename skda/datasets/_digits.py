@@ -26,7 +26,8 @@ def _package(
         Image = require("PIL.Image", "datasets")
         resized = (Image.fromarray(i).resize((size, size), Image.BILINEAR) for i in images)
         images = np.fromiter(map(np.asarray, resized), (np.float32, (size, size)), len(images))
-    X, y = images[:, None] if as_images else images.reshape(len(images), -1), y.astype(np.int64)
+    X = images[:, None] if as_images else images.reshape(len(images), -1)
+    y = y.astype(np.int64)
     return (X, y) if return_X_y else Bunch(X=X, y=y)
 
 
@@ -67,7 +68,8 @@ def fetch_usps(
     ----------
     Hull. A database for handwritten text recognition research. 1994.
     """
-    names, h5py = _splits(subset, size), require("h5py", "datasets")
+    names = _splits(subset, size)
+    h5py = require("h5py", "datasets")
     with h5py.File(cached_file("usps/usps.h5", data_home, download_if_missing), "r") as file:
         splits = [(file[n]["data"][:].reshape(-1, 16, 16), file[n]["target"][:]) for n in names]
     return _package(splits, size, as_images, return_X_y)

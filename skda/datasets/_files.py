@@ -132,12 +132,14 @@ def _choose(
     if key in arrays:
         return key
     inside = [name for name in arrays if key is None or name.startswith(f"{key}.")]
-    found = [name for name in inside if name.split(".")[-1].lower() in usual]
-    if key is not None and not found:
+    candidates = [name for name in inside if name.split(".")[-1].lower() in usual]
+    if key is not None and not candidates:
         raise ValueError(f"{argument}={key!r} is not in {path}, which has {list(arrays)}.")
-    if len(found) > 1:
-        raise ValueError(f"{path} has both {found[0]!r} and {found[1]!r}. Pass {argument}.")
-    return found[0] if found else None
+    if len(candidates) > 1:
+        raise ValueError(
+            f"{path} has both {candidates[0]!r} and {candidates[1]!r}. Pass {argument}."
+        )
+    return candidates[0] if candidates else None
 
 
 def _is_vector(values: Any) -> bool:

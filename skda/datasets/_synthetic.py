@@ -54,7 +54,8 @@ def load_shifted_digits(*, as_images: bool = False, return_X_y: bool = False) ->
         digits.images[1::2], slant, offset=[0, 0, -0.875], order=1, mode="grid-constant"
     )
     shape = (-1, 1, 8, 8) if as_images else (-1, 64)
-    source, target = digits.images[::2], 0.7 * slanted + np.linspace(0, 6, 8)
+    source = digits.images[::2]
+    target = 0.7 * slanted + np.linspace(0, 6, 8)
     return _task(
         (source.reshape(shape), digits.target[::2]),
         (target.reshape(shape), digits.target[1::2]),
@@ -129,7 +130,8 @@ def make_shift(
         width = n_features or 2
         return (*_moons(n_source, width, 0.0, rng), *_moons(n_target, width, 30 * strength, rng))
 
-    width, count = n_features or 20, n_classes or 3
+    width = n_features or 20
+    count = n_classes or 3
     centers = rng.standard_normal((count, width))
     centers *= 5 / pdist(centers).mean()
     ys, yt = (rng.permutation(n) % count for n in (n_source, n_target))
@@ -148,7 +150,8 @@ def make_shift(
 def _readings(
     kind: str, sizes: tuple[int, int], width: int, strength: float, rng: np.random.Generator
 ) -> tuple[Array, Array, Array, Array]:
-    mixing, faults = rng.standard_normal((3, width)), strength * rng.standard_normal(width)
+    mixing = rng.standard_normal((3, width))
+    faults = strength * rng.standard_normal(width)
     source, target = (rng.standard_normal((n, 3)) for n in sizes)
     target[:, 0] += 1.5 * strength * (kind == "population")
     Xs, Xt = (H @ mixing + 0.3 * rng.standard_normal((len(H), width)) for H in (source, target))
@@ -166,6 +169,8 @@ def _readings(
 
 def _moons(n: int, width: int, degrees: float, rng: np.random.Generator) -> tuple[Array, Array]:
     X, y = make_moons(n, noise=0.1, random_state=draw_seed(rng))
-    cos, sin, center = np.cos(np.radians(degrees)), np.sin(np.radians(degrees)), [0.5, 0.25]
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
+    center = [0.5, 0.25]
     turned = (X - center) @ np.array([[cos, sin], [-sin, cos]]) + center
     return np.hstack([turned, 0.1 * rng.standard_normal((n, width - 2))]), y

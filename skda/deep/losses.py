@@ -107,12 +107,12 @@ class _GaussianForm(torch.autograd.Function):
             K += gaussian.mul_(gaussian)
             slope.add_(gaussian, alpha=rate)
         pairs = V @ V.T
-        own = slope.mul_(pairs).sum(1)
+        row_sums = slope.mul_(pairs).sum(1)
         # The bandwidths follow the batch, so scaling all rows changes nothing. That takes out
         # the part of the gradient along Z, which would otherwise shrink the features to a point.
         if follows:
-            own.add_(exponent.view(-1) @ slope.view(-1), alpha=4 / (n - 1))
-        slope.diagonal().sub_(own)
+            row_sums.add_(exponent.view(-1) @ slope.view(-1), alpha=4 / (n - 1))
+        slope.diagonal().sub_(row_sums)
         ctx.save_for_backward(Z, slope, widest)
         return K.view(-1) @ pairs.view(-1)
 
@@ -183,7 +183,8 @@ def mmd_loss(source: Tensor, target: Tensor) -> Tensor:
 
 def _squared_distances(A: Tensor, B: Tensor) -> Tensor:
     center = A.detach().mean(0)
-    A, B = A - center, B - center
+    A = A - center
+    B = B - center
     return (A.square().sum(1)[:, None] + B.square().sum(1) - 2 * A @ B.T).clamp_min(0)
 
 
@@ -199,7 +200,8 @@ def jmmd_loss(source: Sequence[Tensor], target: Sequence[Tensor]) -> Tensor:
     source, target : sequence of Tensor
         For each layer, its outputs for the source's and for the target's rows.
     """
-    n, m = len(source[0]), len(target[0])
+    n = len(source[0])
+    m = len(target[0])
     with torch.autocast(source[0].device.type, enabled=False):
         kernels = []
         for pair in zip(source, target, strict=True):
@@ -251,9 +253,11 @@ def _covariance_terms(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     with torch.autocast(source.device.type, enabled=False):
         halves = [(X - X.mean(0)) / max(1, len(X) - 1) ** 0.5 for X in map(_rows, (source, target))]
         # <Cs, Ct> is the sum of the squared inner products of rows, so no d x d matrix is needed.
-        Z, n = torch.cat(halves), len(source)
+        Z = torch.cat(halves)
+        n = len(source)
         squares = (Z @ Z.T).square() / (4 * Z.shape[1] ** 2)
-        total, between = squares.sum(), squares[:n, n:].sum()
+        total = squares.sum()
+        between = squares[:n, n:].sum()
         return total - 4 * between, total - 2 * between
 
 

@@ -204,14 +204,14 @@ class AutoAdaptClassifier(ClassifierService, BaseAutoAdapt):
             )
             members = recipe(len(source), source.X.shape[1], len(self.classes_))
         weights = {name: recipes.PRIOR_WEIGHTS[name] for name in members}
-        own = {f"own {n}" if n in members else n: m for n, m in _named(self.estimators).items()}
-        weights |= dict.fromkeys(own, round(sum(weights.values()) / 3, 2) or 1.0)
+        users = {f"own {n}" if n in members else n: m for n, m in _named(self.estimators).items()}
+        weights |= dict.fromkeys(users, round(sum(weights.values()) / 3, 2) or 1.0)
         return AdaptiveVotingClassifier(
-            list((members | own).items()),
+            list((members | users).items()),
             weights=weights,
             gate=self.preset is not None,
             target_shares=self.target_shares,
-            drop_failures=bool(own),
+            drop_failures=bool(users),
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )

@@ -33,9 +33,11 @@ from ._recipes import is_read_as_words
 from ._served import ServedPipeline
 
 #: Each member makes a copy of the rows, so a domain is sampled down to these sizes.
-_MAX_ROWS, _MAX_ENTRIES = 100_000, 10**8
+_MAX_ROWS = 100_000
+_MAX_ENTRIES = 10**8
 #: The report describes a sample of each domain.
-_MAX_SAMPLE_ROWS, _MAX_SAMPLE_ENTRIES = 5000, 2 * 10**7
+_MAX_SAMPLE_ROWS = 5000
+_MAX_SAMPLE_ENTRIES = 2 * 10**7
 
 
 class BaseAutoAdapt(BaseService, BaseAdapter):
@@ -198,7 +200,8 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         self, features: Any, encoder: TableEncoder, raw: list[Domain], task: Task
     ) -> tuple[list[Domain], list[Domain]]:
         """Fit the first steps. Return the source and any target as tables, and then as numbers."""
-        y, tables = task.decode(raw[0].y), [rows.X for rows in raw]
+        y = task.decode(raw[0].y)
+        tables = [rows.X for rows in raw]
         if features is not None:
             tables[0] = fit_transform(features, tables[0], y, {})
             with naming("X_target"):
@@ -219,9 +222,12 @@ class BaseAutoAdapt(BaseService, BaseAdapter):
         if self._kind_ not in ("signals", "table"):
             return None
         measured: Any
-        reader, parts, measured = encoder.reader_, [rows.X for rows in raw], True
+        reader = encoder.reader_
+        parts = [rows.X for rows in raw]
+        measured = True
         if self._kind_ == "table":
-            parts, measured = [encoder.read(rows.X) for rows in tables], reader.comes_from(Numbers)
+            parts = [encoder.read(rows.X) for rows in tables]
+            measured = reader.comes_from(Numbers)
         profile = ColumnProfile.fit(parts[0], measured)
         if self._checks_units and profile is not None:
             self._magnitudes_ = profile.magnitudes

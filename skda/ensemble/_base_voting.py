@@ -36,7 +36,8 @@ from ..base import BaseAdapter, Domain, Domains
 from ._gate import adapts, aligns
 
 #: The members are judged on a sample of the source, and a target is described from one.
-_MAX_VALIDATION_ROWS, MAX_SAMPLE_ROWS = 20_000, 5000
+_MAX_VALIDATION_ROWS = 20_000
+MAX_SAMPLE_ROWS = 5000
 
 
 def _is_named(estimators: Any) -> bool:
@@ -97,10 +98,13 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
         return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, members = super().__sklearn_tags__(), self._members().values()
+        tags = super().__sklearn_tags__()
+        members = self._members().values()
         inner = [get_tags(m).input_tags for m in members if hasattr(m, "__sklearn_tags__")]
-        tags.input_tags.sparse = all(own.sparse for own in inner)
-        tags.input_tags.allow_nan = not self.gate and all(own.allow_nan for own in inner)
+        tags.input_tags.sparse = all(member_tags.sparse for member_tags in inner)
+        tags.input_tags.allow_nan = not self.gate and all(
+            member_tags.allow_nan for member_tags in inner
+        )
         return tags
 
     def _check_rows(self, X: Data, name: str) -> Matrix:
@@ -136,8 +140,10 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             X_target_labeled=X_target_labeled,
             y_target_labeled=y_target_labeled,
         )
-        data, rng = replace(data, source=self._weighted(data.source)), self._rng()
-        priors, templates = self._prior_weights(), {}
+        data = replace(data, source=self._weighted(data.source))
+        rng = self._rng()
+        priors = self._prior_weights()
+        templates = {}
         for name, member in self.estimators:
             if isinstance(member, str) and member == "drop":
                 continue
@@ -145,8 +151,8 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
                 raise TypeError(f"estimators must hold instances; {name!r} is {member!r}.")
             # Without a target, an adapting member would repeat this estimator's warning.
             checks = self._checks_units and data.target is not None
-            own = clone(member) if checks else clone_unchecked(member)
-            templates[name] = fill_in(own, "random_state", draw_seed(rng))
+            template = clone(member) if checks else clone_unchecked(member)
+            templates[name] = fill_in(template, "random_state", draw_seed(rng))
         if data.labeled and not any("X_target_labeled" in taken_by(m) for m in templates.values()):
             warn("No member's fit takes X_target_labeled, so the vote does not learn from it.")
         sample = None
@@ -183,7 +189,8 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
         return list(self.named_estimators_.values())
 
     def _prior_weights(self) -> dict[str, float]:
-        names, weights = [name for name, _ in self.estimators], self.weights
+        names = [name for name, _ in self.estimators]
+        weights = self.weights
         if weights is None or isinstance(weights, Mapping):
             if unknown := set(weights or ()) - set(names):
                 raise ValueError(f"weights names {sorted(unknown)}, but the members are {names}.")
@@ -208,7 +215,8 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
         return dict(zip(members, Parallel(self.n_jobs)(progress), strict=True))
 
     def _fit_one(self, name: str, member: Any, data: Domains) -> Any:
-        decode, known = task_of(self).decode, data.labeled
+        decode = task_of(self).decode
+        known = data.labeled
         source = replace(data.source, y=decode(data.y))
         labeled = None if known is None else replace(known, y=decode(known.y))
         # With no target, the source stands in, so that each member need not warn of that.
@@ -233,13 +241,17 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
 
         The held-out rows are those members' target, so this is the vote on a task with no shift.
         """
-        task, templates = task_of(self), {name: templates[name] for name in self.named_estimators_}
+        task = task_of(self)
+        templates = {name: templates[name] for name in self.named_estimators_}
         source = sample_domain(source, _MAX_VALIDATION_ROWS, rng, task.groups(source.y))
-        source, tested, outputs = replace(source, site=None), np.zeros(0, int), []
+        source = replace(source, site=None)
+        tested = np.zeros(0, int)
+        outputs = []
         for train, test in folds(task.groups(source.y), 3, rng, near_duplicates(source.X)):
             if len(tested) >= self._least_held_out:
                 break
-            rows, unshifted = source.X[test], {"target_shares": "source"}
+            rows = source.X[test]
+            unshifted = {"target_shares": "source"}
             fits = self._fit_each(
                 templates, Domains(source.take(train), Domain(rows)), unshifted
             ).values()
@@ -268,7 +280,8 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
             features = self._gate_features(sample)
             self.gate_features_ = pd.DataFrame(features, list(self.named_estimators_))
             logits += sum(self._coefficients[name] * values for name, values in features.items())
-        self.weights_, self._offset_ = softmax(logits), 0.0
+        self.weights_ = softmax(logits)
+        self._offset_ = 0.0
 
     def _adapted(self, X_target: Data, known: Any) -> Self:
         with naming("X_target"):
@@ -314,7 +327,8 @@ class BaseAdaptiveVoting(MetaEstimatorMixin, BaseAdapter):
         X = self._validate_as_given(X)
         if not holds_vectors(X):
             return self.combine(self.predict_members(X))
-        view, n_outputs = changed(self, _column_names_=None), len(getattr(self, "classes_", "y"))
+        view = changed(self, _column_names_=None)
+        n_outputs = len(getattr(self, "classes_", "y"))
         if hasattr(view, "feature_names_in_"):
             del view.feature_names_in_
         width = max(stored_width(X), n_outputs * len(self.weights_))

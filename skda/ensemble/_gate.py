@@ -23,10 +23,10 @@ from .._stats.scaling import MIN_ROWS_TO_ALIGN, Standardize, align_domains, has_
 from ..base import Domain
 
 CLASSIFIER_COEFFICIENTS = {
-    "held-out accuracy": 9.51,
-    "adapts, by distance": 0.57,
-    "adapts, with two classes": -0.61,
-    "aligns, by a plain drift": 1.86,
+    "held-out accuracy": 9.4,
+    "adapts, by distance": 0.72,
+    "adapts, with two classes": -0.27,
+    "aligns, by a plain drift": 1.88,
 }
 #: These are set by hand, since twenty tasks are too few to fit them.
 REGRESSOR_COEFFICIENTS = {
@@ -35,7 +35,9 @@ REGRESSOR_COEFFICIENTS = {
     "aligns, by the sites' gain": 30.0,
 }
 
-_MAX_SITES, _MAX_ROWS, _MAX_AXES = 8, 2000, 20
+_MAX_SITES = 8
+_MAX_ROWS = 2000
+_MAX_AXES = 20
 #: The gap along the source's median principal axis, in deviations, from which an instrument may
 #: have changed, and from which it surely has. Another population moves along a few axes only.
 _INSTRUMENT_DRIFT = (1.2, 2.0)
@@ -63,12 +65,15 @@ def gain_from_aligning(source: Domain, columns: Array) -> float:
     if source.site is None:
         return 0.0
     rows = sample_rows(len(source), 2 * _MAX_ROWS, np.random.default_rng(0))
-    X, y, site = dense(source.X[rows][:, columns]), source.y[rows], source.site[rows]
+    X = dense(source.X[rows][:, columns])
+    y = source.y[rows]
+    site = source.site[rows]
     counts = np.bincount(site)
     large = [d for d in np.argsort(-counts)[:_MAX_SITES] if counts[d] >= MIN_ROWS_TO_ALIGN]
     if len(large) < 2:
         return 0.0
-    chosen, X = ~has_few_values(X), Standardize().fit(X).transform(X)
+    chosen = ~has_few_values(X)
+    X = Standardize().fit(X).transform(X)
 
     def log_rmse(Z: Array, held: Array) -> float:
         predicted = Ridge(0.1 * len(Z)).fit(Z[~held], y[~held]).predict(Z[held])

@@ -80,7 +80,8 @@ def _kind_of(X: Data) -> str:
 
 def choose_features(X: Data, encoder: Any, preset: Any, **options: Any) -> tuple[str, Any]:
     """Return the kind of the rows, and the transformer that makes a table of them, if any."""
-    kind, model = _kind_of(X), {} if encoder is None else {"model": encoder}
+    kind = _kind_of(X)
+    model = {} if encoder is None else {"model": encoder}
     if isinstance(encoder, TextFeatures):
         return kind, clone(encoder) if kind == "texts" else None
     if hasattr(encoder, "transform"):

@@ -30,16 +30,16 @@ from ._regressors import PLSRegressorCV, RobustRidgeRegressor
 Members = dict[str, Any]
 
 PRIOR_WEIGHTS = {
-    "linear": 0.94,
-    "forest": 1.37,
-    "boosting": 1.12,
-    "self_training": 0.86,
+    "linear": 0.95,
+    "forest": 1.35,
+    "boosting": 1.15,
+    "self_training": 0.85,
     "aligned_self_training": 0.82,
-    "aligned_spl": 0.97,
-    "aligned_roots": 1.02,
-    "words_linear": 0.97,
-    "words_self_training": 1.05,
-    "words_balanced_self_training": 0.99,
+    "aligned_spl": 0.98,
+    "aligned_roots": 1.01,
+    "words_linear": 0.99,
+    "words_self_training": 1.04,
+    "words_balanced_self_training": 0.97,
     # The wide benchmark has no embedded texts, so this one is set by hand.
     "words_centred_self_training": 1.5,
 }
@@ -50,12 +50,15 @@ REGRESSOR_WEIGHTS = {
     "aligned_boosting": 0.02,
 }
 
-N_TREES, BOOSTING_ROUNDS = 60, 60
+N_TREES = 60
+BOOSTING_ROUNDS = 60
 #: Wider sparse rows cannot be made dense.
 _MAX_DENSE_WIDTH = 10_000
 #: Boosting grows a tree for each class and tries every column, and each node of a forest holds a
 #: number for each class. So these are the most classes or columns that they get.
-_BOOSTED_CLASSES, _BOOSTED_COLUMNS, _FOREST_CLASSES = 12, 200, 100
+_BOOSTED_CLASSES = 12
+_BOOSTED_COLUMNS = 200
+_FOREST_CLASSES = 100
 #: From so many columns on, the length of a row is noise, and the columns may be a spectrum.
 _WIDE = 32
 #: A regression tree splits until its leaves are small, so its time is that of the columns it tries.

@@ -21,9 +21,11 @@ from ..base import BaseAdapter, Domain
 
 #: Each further PLS component fits the source's own instrument more closely, and must earn this
 #: much in log RMSE. The second number is the tolerance by which the counts are weighed.
-_COMPONENT_COST, _COMPONENT_TOLERANCE = 0.03, 0.1
+_COMPONENT_COST = 0.03
+_COMPONENT_TOLERANCE = 0.1
 _MAX_PLS_ROWS = 1000
-#: On larger data, the penalty is chosen on a sample. The best one hardly depends on the rows' number.
+#: On larger data, the penalty is chosen on a sample. The best one hardly depends on the rows'
+#: number.
 _MAX_TUNING_ENTRIES = 4 * 10**6
 _PENALTIES = np.logspace(-1, 3, 9)
 
@@ -31,7 +33,8 @@ _PENALTIES = np.logspace(-1, 3, 9)
 class BaseLinearRegressor(RegressorMixin, BaseAdapter):
     """A linear function that is fitted on the source alone."""
 
-    _adapts, _has_one_output = False, True
+    _adapts = False
+    _has_one_output = True
     __metadata_request__fit: dict[str, bool] = {}
 
     coef_: Array
@@ -140,18 +143,18 @@ class PLSRegressorCV(BaseLinearRegressor):
     @atomic_fit
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit on the rows ``X`` and their values ``y``."""
-        source, rng = (
-            self.validate_domains(X, y, sample_weight=sample_weight).source,
-            np.random.default_rng(0),
-        )
+        source = self.validate_domains(X, y, sample_weight=sample_weight).source
+        rng = np.random.default_rng(0)
         source = source.take(sample_rows(len(source), _MAX_PLS_ROWS, rng))
         squares = np.full(self.max_components, 1e-300)
         for train, test in folds(np.zeros(len(source), int), 10 if len(source) < 200 else 3, rng):
-            (path, levels), held = self._path(source.take(train)), source.take(test)
+            path, levels = self._path(source.take(train))
+            held = source.take(test)
             errors = (held.X @ path.T + levels - held.y[:, None]) ** 2
             squares += errors.sum(axis=0) if held.weight is None else held.weight @ errors
         losses = np.log(squares) / 2 + _COMPONENT_COST * np.arange(self.max_components)
         self.component_weights_ = weights = softmax(-losses / _COMPONENT_TOLERANCE)
         path, levels = self._path(source)
-        self.coef_, self.intercept_ = weights @ path, float(weights @ levels)
+        self.coef_ = weights @ path
+        self.intercept_ = float(weights @ levels)
         return self

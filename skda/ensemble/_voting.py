@@ -160,7 +160,8 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
             shares = self._checked(self.target_shares)
             priors = ClassPriorEstimator(target_shares=shares, standardize=False)
             priors._checks_units = False
-            X_target, y = source.X if sample is None else sample, self.classes_[source.y]
+            X_target = source.X if sample is None else sample
+            y = self.classes_[source.y]
             self.prior_estimator_ = priors.fit(source.X, y, X_target, sample_weight=source.weight)
         self._set_shares(self.target_shares)
 
@@ -177,7 +178,8 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
         return check_shares(shares, self.classes_, quiet=True).clip(1e-9)
 
     def _set_shares(self, given: Any) -> None:
-        self._given_, self.target_shares_ = given, self._source_shares_
+        self._given_ = given
+        self.target_shares_ = self._source_shares_
         if not (given is None or isinstance(given, str)):
             self._given_ = self.target_shares_ = check_shares(given, self.classes_)
         elif self.prior_estimator_ is not None:
@@ -199,7 +201,8 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
         aligners = [i for i, (_, step) in enumerate(steps) if isinstance(step, MomentAligner)]
         if not aligners:
             return super()._follow_member(member, sample)
-        (name, aligner), steps = steps[aligners[0]], list(steps)
+        name, aligner = steps[aligners[0]]
+        steps = list(steps)
         rows = member[: aligners[0]].transform(sample) if aligners[0] else sample
         steps[aligners[0]] = name, aligner.adapt(rows, **self._known_of_target())
         return changed(member, steps=steps)
@@ -211,7 +214,10 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
             return
         logits = centered_logits(outputs.transpose(2, 0, 1), self._source_shares_ / 10)
         self._exponents_ = np.transpose(
-            [calibrate_by_shares(own, held.y, self._source_shares_, held.weight) for own in logits]
+            [
+                calibrate_by_shares(member_logits, held.y, self._source_shares_, held.weight)
+                for member_logits in logits
+            ]
         )
         is_right = self._calibrated(outputs).argmax(axis=1) == held.y[:, None]
         hits = np.average(is_right, axis=0, weights=held.weight)
@@ -220,7 +226,8 @@ class AdaptiveVotingClassifier(ClassifierMixin, BaseAdaptiveVoting):
     def _gate_features(self, sample: Data) -> dict[str, Array]:
         distance = 0.0 if sample is None else self._gaussian_.locate(sample)[0].a_distance
         priors: Any = self.prior_estimator_
-        separation, unchanged = priors.separation_, priors.probability_unchanged_
+        separation = priors.separation_
+        unchanged = priors.probability_unchanged_
         # Alignment is safe if its members agree, and twice as safe if the proportions are known.
         is_known = 1.0 if self._given_ is not None else np.nan_to_num(unchanged, nan=1)
         drift = distance and distance * separation * self._agreement(sample) ** 4
@@ -301,7 +308,8 @@ class AdaptiveVotingRegressor(RegressorMixin, BaseAdaptiveVoting):
         "robust": FLAG,
         "target_mean": NUMBER | NONE,
     }
-    _coefficients, _least_held_out = REGRESSOR_COEFFICIENTS, 200
+    _coefficients = REGRESSOR_COEFFICIENTS
+    _least_held_out = 200
 
     def __init__(
         self,
@@ -365,8 +373,10 @@ class AdaptiveVotingRegressor(RegressorMixin, BaseAdaptiveVoting):
         self._weigh(None)
         is_preferred = np.array([name == self.preferred for name in self.named_estimators_])
         if len(held) and is_preferred.any():
-            part = ramp(errors[is_preferred][0] - log_rmse(self.combine(outputs))[0], _AS_GOOD)
-            odds = part / (1 - part + 1e-3) / self.weights_[is_preferred].clip(1e-12)
+            preference = ramp(
+                errors[is_preferred][0] - log_rmse(self.combine(outputs))[0], _AS_GOOD
+            )
+            odds = preference / (1 - preference + 1e-3) / self.weights_[is_preferred].clip(1e-12)
             self._priors_[is_preferred] *= 1 + odds
             self._weigh(None)
         # An instrument's drift shows in the axes of the raw columns if they are a spectrum.

@@ -60,7 +60,8 @@ class PretrainedBackbone(Saved, nn.Module):
         (integer(1) | NONE).check("bottleneck", bottleneck)
         (NON_NEGATIVE | AUTO).check("lr_factor", lr_factor)
         FLAG.check("augment", augment)
-        self.name, self.lr_factor = os.fspath(model), lr_factor
+        self.name = os.fspath(model)
+        self.lr_factor = lr_factor
         self.backbone, processor = load_pretrained(model)
         self._reader = PictureReader.of(processor, augment)
         self.bottleneck = nn.Sequential()

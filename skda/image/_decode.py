@@ -58,7 +58,8 @@ def open_picture(path: str, whites: Sequence[int] = (), wide_colours: bool = Tru
     In a picture of wider integers, white is the first of ``whites`` that no value exceeds. With
     none, the picture must need all 16 bits.
     """
-    Image, ImageOps = require("PIL.Image", "image"), require("PIL.ImageOps", "image")
+    Image = require("PIL.Image", "image")
+    ImageOps = require("PIL.ImageOps", "image")
     with _opened(path) as file:
         if wide_colours and (values := _wide_colours(file)) is not None:
             eight = _to_8_bits(values[..., :3] if values.shape[2] > 2 else values[..., 0], whites)

@@ -109,7 +109,8 @@ class ImageFeatures(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = []
         return tags
 
@@ -152,7 +153,8 @@ class ImageFeatures(
         device = prediction_device(self.device)
         encoder = uploaded(self.encoder_, device)
         progress = tqdm(total=len(paths), unit="picture", disable=not self.verbose)
-        keys, size = list(paths), self.batch_size
+        keys = list(paths)
+        size = self.batch_size
 
         def unclaimed() -> Iterator[list[bytes]]:
             # The workers of a search ask for the same pictures at once. Each takes the batches

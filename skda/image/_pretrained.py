@@ -22,7 +22,9 @@ class Encoder(Saved, nn.Module):
         has_class_token: bool,
     ) -> None:
         super().__init__()
-        self.model, self.has_pooler, self.projection = model, has_pooler, projection
+        self.model = model
+        self.has_pooler = has_pooler
+        self.projection = projection
         self.has_class_token = has_class_token
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -62,7 +64,8 @@ def load_pretrained(model: str | os.PathLike[str]) -> tuple[Encoder, Any]:
     """
     transformers = require("transformers", "image")
     require("PIL", "image")
-    name, cpu = os.path.expanduser(model), torch.device("cpu")
+    name = os.path.expanduser(model)
+    cpu = torch.device("cpu")
     try:
         with quiet_transformers(), own_defaults(cpu), seeded(0, cpu):
             processor = transformers.AutoImageProcessor.from_pretrained(

@@ -83,7 +83,8 @@ class ComparisonDisplay:
             raise ValueError(f"results must come from compare_domains; it lacks {missing}.")
         if baseline not in (names := results["estimator"].unique().tolist()):
             raise ValueError(f"baseline must be one of {names}; got {baseline!r}.")
-        self.results, self.baseline = results, baseline
+        self.results = results
+        self.baseline = baseline
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -105,15 +106,15 @@ class ComparisonDisplay:
         results = self.results
         if "twin" not in results:
             return results
-        own = dict(list(results.groupby("estimator", sort=False)))
+        by_estimator = dict(list(results.groupby("estimator", sort=False)))
         keys = ["source", "target", "seed"]
 
         def identity(rows: "pd.DataFrame", model: str, score: str) -> str:
             return rows[[*keys, model, score]].to_csv(header=False, index=False)
 
-        shown = {identity(rows, "model", "score") for rows in own.values()}
+        shown = {identity(rows, "model", "score") for rows in by_estimator.values()}
         owners: dict[str, list[Any]] = {}
-        for name, rows in own.items():
+        for name, rows in by_estimator.items():
             if (
                 _names_in(rows["twin"])
                 and (twin := identity(rows, "twin", "twin_score")) not in shown
@@ -121,7 +122,7 @@ class ComparisonDisplay:
                 owners.setdefault(twin, []).append(name)
         twins = []
         for names in owners.values():
-            rows = own[names[0]]
+            rows = by_estimator[names[0]]
             label = f"{_last_steps(rows['twin'])} (twin of {', '.join(map(str, names))})"
             twins.append(rows[keys].assign(estimator=label, score=rows["twin_score"]))
         return pd.concat([results, *twins], ignore_index=True)
@@ -153,10 +154,13 @@ class ComparisonDisplay:
     @property
     def _against(self) -> "pd.Series":
         """The name of the model that each estimator's gain is over."""
-        rows, name = self.results[self.results["estimator"] == self.baseline], self.baseline
+        rows = self.results[self.results["estimator"] == self.baseline]
+        name = self.baseline
         if name == _BASELINE and "model" in rows:
             name = " or ".join(rows["model"].dropna().unique()) or name
-        return self._scores.index.to_series().map(lambda own: self._twins.get(own, name))
+        return self._scores.index.to_series().map(
+            lambda estimator: self._twins.get(estimator, name)
+        )
 
     @property
     def _varies(self) -> "pd.Series":
@@ -176,7 +180,8 @@ class ComparisonDisplay:
         import pandas as pd
 
         names = self.ranks.index
-        scores, P = self._scores.loc[names].to_numpy(float), np.ones((len(names), len(names)))
+        scores = self._scores.loc[names].to_numpy(float)
+        P = np.ones((len(names), len(names)))
         i, j = np.triu_indices(len(names), 1)
         P[i, j] = P[j, i] = holm(np.array([wilcoxon(gains) for gains in scores[i] - scores[j]]))
         return pd.DataFrame(P, names, names)
@@ -255,7 +260,8 @@ class ComparisonDisplay:
         )
         seeds = seeds[means.columns].set_axis(range(means.shape[1]), axis=1)
         seeds = (100 if in_percent else 1) * seeds.assign(average=seeds.mean(axis=1, skipna=False))
-        groups, rows = seeds.groupby("estimator"), {}
+        groups = seeds.groupby("estimator")
+        rows = {}
         shown = groups.agg(lambda scores: scores.mean(skipna=False)).round(decimals)
         deviations = groups.std().where(self._varies, axis=0)
         for name in means.index:
@@ -308,7 +314,8 @@ class ComparisonDisplay:
         """Draw each task's gain as a dot, their mean as a bar, and a finite interval as a line."""
         summary = self.summary.drop(index=self.baseline)
         (self.ax_,) = make_axes(ax, 1, 6.5, 1.3 + 0.4 * len(summary))
-        self.figure_, places = self.ax_.figure, np.arange(len(summary))
+        self.figure_ = self.ax_.figure
+        places = np.arange(len(summary))
         gains = self.gains.loc[summary.index].to_numpy(float)
         colors = np.where(gains < 0, "tab:red", "tab:blue").ravel()
         self.ax_.barh(places, summary["gain"].fillna(0), 0.6, color="0.85")

@@ -91,7 +91,9 @@ class DomainDisplay:
     def __init__(
         self, *, before: tuple[Array, Array], after: tuple[Array, Array], y: Array | None = None
     ) -> None:
-        self.before, self.after, self.y = before, after, y
+        self.before = before
+        self.after = after
+        self.y = y
 
     @classmethod
     def from_estimator(
@@ -126,14 +128,16 @@ class DomainDisplay:
         one_of("tsne", "pca").check("method", method)
         integer(2).check("max_rows", max_rows)
         require("matplotlib", "plot")
-        rng, source_view = make_rng(random_state), as_source(estimator)
+        rng = make_rng(random_state)
+        source_view = as_source(estimator)
         i, j = (sample_rows(n_rows(rows), max_rows, rng) for rows in (X, X_target))
         regresses = predicts_numbers(estimator)
         if y is not None and (regresses or _is_continuous(np.asarray(from_tensor(y)))):
             y = check_values(y, "y", n_rows(X), "X").reshape(n_rows(X), -1)[i, 0]
         elif y is not None:
             y = check_labels(y, "y", n_rows(X), "X")[i]
-        X, X_target = take(indexable(X), i), take(indexable(X_target), j)
+        X = take(indexable(X), i)
+        X_target = take(indexable(X_target), j)
         seed = draw_seed(rng)
         adapted = _representation(source_view, X), _representation(estimator, X_target)
         source, target = numeric_rows(steps_of(estimator), X, X_target)

@@ -40,7 +40,8 @@ class DriftDisplay:
     """
 
     def __init__(self, reports: Iterable[Any], *, names: Sequence[Any] | None = None) -> None:
-        self.reports, self.names = list(reports), names
+        self.reports = list(reports)
+        self.names = names
         kinds = AdaptationReport, RegressionReport
         if not self.reports or not all(isinstance(report, kinds) for report in self.reports):
             raise ValueError("reports must hold the report_ of one or more batches.")
@@ -69,7 +70,8 @@ class DriftDisplay:
     def plot(self, ax: Any = None) -> Self:
         """Draw the estimates on the first axes, and the distances on the second."""
         self.ax_ = scores, distances = make_axes(ax, 2, 6.5, 2.3, columns=1)
-        self.figure_, places = scores.figure, np.arange(1, len(self.reports) + 1)
+        self.figure_ = scores.figure
+        places = np.arange(1, len(self.reports) + 1)
         if isinstance(first := self.reports[0], AdaptationReport):
             rows = [(r.estimated_score, *r.score_interval) for r in self.reports]
         else:

@@ -52,7 +52,8 @@ def wilcoxon_interval(gains: Array, alpha: float) -> tuple[float, float]:
 
     first = bisect_left(range(middle + 1), True, key=is_kept)
     after = bisect_left(range(len(between)), True, lo=middle + 1, key=lambda i: not is_kept(i))
-    low, high = edges[first], edges[after]
+    low = edges[first]
+    high = edges[after]
     if wilcoxon(gains) >= alpha:
         return min(low, 0.0), max(high, 0.0)
     # An end at zero is then an open one.
@@ -89,18 +90,18 @@ def alike_runs(differs: Array) -> list[tuple[int, int]]:
 
 def draw_ranks(ax: Any, names: list[Any], ranks: Array, differs: Array) -> None:
     """Draw a critical-difference diagram of estimators that come in the order of their ranks."""
-    n, runs = len(names), alike_runs(differs)
-    half, reach = (n + 1) // 2, max(1, n - 1)
+    n = len(names)
+    runs = alike_runs(differs)
+    half = (n + 1) // 2
+    reach = max(1, n - 1)
     for depth, (first, last) in enumerate(runs, start=1):
         ends = ranks[first] - 0.01 * reach, ranks[last] + 0.01 * reach
         ax.plot(ends, [-0.4 * depth] * 2, color="black", linewidth=3, zorder=3)
     top = -0.4 * len(runs) - 0.7
     for i, (name, rank) in enumerate(zip(names, ranks, strict=True)):
         is_left = i < half
-        x, y = (
-            1 - 0.04 * reach if is_left else n + 0.04 * reach,
-            top - (i if is_left else n - 1 - i),
-        )
+        x = 1 - 0.04 * reach if is_left else n + 0.04 * reach
+        y = top - (i if is_left else n - 1 - i)
         ax.plot([rank, rank, x], [0, y, y], color="0.4", linewidth=1, clip_on=False)
         label = f" {as_text(name)} ({rank:.2f}) "
         ax.text(x, y, label, ha="right" if is_left else "left", va="center")

@@ -52,8 +52,11 @@ class ParameterScoreDisplay:
         deviations: Array,
         score_name: str = "score",
     ) -> None:
-        self.param_name, self.param_range, self.score_name = param_name, param_range, score_name
-        self.scores, self.deviations = scores, deviations
+        self.param_name = param_name
+        self.param_range = param_range
+        self.score_name = score_name
+        self.scores = scores
+        self.deviations = deviations
 
     @classmethod
     def from_estimator(
@@ -71,7 +74,8 @@ class ParameterScoreDisplay:
         ax: Any = None,
     ) -> Self:
         """Search one parameter with ``make_target_scorer(X_target, method)``, and draw it."""
-        scorer, grid = make_target_scorer(X_target, method), {param_name: list(param_range)}
+        scorer = make_target_scorer(X_target, method)
+        grid = {param_name: list(param_range)}
         if objection := scorer.objection(estimator, y):  # type: ignore[attr-defined]
             raise ValueError(objection)
         search = GridSearchCV(estimator, grid, scoring=scorer, cv=cv, n_jobs=n_jobs, refit=False)
@@ -97,7 +101,8 @@ class ParameterScoreDisplay:
         if f"param_{param_name}" not in results:
             searched = sorted({name for params in results["params"] for name in params})
             raise ValueError(f"param_name={param_name!r} was not searched; {searched} were.")
-        means, deviations = folds.mean(axis=1), folds.std(axis=1)
+        means = folds.mean(axis=1)
+        deviations = folds.std(axis=1)
         trials: dict[str, list[int]] = {}
         for i, params in enumerate(results["params"]):
             if param_name in params:
@@ -118,7 +123,8 @@ class ParameterScoreDisplay:
         numeric = all(isinstance(v, Real) and not isinstance(v, bool) for v in self.param_range)
         x = np.array(self.param_range, float) if numeric else np.arange(len(self.param_range))
         order = np.argsort(x)
-        scores, deviations = np.asarray(self.scores)[order], np.asarray(self.deviations)[order]
+        scores = np.asarray(self.scores)[order]
+        deviations = np.asarray(self.deviations)[order]
         self.ax_.errorbar(x[order], scores, deviations, fmt="o-" if numeric else "o", capsize=3)
         positive = x[x > 0]
         if not numeric:

@@ -14,8 +14,8 @@ from .._stats.cross_validation import MARGIN, best_of, clear_lead, fold_scores
 
 
 def _distinct(values: list[Any]) -> list[Any]:
-    found = list({repr(value): value for value in values}.values())
-    return sorted(found) if all(isinstance(value, Real) for value in found) else found
+    distinct = list({repr(value): value for value in values}.values())
+    return sorted(distinct) if all(isinstance(value, Real) for value in distinct) else distinct
 
 
 def _label(value: Any) -> str:
@@ -72,8 +72,12 @@ class SearchDisplay:
         worse: Array,
         chosen: tuple[int, int] | None = None,
     ) -> None:
-        self.names, self.values, self.chosen = names, values, chosen
-        self.scores, self.errors, self.worse = scores, errors, worse
+        self.names = names
+        self.values = values
+        self.chosen = chosen
+        self.scores = scores
+        self.errors = errors
+        self.worse = worse
 
     @classmethod
     def from_search(
@@ -92,7 +96,8 @@ class SearchDisplay:
         """
         check_is_fitted(search, "cv_results_")
         NON_NEGATIVE.check("margin", margin)
-        folds, params = fold_scores(search.cv_results_, metric), search.cv_results_["params"]
+        folds = fold_scores(search.cv_results_, metric)
+        params = search.cv_results_["params"]
         drawn = {i: (p[x], p[y]) for i, p in enumerate(params) if x in p and y in p}
         if not drawn or x == y:
             searched = sorted({name for p in params for name in p})
@@ -103,16 +108,21 @@ class SearchDisplay:
         cells: dict[tuple[int, int], list[int]] = {}
         for i, pair in drawn.items():
             column, row = (
-                list(map(repr, own)).index(repr(v)) for own, v in zip(values, pair, strict=True)
+                list(map(repr, choices)).index(repr(v))
+                for choices, v in zip(values, pair, strict=True)
             )
             cells.setdefault((row, column), []).append(i)
 
         scores, errors = np.full((2, len(values[1]), len(values[0])), np.nan)
-        worse, best = np.zeros(scores.shape, bool), folds[best_of(folds, np.array(list(drawn)))]
+        worse = np.zeros(scores.shape, bool)
+        best = folds[best_of(folds, np.array(list(drawn)))]
         for cell, candidates in cells.items():
-            own = folds[best_of(folds, np.array(candidates))]
-            scores[cell], worse[cell] = own.mean(), clear_lead(best, own, margin)
-            errors[cell] = own.std(ddof=1) / np.sqrt(len(own)) if len(own) > 1 else np.nan
+            choices = folds[best_of(folds, np.array(candidates))]
+            scores[cell] = choices.mean()
+            worse[cell] = clear_lead(best, choices, margin)
+            errors[cell] = (
+                choices.std(ddof=1) / np.sqrt(len(choices)) if len(choices) > 1 else np.nan
+            )
         index = getattr(search, "best_index_", None)
         chosen = next((cell for cell, candidates in cells.items() if index in candidates), None)
         return cls(
@@ -123,11 +133,13 @@ class SearchDisplay:
         """Draw on ``ax``, or in a new figure."""
         n_rows, n_columns = self.scores.shape
         (self.ax_,) = make_axes(ax, 1, 2.0 + 0.9 * n_columns, 1.4 + 0.6 * n_rows)
-        self.figure_, rectangle = self.ax_.figure, require("matplotlib.patches", "plot").Rectangle
+        self.figure_ = self.ax_.figure
+        rectangle = require("matplotlib.patches", "plot").Rectangle
         image = self.ax_.imshow(self.scores, "YlGn", origin="lower", aspect="auto", alpha=0.7)
         self.figure_.colorbar(image, ax=self.ax_, label="score")
         for (row, column), score in np.ndenumerate(self.scores):
-            error, corner = self.errors[row, column], (column - 0.5, row - 0.5)
+            error = self.errors[row, column]
+            corner = (column - 0.5, row - 0.5)
             text = (
                 "-"
                 if np.isnan(score)

@@ -42,9 +42,11 @@ class RLSClassifier(BaseLeastSquares):
         their mean.
     standardize : bool, "auto" or "clip", default="auto"
         True draws in each column's far tails, so that wild values do no harm, and gives it unit
-        variance over both domains. "clip" does only the first, and False leaves the rows as they are.
+        variance over both domains. "clip" does only the first, and False leaves the rows as they
+        are.
         "auto" is True if a column's deviation is over ten times the median column's, as in a table
-        of mixed units, and otherwise "clip". Word counts get a scale by which rare words count less.
+        of mixed units, and otherwise "clip". Word counts get a scale by which rare words count
+        less.
     normalize : bool or "auto", default="auto"
         Scale the centred rows to unit length. "auto" does so from 16 features on.
     solver : {"auto", "exact", "scalable"}, default="auto"
@@ -248,7 +250,8 @@ class BaseAdaptationRegularized(BaseLeastSquares):
         self._costs_ = 1.0 if data.costs is None else data.costs
         self._inverse_temperature_ = INVERSE_TEMPERATURE
         data = with_shares(data, self.target_shares_)
-        parts, known = self._represent(data), data.labels[len(data.y) :]
+        parts = self._represent(data)
+        known = data.labels[len(data.y) :]
         weights = data.weights(with_costs=True)
         features = self._features(parts, parts, weights)
         W, self._intercept_, self.n_rounds_ = arrls(

@@ -53,7 +53,8 @@ class BaseLeastSquares(ClassifierMixin, StandardizeMixin, BaseAdapter):
         self, parts: Sequence[Matrix], scale_by: Sequence[Matrix], weights: Array | None
     ) -> Features:
         """Return the features of ``parts``, with the scaling fitted on the rows of ``scale_by``."""
-        n_rows, width = sum(part.shape[0] for part in parts), parts[0].shape[1]
+        n_rows = sum(X.shape[0] for X in parts)
+        width = parts[0].shape[1]
         scaling = Scaling.fit(scale_by, wants_unit_rows(self.normalize, width), weights)
         gamma = 0.5 / self.bandwidth**2 if self.kernel == "rbf" else None
         dual_is_smaller = width > max(n_rows, MAX_EXACT_WIDTH) and (

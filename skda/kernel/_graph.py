@@ -43,7 +43,8 @@ def laplacian(rows: Block, n_neighbors: int) -> Matrix:
 def _laplacian_of_distinct(rows: Block, n_neighbors: int) -> Matrix:
     n = rows.shape[0]
     p = min(n_neighbors, n - 1)
-    half_norms, nearest = squared_norms(rows) / 2, np.empty((n, p), dtype=np.int64)
+    half_norms = squared_norms(rows) / 2
+    nearest = np.empty((n, p), dtype=np.int64)
     for block in row_blocks(n, n):
         # Rounding keeps ties, which count data are full of, from hanging on the last bit.
         distances = (half_norms - inner_products(rows[block], rows)).astype(np.float32)
@@ -72,10 +73,10 @@ def neighborhoods(parts: Sequence[Matrix], scaling: Scaling, exact: bool) -> lis
 
     Searching for neighbours within each takes time linear in the rows.
     """
-    index = np.arange(sum(part.shape[0] for part in parts))
+    index = np.arange(sum(rows.shape[0] for rows in parts))
     if exact or len(index) <= CELL_ROWS:
         return [index]
-    sample = [part[spaced_rows(part.shape[0], CELL_ROWS)] for part in parts]
+    sample = [rows[spaced_rows(rows.shape[0], CELL_ROWS)] for rows in parts]
     pca = FeatureMap(scaling, weights=principal_axes(sample, scaling, _SKETCH_WIDTH, "auto")[1])
     sketch = np.concatenate([map_rows(pca, X, pca.working_width(X), np.float32) for X in parts])
     return list(_split(sketch, index, -(-len(index) // CELL_ROWS)))
@@ -83,7 +84,8 @@ def neighborhoods(parts: Sequence[Matrix], scaling: Scaling, exact: bool) -> lis
 
 def smoothness(features: Features, n_neighbors: int, exact: bool) -> Symmetric:
     """Return ``Phi' L Phi``, where ``L`` has one block for each neighbourhood."""
-    parts, scaling = features.parts, features.map.scaling
+    parts = features.parts
+    scaling = features.map.scaling
     cells = neighborhoods(parts, scaling, exact)
     blocks = (laplacian(scaling(take_rows(parts, cell)), n_neighbors) for cell in cells)
     if features.implicit:
@@ -106,10 +108,14 @@ def smoothing_harms(
     spread their labels. Each half of a sample is the other's unlabelled rows, in the dual problem.
     """
     order = np.random.default_rng(0).permutation(len(source))[:_VALIDATION_ROWS]
-    rows, y = features.scaling(source.X[np.sort(order)]), source.y[np.sort(order)]
-    K, L = kernel_matrix(rows, rows, features.gamma), laplacian(rows, n_neighbors)
-    Y, hits = np.eye(y.max() + 1)[y], np.zeros((2, len(y)))
-    is_first_half, smoothing = order.argsort() % 2 == 0, L @ K
+    rows = features.scaling(source.X[np.sort(order)])
+    y = source.y[np.sort(order)]
+    K = kernel_matrix(rows, rows, features.gamma)
+    L = laplacian(rows, n_neighbors)
+    Y = np.eye(y.max() + 1)[y]
+    hits = np.zeros((2, len(y)))
+    is_first_half = order.argsort() % 2 == 0
+    smoothing = L @ K
     for known in is_first_half, ~is_first_half:
         prior = Y[known].mean(axis=0)
         for hit, weight in zip(hits, (0.0, gamma), strict=True):

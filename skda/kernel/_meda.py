@@ -28,7 +28,8 @@ def _linear_a_distance(source: Array, weights: Array, target: Array) -> float:
     )
     shares = weights / weights.sum()
     middle = (shares @ source + target.mean(axis=0)) / 2
-    source, target = source - middle, target - middle
+    source = source - middle
+    target = target - middle
     spread = (source.T * shares) @ source + target.T @ target / len(target)
     direction = ridge_solver(spread, np.trace(spread) / len(spread) or 1.0)(shares @ source)
     error = (shares @ (source @ direction <= 0) + np.mean(target @ direction > 0)) / 2
@@ -101,7 +102,7 @@ n_landmarks, target_shares, class_weight, random_state
         solver = "exact" if self.solver == "exact" else "auto"
         root = gfk(data.parts, _SUBSPACE_DIMENSION, False, solver, data.source.weight)
         self._flow_ = FeatureMap(Scaling.fit(data.parts, weights=data.weights()), weights=root)
-        return [self._embed(part) for part in data.parts]
+        return [self._embed(X) for X in data.parts]
 
     def _embed(self, X: Matrix) -> Matrix:
         if self._flow_ is None:

@@ -27,9 +27,12 @@ from ..base import BaseAdapter
 #: This turns fitted one-hot values into probabilities that are about as confident as right.
 _INVERSE_TEMPERATURE = 8.0
 #: The weight of the neighbours' mean against a row's own log-probabilities, and the steps taken.
-_NEIGHBOUR_WEIGHT, _SMOOTHING_STEPS = 2.0, 10
-_ALPHAS, _LINEAR_ALPHA = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0), 0.3
-_MAX_SOURCE_ROWS, _MAX_TARGET_ROWS = 20_000, 10_000
+_NEIGHBOUR_WEIGHT = 2.0
+_SMOOTHING_STEPS = 10
+_ALPHAS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+_LINEAR_ALPHA = 0.3
+_MAX_SOURCE_ROWS = 20_000
+_MAX_TARGET_ROWS = 10_000
 
 
 def smooth(logits: Array, neighbours: Array) -> Array:
@@ -77,7 +80,8 @@ def self_train(
         logits = log_softmax(smooth(logits, neighbours), axis=1)
         labels = admit_confident(logits.argmax(axis=1), logits.max(axis=1), done / n_rounds)
         rows = np.flatnonzero(labels >= 0)
-        Y, weights = one_hot[np.r_[y, labels[rows]]], np.r_[weight, np.ones(len(rows))]
+        Y = one_hot[np.r_[y, labels[rows]]]
+        weights = np.r_[weight, np.ones(len(rows))]
         coef, intercept = _ridge(stack_rows([X, X_target[rows]]), Y, weights, alpha)
     return coef, intercept
 
@@ -192,18 +196,21 @@ class SelfTrainingRidgeClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter
         data = self.validate_domains(
             X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
         )
-        data, rng = self._fit_scaler(data), self._rng()
+        data = self._fit_scaler(data)
+        rng = self._rng()
         self._use(normalize=wants_unit_rows(self.normalize, data.X.shape[1]))
         source = sample_domain(data.source, _MAX_SOURCE_ROWS, rng, data.y)
         adapts = data.target is not None and data.has_measurable_target
         target = sample_domain((adapts and data.target) or source, _MAX_TARGET_ROWS, rng, None)
         self._maps_: list[FeatureMap] = []
-        S, T = source.X[:], target.X[:]
+        S = source.X[:]
+        T = target.X[:]
         close = T
         if self.kernel == "rbf":
             S, T, close = self._fit_features(S, T, rng)
 
-        k, neighbours = min(self.n_neighbors, len(target) - 1), np.zeros((len(target), 0), int)
+        k = min(self.n_neighbors, len(target) - 1)
+        neighbours = np.zeros((len(target), 0), int)
         if k and adapts:
             search = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(close)
             neighbours = search.kneighbors(return_distance=False)
@@ -213,7 +220,9 @@ class SelfTrainingRidgeClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter
             shares = shares_of(source.y, len(self.classes_), weight)
         elif shares is not None:
             shares = check_shares(shares, self.classes_)
-        rounds, alpha, weight = self.max_rounds * adapts, self.alpha, weight / weight.mean()
+        rounds = self.max_rounds * adapts
+        alpha = self.alpha
+        weight = weight / weight.mean()
         if isinstance(alpha, str):
             Y = np.eye(len(self.classes_))[source.y]
             alpha = best_penalty(S, Y, weight, _ALPHAS) if self._maps_ else _LINEAR_ALPHA
@@ -223,13 +232,15 @@ class SelfTrainingRidgeClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter
             S, source.y, weight, T, neighbours, alpha, rounds, shares
         )
         if self._maps_:
-            self._maps_[-1], self._coef_ = self._maps_[-1].then(self._coef_), None
+            self._maps_[-1] = self._maps_[-1].then(self._coef_)
+            self._coef_ = None
         self._inverse_temperature_ = _INVERSE_TEMPERATURE
         return self
 
     def _fit_features(self, S: Matrix, T: Matrix, rng: np.random.Generator) -> list[Matrix]:
         """Return each domain's kernel features, and the target rows that the kernel compares."""
-        rows, unit = stack_rows([S, T]), self._used_["normalize"]
+        rows = stack_rows([S, T])
+        unit = self._used_["normalize"]
         k = self.n_components or rows.shape[1]
         if k < rows.shape[1]:
             scaling = Scaling.fit([rows])

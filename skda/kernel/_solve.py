@@ -32,7 +32,8 @@ def arrls(
     pseudo-labels of the other rows into the factor of ``M``. Returns ``W``, ``b`` and the number
     of relabelling rounds.
     """
-    n_labeled, D = len(y), np.zeros(features.n_rows)
+    n_labeled = len(y)
+    D = np.zeros(features.n_rows)
     D[:n_labeled] = 1.0 if weights is None else weights[:n_labeled]
     intercept = np.bincount(y, D[:n_labeled]) / D.sum()
     Y = one_hot(np.concatenate([y, np.full(features.n_rows - n_labeled, -1)]), len(intercept), D)
@@ -45,9 +46,11 @@ def arrls(
     solve = ridge_solver(system, sigma)
     W = unmatched = solve(moments)
 
-    labels, n_rounds = np.full(features.n_rows - n_labeled, -1), 0
+    labels = np.full(features.n_rows - n_labeled, -1)
+    n_rounds = 0
     while mmd is not None and lam and n_rounds < max_rounds:
-        previous, labels = labels, np.argmax(features.dot(W)[n_labeled:] + intercept, axis=1)
+        previous = labels
+        labels = np.argmax(features.dot(W)[n_labeled:] + intercept, axis=1)
         if np.array_equal(labels, previous):
             break
         # M has low rank, so by Woodbury's identity one factorisation serves every round.

@@ -61,14 +61,16 @@ def check_domains(X: Data, X_target: Data) -> "pd.DataFrame":
     check_like_source(X, X_target, "X_target")
     is_signals = np.ndim(X[0]) == 2 if isinstance(X, list) and X else getattr(X, "ndim", 2) > 2
     check = check_signals if is_signals else check_table
-    X, X_target = check(X, "X"), check(X_target, "X_target")
+    X = check(X, "X")
+    X_target = check(X_target, "X_target")
     check_same_width(X, X_target, "X_target")
     if is_signals:
         profile = ColumnProfile.fit(X)
         return as_frame(profile.check(X_target, None) if profile else [])
     encoder = TableReader(strict=False).fit(X)
-    source, target = encoder.encode(X), encoder.encode(X_target, "X_target")
+    source = encoder.encode(X)
+    target = encoder.encode(X_target, "X_target")
     profile = ColumnProfile.fit(source, encoder.comes_from(Numbers))
-    found = profile.check(target, encoder.output_names) if profile else []
+    findings = profile.check(target, encoder.output_names) if profile else []
     columns = ColumnSummary.fit(encoder, X, source, np.zeros(0)).describe(encoder, X_target, target)
-    return as_frame(found + findings_of_table(columns))
+    return as_frame(findings + findings_of_table(columns))

@@ -26,9 +26,10 @@ def _kernel_times(
     """Return ``K @ V`` and the diagonal of ``K``, from one block of ``K`` at a time."""
     KERNEL.check("kernel", kernel)
     (POSITIVE | NONE).check("gamma", gamma)
-    fitted = Scaling.fit([squash_wild_columns(part) for part in parts])
+    fitted = Scaling.fit([squash_wild_columns(matrix) for matrix in parts])
     gamma = None if kernel == "linear" else gamma or 0.5 / fitted.scale**2
-    rows, n = Scaling(fitted.center)(stack_rows(parts)), len(V)
+    rows = Scaling(fitted.center)(stack_rows(parts))
+    n = len(V)
     product = np.concatenate([kernel_matrix(rows[b], rows, gamma) @ V for b in row_blocks(n, n)])
     return product, squared_norms(rows) if gamma is None else np.ones(n)
 
@@ -39,7 +40,8 @@ def _unbiased(
     """Return the unbiased statistic for each column of ``is_source``, which divides the rows in
     two.
     """
-    m, n = parts[0].shape[0], parts[1].shape[0]
+    m = parts[0].shape[0]
+    n = parts[1].shape[0]
     A = np.column_stack([is_source, np.ones(m + n)])
     product, diagonal = _kernel_times(parts, A, kernel, gamma)
     product -= diagonal[:, None] * A
@@ -86,7 +88,7 @@ def mmd(
     9.0
     """
     parts = sample_pair(X, X_target, max_rows, make_rng(random_state))
-    is_source = np.repeat([1.0, 0.0], [part.shape[0] for part in parts])
+    is_source = np.repeat([1.0, 0.0], [rows.shape[0] for rows in parts])
     return float(_unbiased(parts, is_source[:, None], kernel, gamma)[0])
 
 
@@ -132,10 +134,10 @@ def mmd_test(
     rng = make_rng(random_state)
     parts = sample_pair(X, X_target, max_rows, rng)
     if gamma is None:
-        scaler = Standardize.pooling([squash_wild_columns(part) for part in parts])
+        scaler = Standardize.pooling([squash_wild_columns(rows) for rows in parts])
         scaler.mean_ = None  # The kernel is centred anyway, and sparse rows stay sparse.
         parts = scaler.transform(parts[0]), scaler.transform(parts[1])
-    is_source = np.repeat([True, False], [part.shape[0] for part in parts])
+    is_source = np.repeat([True, False], [rows.shape[0] for rows in parts])
     splits = np.column_stack(
         [is_source, *(rng.permutation(is_source) for _ in range(n_permutations))]
     )

@@ -32,7 +32,8 @@ def sample_labeled_pair(
     source's classes.
     """
     (integer(2) | NONE).check("max_rows", max_rows)
-    rng, (X, X_target) = make_rng(random_state), check_pair(X, X_target)
+    rng = make_rng(random_state)
+    X, X_target = check_pair(X, X_target)
     classes, y = np.unique(check_labels(y, "y", X.shape[0], "X"), return_inverse=True)
     y_pred = encode_known_labels(y_pred, "y_pred", X_target.shape[0], "X_target", classes)
     i, j = (sample_rows(len(labels), max_rows or len(labels), rng) for labels in (y, y_pred))

@@ -35,7 +35,8 @@ from ..kernel import RLSClassifier
 from ..pipeline import make_pipeline
 from ._refit import is_same
 
-MAX_VALIDATION_ROWS, _N_TREES = 2000, 50
+MAX_VALIDATION_ROWS = 2000
+_N_TREES = 50
 BASELINE = "no adaptation"
 
 
@@ -81,7 +82,8 @@ class BestPlain(BaseEstimator):
 
     def fit(self, X: Matrix, y: Data, X_target: Matrix | None = None) -> Self:
         task = task_type(self).of(y := np.asarray(y))
-        groups, rng = task.groups(task.encode(y, "y")), np.random.default_rng(0)
+        groups = task.groups(task.encode(y, "y"))
+        rng = np.random.default_rng(0)
         rows = sample_domain(Domain(X, y), MAX_VALIDATION_ROWS, rng, groups)
         splits = list(folds(groups[rows.rows], 3, rng))
 
@@ -125,10 +127,12 @@ def _default_encoders(X: Data, *estimators: Any) -> list[Any]:
     downloads nothing.
     """
     last = [steps[-1] for steps in map(steps_of, estimators) if len(steps) == 1]
-    own = [step for step in last if isinstance(step, AutoAdaptClassifier | AutoAdaptRegressor)]
+    ensembles = [
+        step for step in last if isinstance(step, AutoAdaptClassifier | AutoAdaptRegressor)
+    ]
     encoder = (
-        make_encoder(X, own[0].encoder, preset=own[0].preset)
-        if own
+        make_encoder(X, ensembles[0].encoder, preset=ensembles[0].preset)
+        if ensembles
         else make_encoder(X, preset="fast")
     )
     return [] if encoder is None else [encoder]

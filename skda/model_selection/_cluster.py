@@ -46,7 +46,8 @@ class _DaskBackend(ParallelBackendBase):
 
     def __init__(self, client: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.client, self._lock = client, threading.Lock()
+        self.client = client
+        self._lock = threading.Lock()
         # Each value is kept beside its future, so that its id is not reused meanwhile.
         self._shared: dict[int, tuple[Any, Any]] = {}
         self._pending: set[Any] = set()
@@ -62,7 +63,8 @@ class _DaskBackend(ParallelBackendBase):
         return self._shared[id(value)][1]
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
-        futures, share = [], self._share
+        futures = []
+        share = self._share
 
         class Pickler(require("cloudpickle", "cluster").Pickler):  # type: ignore[misc]
             def persistent_id(self, value: Any) -> int | None:

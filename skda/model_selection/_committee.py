@@ -45,7 +45,8 @@ class Committee(Saved):
 
         An ensemble agrees with itself, right or not, so it judges no pool that it is in.
         """
-        committee, kinds = cls(), (AutoAdaptClassifier, AutoAdaptRegressor)
+        committee = cls()
+        kinds = (AutoAdaptClassifier, AutoAdaptRegressor)
         committee.outside = any(isinstance(s, kinds) for model in pool for s in steps_of(model))
         return committee
 
@@ -82,13 +83,14 @@ class _OutsideClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Matrix, y: Array, X_target: Matrix, sample_weight: Data = None) -> Self:
-        self.classes_, data = np.unique(y), Domains(Domain(X, y, sample_weight), Domain(X_target))
+        self.classes_ = np.unique(y)
+        data = Domains(Domain(X, y, sample_weight), Domain(X_target))
         forest = RandomForestClassifier(min_samples_leaf=2, random_state=self.random_state)
         self.parts_ = forest.fit(X, y, sample_weight), estimate_shift(data, None, self.classes_)
         return self
 
     def predict_proba(self, X: Matrix) -> Array:
-        return np.mean([part.predict_proba(X) for part in self.parts_], axis=0)
+        return np.mean([member.predict_proba(X) for member in self.parts_], axis=0)
 
     def predict(self, X: Matrix) -> Array:
         return self.predict_proba(X).argmax(axis=1)
@@ -113,7 +115,8 @@ def _predict(
     groups = None if regresses else source.y
     source = sample_domain(source, _MAX_ROWS, np.random.default_rng(seed), groups)
     template = AutoAdaptRegressor() if regresses else AutoAdaptClassifier(preset="fast")
-    parts, columns = [X_target] if labeled is None else [X_target, labeled.X], []
+    parts = [X_target] if labeled is None else [X_target, labeled.X]
+    columns = []
     for j, y in enumerate(np.atleast_2d(source.y.T)):
         if outside:
             model = fit_any(_outside_judge(regresses, seed), source.X, y, X_target, source.weight)

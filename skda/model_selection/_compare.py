@@ -143,12 +143,14 @@ def compare(
     """
     import pandas as pd
 
-    task, labeled = task_of_all(estimators), (X_target_labeled, y_target_labeled)
+    task = task_of_all(estimators)
+    labeled = (X_target_labeled, y_target_labeled)
     scorer = target_scorer(
         X_target, method, labeled, metric, pool=estimators.values(), pos_label=pos_label
     )
     check_like_source(X, X_target, "X_target")
-    X, X_target = indexable(X), indexable(X_target)
+    X = indexable(X)
+    X_target = indexable(X_target)
     y = task.check(y, "y", n_rows(X), "X")
     classes = getattr(task.of(y), "classes", None)
     if y_target is not None:

@@ -73,12 +73,15 @@ def _check_domains(
 
 
 def _check_alike(domains: dict[Any, Domain], first_name: Any, name: Any, task: Any) -> None:
-    first, other = domains[first_name], domains[name]
+    first = domains[first_name]
+    other = domains[name]
     with naming(f"domains[{name!r}]"):
         check_like_source(first.X, other.X, "this domain")
-        ours, theirs = (np.shape(rows)[1:] for rows in (other.X, first.X))
-        if ours != theirs:
-            raise ValueError(f"its rows have shape {ours}, and those of {first_name!r} {theirs}.")
+        other_width, first_width = (np.shape(rows)[1:] for rows in (other.X, first.X))
+        if other_width != first_width:
+            raise ValueError(
+                f"its rows have shape {other_width}, and those of {first_name!r} {first_width}."
+            )
         are_numbers = {domain.y.dtype.kind in "biuf" for domain in (first, other)}
         if task is not Regression and len(are_numbers) > 1:
             raise ValueError(
@@ -121,7 +124,8 @@ def _tasks(domains: dict[Any, Domain], tasks: Any) -> Iterator[tuple[Any, Any, D
     for target in domains:
         rest = [domain for name, domain in domains.items() if name != target]
         site = np.repeat(np.arange(len(rest)), [len(domain.y) for domain in rest])
-        X, y = stack([d.X for d in rest]), np.concatenate([d.y for d in rest])
+        X = stack([d.X for d in rest])
+        y = np.concatenate([d.y for d in rest])
         yield _REST, target, Domain(X, y, site=site)
 
 
@@ -186,7 +190,8 @@ def _with_twins(candidates: Mapping[str, Any]) -> tuple[list[tuple[str, Any]], d
     """Return all the models to fit by name, and the position among them of each candidate's
     unadapted twin.
     """
-    models, twins = list(candidates.items()), {}
+    models = list(candidates.items())
+    twins = {}
     for name, estimator in candidates.items():
         if (
             name != BASELINE
@@ -340,7 +345,8 @@ def compare_domains(
         for m, p, seed in cells
     )
     results = Parallel(n_jobs, return_as="generator")(jobs)
-    fits, sign = {}, -1 if task is Regression else 1
+    fits = {}
+    sign = -1 if task is Regression else 1
     for (m, p, seed), result in zip(
         cells, tqdm(results, total=len(cells), unit="fit", disable=not verbose), strict=True
     ):

@@ -26,8 +26,8 @@ def _is_at_default(owner: Any, name: str) -> bool:
         # This is a step of a pipeline, or a member of a vote.
         if not _is_ours(value):
             return value is None or is_same(value, "passthrough")
-        own = value.get_params(deep=False).keys() - _INCIDENTAL
-        return all(_is_at_default(value, inner) for inner in own)
+        settings = value.get_params(deep=False).keys() - _INCIDENTAL
+        return all(_is_at_default(value, inner) for inner in settings)
     if is_same(value, parameter.default):
         return True
     # A user may have spelled out what "auto" means.

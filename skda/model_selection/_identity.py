@@ -19,7 +19,7 @@ def identity(value: Any) -> Any:
     if hasattr(value, "state_dict"):
         settings = [{k: v for k, v in vars(m).items() if k[0] != "_"} for m in value.modules()]
         weights = {name: from_tensor(tensor) for name, tensor in value.state_dict().items()}
-        return repr(value), identity([list(own.items()) for own in settings]), weights
+        return repr(value), identity([list(setting.items()) for setting in settings]), weights
     if isinstance(value, FrozenEstimator):
         return value  # It is never refitted, so its fitted state is what counts.
     if hasattr(value, "get_params"):

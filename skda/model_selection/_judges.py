@@ -130,10 +130,8 @@ def _committee_of_classifiers(case: Case) -> float:
 
     def expected(Q: Array, predicted: Array, reported: Array | None) -> float:
         order = slice(None, None, -1 if case.pos_label == classes[0] else 1)
-        codes, reported = (
-            codes_among(classes[order], predicted),
-            None if reported is None else reported[:, order],
-        )
+        codes = codes_among(classes[order], predicted)
+        reported = None if reported is None else reported[:, order]
         return float(expected_score(case.metric, Q[:, order] / len(Q), codes, reported))
 
     of_risks = case.metric in OF_PROBABILITIES

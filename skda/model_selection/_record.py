@@ -36,10 +36,11 @@ def describe(fitted: Any) -> str:
 
 def record_of(fitted: Any) -> dict[str, Any]:
     """Return the columns that ``compare_domains`` keeps of a fit."""
-    steps, params = _steps(fitted), {}
+    steps = _steps(fitted)
+    params = {}
     for prefix, step in steps:
-        own = step.get_params(deep=False) if hasattr(step, "get_params") else {}
-        params.update({prefix + k: v for k, v in getattr(step, "params_", own).items()})
+        step_params = step.get_params(deep=False) if hasattr(step, "get_params") else {}
+        params.update({prefix + k: v for k, v in getattr(step, "params_", step_params).items()})
 
     def last(name: str, default: Any) -> Any:
         return next((getattr(s, name) for _, s in steps[::-1] if hasattr(s, name)), default)

@@ -15,8 +15,10 @@ from .._stats.cross_validation import MARGIN, best_of, clear_lead, fold_scores
 def is_same(a: Any, b: Any) -> bool:
     """Return whether two values are equal. Estimators are if their classes and parameters are."""
     if hasattr(a, "get_params") and type(a) is type(b) and not isinstance(a, type):
-        theirs = b.get_params(deep=False)
-        return all(is_same(value, theirs[name]) for name, value in a.get_params(deep=False).items())
+        other_params = b.get_params(deep=False)
+        return all(
+            is_same(value, other_params[name]) for name, value in a.get_params(deep=False).items()
+        )
     if isinstance(a, list | tuple | np.ndarray) and isinstance(b, list | tuple | np.ndarray):
         return len(a) == len(b) and all(map(is_same, a, b))
     return a is b or (a == b) is True or (a == b) is np.True_

@@ -46,7 +46,8 @@ class Refusal:
 class TargetScorer(Saved):
     """A callable ``scorer(fitted, X, y)`` for source rows ``X, y``."""
 
-    metric, pos_label = "accuracy", None
+    metric = "accuracy"
+    pos_label = None
 
     def __init__(
         self,
@@ -58,8 +59,13 @@ class TargetScorer(Saved):
         committee: Committee,
         pos_label: Any = None,
     ) -> None:
-        self.X_target, self.method, self.seed, self.labeled = X_target, method, seed, labeled
-        self.metric, self.committee, self.pos_label = metric, committee, pos_label
+        self.X_target = X_target
+        self.method = method
+        self.seed = seed
+        self.labeled = labeled
+        self.metric = metric
+        self.committee = committee
+        self.pos_label = pos_label
 
     def __repr__(self) -> str:
         rest = "" if self.metric == "accuracy" else f", metric={self.metric!r}"
@@ -86,19 +92,21 @@ class TargetScorer(Saved):
         regresses = predicts_numbers(estimator)
         if regresses and self.method == "information":
             return 'method="information" needs a classifier; use "committee" for a regressor.'
-        ours = np.asarray(from_tensor(y))
+        source_y = np.asarray(from_tensor(y))
         try:
-            check_metric(self.metric, None if regresses else max(2, len(np.unique(ours))))
-            if not regresses and len(np.unique(ours)) > 1:
-                self.positive_among(ours)
+            check_metric(self.metric, None if regresses else max(2, len(np.unique(source_y))))
+            if not regresses and len(np.unique(source_y)) > 1:
+                self.positive_among(source_y)
             if self.labeled is None:
                 return None
             labels = self._labeled_for(regresses).y
         except (TypeError, ValueError) as error:
             return str(error)
-        if regresses and labels[0].size != ours[0].size:
-            return f"y_target_labeled has {labels[0].size} column(s), but y has {ours[0].size}."
-        if not regresses and not set(labels.tolist()) & set(classes := np.unique(ours).tolist()):
+        if regresses and labels[0].size != source_y[0].size:
+            return f"y_target_labeled has {labels[0].size} column(s), but y has {source_y[0].size}."
+        if not regresses and not set(labels.tolist()) & set(
+            classes := np.unique(source_y).tolist()
+        ):
             return f"y_target_labeled has none of the labels of y, {classes[:5]}."
         return None
 
@@ -116,7 +124,8 @@ class TargetScorer(Saved):
     def __call__(self, estimator: Any, X: Data, y: Data, sample_weight: Data = None) -> Any:
         if objection := self.objection(estimator, y):
             return Refusal(objection)
-        n, regresses = n_rows(X), predicts_numbers(estimator)
+        n = n_rows(X)
+        regresses = predicts_numbers(estimator)
         labeled = self._labeled_for(regresses)
         check = Regression.check if regresses else Classification.check
         held = Domain(indexable(X), check(y, "y", n, "X"), check_weights(sample_weight, n))
@@ -149,10 +158,13 @@ def _check_labeled(X_target: Data, X: Data, y: Data, method: str) -> Domain | No
     check_like_source(X_target, X, "X_target_labeled")
     with naming("X_target_labeled"):
         X = indexable(X)
-        ours, theirs = (getattr(rows, "shape", (0,))[1:] for rows in (X_target, X))
-        if not n_rows(X) or (ours != theirs and hasattr(X, "shape") and hasattr(X_target, "shape")):
+        target_width, labeled_width = (getattr(rows, "shape", (0,))[1:] for rows in (X_target, X))
+        if not n_rows(X) or (
+            target_width != labeled_width and hasattr(X, "shape") and hasattr(X_target, "shape")
+        ):
             raise ValueError(
-                f"it has {n_rows(X)} rows of shape {theirs}, and X_target's are {ours}."
+                f"it has {n_rows(X)} rows of shape {labeled_width}, and X_target's are "
+                f"{target_width}."
             )
     with naming("y_target_labeled"):
         import pandas as pd

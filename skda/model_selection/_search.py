@@ -98,9 +98,11 @@ def margins(predicted: list[Array | None], default: int, n_labels: int, classifi
     replaces it only if its score is higher by ``max(0.01, d / 4 * 5 / (5 + n_labels))``, where
     ``d`` is the part of the rows on which two classifiers differ.
     """
-    if default < 0 or (ours := predicted[default]) is None:
+    if default < 0 or (of_default := predicted[default]) is None:
         return np.zeros(len(predicted))
-    differ = np.array([classifies and p is not None and np.mean(p != ours) for p in predicted])
+    differ = np.array(
+        [classifies and p is not None and np.mean(p != of_default) for p in predicted]
+    )
     doubt = _DOUBT * _HALVING_LABELS / (_HALVING_LABELS + n_labels)
     return np.maximum(MARGIN, doubt * differ) * (np.arange(len(predicted)) != default)
 
@@ -141,15 +143,19 @@ class BaseTargetSearch(Saved):
         """Return the settings, the estimators, and the position of the estimator's own setting, or
         -1.
         """
-        own, settings = self.estimator.get_params(), list(self._settings())
+        starting = self.estimator.get_params()
+        settings = list(self._settings())
         meant = resolved_params(self.estimator)
         is_own = [
-            all(is_default({k: v}, own) or is_default({k: v}, meant) for k, v in s.items())
+            all(is_default({k: v}, starting) or is_default({k: v}, meant) for k, v in s.items())
             for s in settings
         ]
         if self.include_default and not any(is_own):
-            settings.append({name: own[name] for s in settings for name in s if name in own})
-        models, seed = [], draw_seed(make_rng(self.random_state))
+            settings.append(
+                {name: starting[name] for s in settings for name in s if name in starting}
+            )
+        models = []
+        seed = draw_seed(make_rng(self.random_state))
         for setting in settings:
             model = clone(self.estimator).set_params(**clone(setting, safe=False))
             # With one seed for all, none wins by luck.
@@ -196,11 +202,9 @@ class BaseTargetSearch(Saved):
         if X_target is None:
             raise ValueError("X_target is missing, and the candidates are scored on it.")
         check_like_source(X, X_target, "X_target")
-        X, X_target, labeled = (
-            indexable(X),
-            indexable(X_target),
-            (X_target_labeled, y_target_labeled),
-        )
+        X = indexable(X)
+        X_target = indexable(X_target)
+        labeled = (X_target_labeled, y_target_labeled)
         task = task_type(self.estimator)
         with naming("X"):
             y = labels_in(X) if y is None else y
@@ -235,8 +239,8 @@ class BaseTargetSearch(Saved):
         )
         raises = isinstance(self.error_score, str)
         runs = Parallel(self.n_jobs)(
-            delayed(job.run)([models[i] for i in part], default - part[0], raises, self.verbose)
-            for part in parts
+            delayed(job.run)([models[i] for i in piece], default - piece[0], raises, self.verbose)
+            for piece in parts
         )
         results = [result for run in runs for result in run]
         predicted = [result.get("predicted") for result in results]
@@ -255,7 +259,8 @@ class BaseTargetSearch(Saved):
             self.cv_results_[f"target_{name}"] = np.array(true_scores)
         first = np.flatnonzero(self.cv_results_["rank_test_score"] == 1)
         self.best_index_ = best = default if default in first else int(first[0])
-        self.best_params_, self.best_score_ = settings[best], results[best]["score"]
+        self.best_params_ = settings[best]
+        self.best_score_ = results[best]["score"]
         self._labels_ = np.unique(y if classifies else [])
         if self.refit:
             self._refit(job, models[best], results[best].get("fitted"))
@@ -279,22 +284,26 @@ class BaseTargetSearch(Saved):
             table[f"mean_{name}"] = np.array([result.get(key, np.nan) for result in results])
             table[f"std_{name}"] = np.zeros(len(results))
         scores = table["mean_test_score"]
-        table["margin"], handicapped = margin, np.nan_to_num(scores - margin, nan=-np.inf)
+        table["margin"] = margin
+        handicapped = np.nan_to_num(scores - margin, nan=-np.inf)
         table["rank_test_score"] = rankdata(-handicapped, "min").astype(int)
         if errors:
             table["mean_test_score"] = np.where(np.isnan(scores), self.error_score, scores)
         self.cv_results_ = table | {"split0_test_score": table["mean_test_score"]}
-        self.n_splits_, self.multimetric_ = 1, False
+        self.n_splits_ = 1
+        self.multimetric_ = False
 
     def _refit(self, job: _Job, model: Any, fitted: Any) -> None:
-        start, labeled = time.perf_counter(), job.scorer.labeled
+        start = time.perf_counter()
+        labeled = job.scorer.labeled
         taken = fit_arguments(model, ["X_target", "X_target_labeled"])
         if labeled is not None and "X_target_labeled" in taken:
             fitted = job.fit(model, X_target_labeled=labeled.X, y_target_labeled=labeled.y)
         elif labeled is not None and not taken:
             if (weight := job.arguments.get("sample_weight")) is not None:
                 weight = np.r_[weight, np.full(len(labeled.y), weight.mean())]
-            X, y = stack([job.X, labeled.X]), np.concatenate([job.y, labeled.y])
+            X = stack([job.X, labeled.X])
+            y = np.concatenate([job.y, labeled.y])
             fitted = fit_copy(model, X, y, None, sample_weight=weight)
         self.best_estimator_ = job.fit(model) if fitted is None else fitted
         self.refit_time_ = time.perf_counter() - start

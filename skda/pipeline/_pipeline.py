@@ -59,7 +59,8 @@ def _without_samplers(name: str) -> Any:
         with _routing_for(params):
             return getattr(self._stock(), name)(X, **params)
 
-    method.__name__, method.__qualname__ = name, f"Pipeline.{name}"
+    method.__name__ = name
+    method.__qualname__ = f"Pipeline.{name}"
     method.__doc__ = f"As sklearn's ``Pipeline.{name}``, for target rows. Samplers are skipped."
     return available_if(lambda self: hasattr(self._stock(), name))(method)
 
@@ -246,7 +247,7 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
     def _mistakes_source_rows(self, X: Data) -> bool:
         for i, (_, step) in enumerate(self.steps):
             parts = [step, *step.get_params().values()] if isinstance(step, Pipeline) else [step]
-            if any(isinstance(part, TwoSidedMixin) for part in parts):
+            if any(isinstance(inner, TwoSidedMixin) for inner in parts):
                 return step._mistakes_source_rows(self._through(i, X))
         return False
 
@@ -266,11 +267,9 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         return X
 
     def _fit_steps(self, method: str, X: Data, y: Data, params: dict[str, Any]) -> Data:
-        cached, progress, rows = (
-            check_memory(self.memory).cache(advance),
-            Progress(self),
-            {"X": X, "y": y},
-        )
+        cached = check_memory(self.memory).cache(advance)
+        progress = Progress(self)
+        rows = {"X": X, "y": y}
         carried = {
             *_TARGET_ROWS,
             *SOURCE_ARGUMENTS,
@@ -285,17 +284,19 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
                 with progress.step(i, step, rows):
                     if not is_active(step):
                         continue
-                    own = self._step_params(i, method, method if final else "fit_transform", params)
+                    step_params = self._step_params(
+                        i, method, method if final else "fit_transform", params
+                    )
                     if not final:
                         along = {key: params[key] for key in sorted(carried)}
-                        step, X, y, along = cached(step, X, y, own, along)
+                        step, X, y, along = cached(step, X, y, step_params, along)
                         self.steps[i] = (name, step)
                         params.update(along)
                         rows.update(X=X, y=y)
                     elif method == "fit_transform":
-                        X = fit_transform(step, X, y, own)
+                        X = fit_transform(step, X, y, step_params)
                     else:
-                        X = getattr(step, method)(X, y, **own)
+                        X = getattr(step, method)(X, y, **step_params)
         return X
 
     def _check_arguments(self, X: Data, params: dict[str, Any]) -> None:
@@ -321,7 +322,8 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
                     f"step__parameter; the steps are {names}."
                 )
         # With routing on, a step that asks for the weights shows where the user wants them.
-        last, weight = self.steps[-1][1], {"sample_weight"} & set(params)
+        last = self.steps[-1][1]
+        weight = {"sample_weight"} & set(params)
         ignored = weight and weight - own_arguments(last, True) - declined(last, weight)
         stock = (step for _, step in self.steps if not isinstance(step, BaseAdapter))
         asked = routed and any(requested(step, weight) for step in stock)
@@ -335,13 +337,15 @@ class Pipeline(Saved, sklearn.pipeline.Pipeline):
         self, i: int, caller: str, callee: str, params: dict[str, Any]
     ) -> dict[str, Any]:
         name, step = self.steps[i]
-        own = {key: params[key] for key in own_arguments(step, i == len(self) - 1) & set(params)}
+        taken = {key: params[key] for key in own_arguments(step, i == len(self) - 1) & set(params)}
         others = {key: value for key, value in params.items() if key not in OWN_ARGUMENTS}
         if get_config()["enable_metadata_routing"] and others:
             routed = process_routing(self, caller, **others)[name]
-            return own | dict(routed.get(callee, routed.get("fit", {})))
+            return taken | dict(routed.get(callee, routed.get("fit", {})))
         prefix = f"{name}__"
-        return own | {k.removeprefix(prefix): v for k, v in others.items() if k.startswith(prefix)}
+        return taken | {
+            k.removeprefix(prefix): v for k, v in others.items() if k.startswith(prefix)
+        }
 
 
 def make_pipeline(

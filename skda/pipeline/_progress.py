@@ -22,7 +22,8 @@ class Progress:
     """The fit of one pipeline, reported with the task names that sklearn's own uses."""
 
     def __init__(self, pipeline: Any) -> None:
-        self.pipeline, self.context = pipeline, None
+        self.pipeline = pipeline
+        self.context = None
         if hasattr(pipeline, "set_callbacks"):
             # Despite its underscore, this is the documented way for an estimator to start.
             self.context = pipeline._init_callback_context(max_subtasks=len(pipeline.steps))
@@ -40,11 +41,9 @@ class Progress:
 
     @contextmanager
     def step(self, i: int, step: Any, rows: dict[str, Data]) -> Iterator[None]:
-        name, n_steps, start = (
-            self.pipeline.steps[i][0],
-            len(self.pipeline.steps),
-            time.perf_counter(),
-        )
+        name = self.pipeline.steps[i][0]
+        n_steps = len(self.pipeline.steps)
+        start = time.perf_counter()
         if self.context is None:
             yield
         else:

@@ -38,13 +38,13 @@ def check_step(name: str, step: Any, is_last: bool) -> None:
             "not get. Make the sampler a step of the outer pipeline."
         )
     nested = step.get_params().values() if hasattr(step, "get_params") else []
-    for part in [step, *nested]:
-        container = isinstance(part, ColumnTransformer | sklearn.pipeline.Pipeline)
-        if container and not named(part, ["X_target"]) and target_arguments(part):
+    for estimator in [step, *nested]:
+        container = isinstance(estimator, ColumnTransformer | sklearn.pipeline.Pipeline)
+        if container and not named(estimator, ["X_target"]) and target_arguments(estimator):
             raise ValueError(
-                f"Step {name!r} has an adapting estimator inside sklearn's {type(part).__name__}, "
-                "which would hand it an untransformed X_target. Make that estimator a step of "
-                "an skda.Pipeline."
+                f"Step {name!r} has an adapting estimator inside sklearn's "
+                f"{type(estimator).__name__}, which would hand it an untransformed X_target. Make "
+                "that estimator a step of an skda.Pipeline."
             )
 
 
@@ -66,7 +66,8 @@ def advance(
         X, y = step.fit_resample(X, y, **params)
         changed = {k: _resampled(step, k, carried[k]) for k in SOURCE_ARGUMENTS if k in carried}
         return step, X, y, changed
-    X, changed = fit_transform(step, X, y, params), {}
+    X = fit_transform(step, X, y, params)
+    changed = {}
     for name in sorted(set(carried) - set(SOURCE_ARGUMENTS)):
         with naming(name):
             changed[name] = (source_view(step) if name == "X_standards" else step).transform(

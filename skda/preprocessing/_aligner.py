@@ -135,8 +135,10 @@ class MomentAligner(OneToOneFeatureMixin, AdapterTransformerMixin, BaseAdapter):
     @atomic_fit
     def _fit(self, X: Data, y: Data, X_target: Data, **params: Any) -> Domain:
         data = self.validate_domains(X, y, X_target, **params)
-        source, self._shift_ = data.source, None
-        chosen, self._is_aligned_ = self.columns or slice(None), np.zeros(source.X.shape[1], bool)
+        source = data.source
+        self._shift_ = None
+        chosen = self.columns or slice(None)
+        self._is_aligned_ = np.zeros(source.X.shape[1], bool)
         self._is_aligned_[chosen] = ~has_few_values(measured_rows(source.X[:, chosen]))
         if self._stays_sparse(source.X):
             source = replace(source, site=None)
@@ -158,7 +160,9 @@ class MomentAligner(OneToOneFeatureMixin, AdapterTransformerMixin, BaseAdapter):
 
     def _align(self, X_target: Matrix | None, shares: Array) -> None:
         goal = shares @ self._means_
-        self.target_shares_, self.factor_, self.offset_ = shares, 0 * goal + 1, 0 * goal
+        self.target_shares_ = shares
+        self.factor_ = 0 * goal + 1
+        self.offset_ = 0 * goal
         if X_target is None or X_target.shape[0] < MIN_ROWS_TO_ALIGN:
             return
         mean, variance = column_moments([self._measured(X_target)])
@@ -176,7 +180,8 @@ class MomentAligner(OneToOneFeatureMixin, AdapterTransformerMixin, BaseAdapter):
         """
         with naming("X_target"):
             X_target = self.validate_rows(X_target)
-        aligner, shares = changed(self), self._source_shares_
+        aligner = changed(self)
+        shares = self._source_shares_
         if hasattr(self, "classes_") and not isinstance(target_shares, str):
             if target_shares is not None:
                 shares = check_shares(target_shares, self.classes_)

@@ -126,13 +126,14 @@ class ComBat(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         return self._fit(X, y, X_target, *map(params.get, names))
 
     def _covariate_columns(self, X: Data) -> Array:
-        names, width = column_names(X) or [], self.n_features_in_
-        found = [names.index(c) if c in names else c for c in self.covariates or ()]
+        names = column_names(X) or []
+        width = self.n_features_in_
+        positions = [names.index(c) if c in names else c for c in self.covariates or ()]
         if wrong := [
-            c for c in found if not isinstance(c, int | np.integer) or not -width <= c < width
+            c for c in positions if not isinstance(c, int | np.integer) or not -width <= c < width
         ]:
             raise ValueError(f"covariates has {wrong[0]!r}, which is no column of X.")
-        return np.unique(np.array(found, dtype=int) % width)
+        return np.unique(np.array(positions, dtype=int) % width)
 
     def _labeled(self, X: Data, y: Data, X_labeled: Data, y_labeled: Data, data: Domains) -> Any:
         """Return the labelled target rows, and indicators of the source's and their classes."""

@@ -161,36 +161,36 @@ class PiecewiseDirectStandardization(AdapterTransformerMixin, BaseAdapter):
                 "does not adapt.",
                 NoTargetWarning,
             )
-            self.coef_, self.intercept_ = (
-                sparse.identity(rows.shape[1], format="csr"),
-                np.zeros(rows.shape[1]),
-            )
+            self.coef_ = sparse.identity(rows.shape[1], format="csr")
+            self.intercept_ = np.zeros(rows.shape[1])
             return self
         check_like_source(X, X_standards, "X_standards")
-        ours, theirs = (
-            check_rows(X_standards, "X_standards"),
-            check_rows(X_target_standards, "X_target_standards"),
-        )
-        check_same_width(rows, ours, "X_standards")
-        if not ours.shape[0] == theirs.shape[0] > 1:
+        source_standards = check_rows(X_standards, "X_standards")
+        target_standards = check_rows(X_target_standards, "X_target_standards")
+        check_same_width(rows, source_standards, "X_standards")
+        if not source_standards.shape[0] == target_standards.shape[0] > 1:
             raise ValueError(
                 "X_standards and X_target_standards must be the same two or more samples, row for "
-                f"row; they have {ours.shape[0]} and {theirs.shape[0]} rows."
+                f"row; they have {source_standards.shape[0]} and {target_standards.shape[0]} rows."
             )
         # From here on the input is the target's.
-        has_names, self._column_names_ = column_names(X_target_standards) is not None, None
-        validate_data(self, X_target_standards if has_names else theirs, skip_check_array=True)
+        has_names = column_names(X_target_standards) is not None
+        self._column_names_ = None
+        validate_data(
+            self, X_target_standards if has_names else target_standards, skip_check_array=True
+        )
         if X_target is not None:
             with naming("X_target"):
                 self.validate_rows(X_target)
         self.coef_, self.intercept_ = piecewise_direct_standardization(
-            dense(ours), dense(theirs), self.half_window, self.alpha
+            dense(source_standards), dense(target_standards), self.half_window, self.alpha
         )
         return self
 
     def as_source(self) -> Self:
         """Return a view that takes source rows, and leaves them as they are."""
-        width, known = len(self.intercept_), self._source_input_
+        width = len(self.intercept_)
+        known = self._source_input_
         view = changed(
             self, coef_=sparse.identity(width, format="csr"), intercept_=np.zeros(width), **known
         )

@@ -27,7 +27,8 @@ from ..text import TextFeatures
 _MAX_CLASSES = 100
 #: Missingness is a feature if the source has more of it than the first rate, and the target's rate
 #: is within the second of that. Otherwise it tells how a place keeps its records.
-_LEAST_MISSING, _LIKE_MISSING = 0.02, 0.2
+_LEAST_MISSING = 0.02
+_LIKE_MISSING = 0.2
 
 
 def _missing_rates(encoded: Matrix) -> Array:
@@ -50,8 +51,8 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
 
     Numbers stay as they are. A date gives its time, month, weekday and hour, and a category gives
     an indicator for each value that occurs five times. Over 100 such values give the commonest, and
-    each one's mean of ``y``. Free text gives its commonest words, and the scores of a linear model of
-    ``y``. A missing value or an unknown category is filled in with the source's median or
+    each one's mean of ``y``. Free text gives its commonest words, and the scores of a linear model
+    of ``y``. A missing value or an unknown category is filled in with the source's median or
     frequencies. No format is guessed at, and no rare value is kept.
 
     Parameters
@@ -173,7 +174,7 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
         return self.reader_.encode(X, name)
 
     def complete(self, encoded: Matrix) -> Matrix:
-        """Squash what ``read`` returned, fill it in, and append the indicators of missing values."""
+        """Squash what ``read`` returned, fill it in, and append the indicators of gaps."""
         if sparse.issparse(encoded):
             return squash(encoded, self.reader_.tails)
         filled = self.reader_.filled(encoded)
@@ -195,12 +196,13 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
     def get_feature_names_out(self, input_features: Data = None) -> Array:
         """Return a name for each output, which starts with that of its column."""
         check_is_fitted(self)
-        reader, default = self.reader_, [f"x{j}" for j in range(self.n_features_in_)]
-        own = list(getattr(self, "feature_names_in_", default))
-        given = own if input_features is None else list(input_features)
-        if len(given) != len(own):
-            raise ValueError(f"input_features should have length equal to {len(own)}.")
-        if hasattr(self, "feature_names_in_") and given != own:
+        reader = self.reader_
+        default = [f"x{j}" for j in range(self.n_features_in_)]
+        fitted_names = list(getattr(self, "feature_names_in_", default))
+        given = fitted_names if input_features is None else list(input_features)
+        if len(given) != len(fitted_names):
+            raise ValueError(f"input_features should have length equal to {len(fitted_names)}.")
+        if hasattr(self, "feature_names_in_") and given != fitted_names:
             raise ValueError("input_features is not equal to feature_names_in_.")
         names = [] if reader.columns else given
         for name, column in zip(given, reader.columns, strict=False):
@@ -208,6 +210,6 @@ class TableEncoder(AdapterTransformerMixin, BaseAdapter):
             if isinstance(column, Categories):
                 parts = column.names + [f"score{k}" for k in range(len(column.scorers))]
             is_single = column.width == 1 and not isinstance(column, Categories)
-            names += [name] if is_single else [f"{name}_{part}" for part in parts]
+            names += [name] if is_single else [f"{name}_{suffix}" for suffix in parts]
         names += [f"{given[j]}_missing" for j in reader.owner[self.flagged_]]
         return np.array(names, dtype=object)

@@ -24,7 +24,8 @@ class BaseWrapper(MetaEstimatorMixin, BaseAdapter):
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):
             inner = get_tags(self.estimator).input_tags
-            tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+            tags.input_tags.sparse = inner.sparse
+            tags.input_tags.allow_nan = inner.allow_nan
         return tags
 
     def _check_rows(self, X: Data, name: str) -> Matrix:

@@ -31,10 +31,10 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     """Estimate the target's class proportions, though its features may have drifted too.
 
     Rows become the class scores of a ridge regression. If a test finds their mean where it was, the
-    proportions are the source's. Otherwise a Gaussian mixture is fitted to the target's scores under
-    rival explanations: the source's proportions or any, and a small drift or a large one. A small
-    fitted model blends its estimate with a plain classifier's counts. The methods that allow for
-    label shift keep the estimator that they used as ``prior_estimator_``.
+    proportions are the source's. Otherwise a Gaussian mixture is fitted to the target's scores
+    under rival explanations: the source's proportions or any, and a small drift or a large one. A
+    small fitted model blends its estimate with a plain classifier's counts. The methods that allow
+    for label shift keep the estimator that they used as ``prior_estimator_``.
 
     Parameters
     ----------
@@ -114,7 +114,8 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
         SHARES.check("target_shares", target_shares)
         with naming("X_target"):
             X_target = self._scaled_rows(X_target)
-        source, priors = self._shift_.source, changed(self, target_shares=target_shares)
+        source = self._shift_.source
+        priors = changed(self, target_shares=target_shares)
         if X_target.shape[0] < GROUP_SIZE:
             return priors._keep(Shift.taken_as_given(source, target_shares, self.classes_))
         return priors._keep(Shift.fit(source, X_target, target_shares, self.classes_))
@@ -127,13 +128,15 @@ class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     def _holding(cls, shift: Shift, target_shares: Any, classes: Array) -> Self:
         """Wrap a shift that a method has fitted on rows of its own making."""
         priors = cls(target_shares=target_shares, standardize=False)
-        priors.classes_, priors.scaler_ = classes, None
+        priors.classes_ = classes
+        priors.scaler_ = None
         priors.n_features_in_ = len(shift.source.origin)
         return priors._keep(shift)
 
     def _keep(self, shift: Shift) -> Self:
         self._shift_ = shift
-        self.source_shares_, self.target_shares_ = shift.source.shares, shift.shares
+        self.source_shares_ = shift.source.shares
+        self.target_shares_ = shift.shares
         self.probability_unchanged_ = shift.unchanged if shift.is_measured else np.nan
         return self
 
@@ -172,7 +175,8 @@ def fit_class_prior(method: Any, data: Domains) -> Shift | None:
 
     Return the shift, if the proportions are not the source's.
     """
-    given, classes = method.target_shares, method.classes_
+    given = method.target_shares
+    classes = method.classes_
     method.prior_estimator_ = None
     method.target_shares_ = shares_of(data.y, len(classes), data.source.weight)
     if isinstance(given, str):
@@ -183,7 +187,8 @@ def fit_class_prior(method: Any, data: Domains) -> Shift | None:
         return None
     shift = estimate_shift(data, given, classes)
     method.prior_estimator_ = priors = ClassPriorEstimator._holding(shift, given, classes)
-    priors.standardize, priors.scaler_ = method.params_["standardize"], method.scaler_
+    priors.standardize = method.params_["standardize"]
+    priors.scaler_ = method.scaler_
     if hasattr(method, "feature_names_in_"):
         priors.feature_names_in_ = method.feature_names_in_
     if not shift.changed:

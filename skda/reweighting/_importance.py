@@ -73,7 +73,8 @@ class BaseImportanceWeighted(BaseWrapper):
             )
         if self.method != "classifier" and self.domain_classifier is not None:
             raise ValueError(f'domain_classifier is for method="classifier"; got {self.method!r}.')
-        labels, given = task_of(self).decode(data.y), data.source.weight
+        labels = task_of(self).decode(data.y)
+        given = data.source.weight
         ratio = np.ones(len(labels))
         if data.X_target is not None:
             source, target = numeric_rows(
@@ -85,8 +86,8 @@ class BaseImportanceWeighted(BaseWrapper):
                 ratio = kernel_density_ratio(self.method, source, target, self._rng(), given)
             ratio **= self.power
         weights = ratio / np.average(ratio, weights=given)
-        if (own := data.weights(with_costs=True)) is not None:
-            weights *= own[: len(labels)]
+        if (source_weights := data.weights(with_costs=True)) is not None:
+            weights *= source_weights[: len(labels)]
         if model is None:
             self.estimator_ = self._fit_default(Domain(data.X, labels, weights), data.X_target)
         else:
@@ -253,8 +254,10 @@ class ImportanceWeightedRegressor(RegressorMixin, BaseImportanceWeighted):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        own = hasattr(self.estimator, "__sklearn_tags__")
-        tags.target_tags.multi_output = not own or get_tags(self.estimator).target_tags.multi_output
+        has_tags = hasattr(self.estimator, "__sklearn_tags__")
+        tags.target_tags.multi_output = (
+            not has_tags or get_tags(self.estimator).target_tags.multi_output
+        )
         return tags
 
     def _fit_default(self, source: Domain, X_target: Matrix | None) -> Any:

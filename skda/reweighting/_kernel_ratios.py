@@ -15,12 +15,16 @@ from .._core.typing import Array, Matrix
 from .._stats.scaling import Standardize
 from .._stats.tails import Tails
 
-_N_CENTERS, _N_LANDMARKS = 100, 300
+_N_CENTERS = 100
+_N_LANDMARKS = 300
 #: The kernel's width and the penalty are chosen on a sample of each domain, from these values.
-_MAX_TUNING_ROWS, _N_FOLDS = 1500, 3
-_GAMMAS, _PENALTIES = (0.125, 0.5, 2.0, 8.0), (1e-3, 1e-2, 0.1, 1.0)
+_MAX_TUNING_ROWS = 1500
+_N_FOLDS = 3
+_GAMMAS = (0.125, 0.5, 2.0, 8.0)
+_PENALTIES = (1e-3, 1e-2, 0.1, 1.0)
 _MAX_EM_STEPS = 300
-#: uLSIF's ratio is that of the target to a mixture with this part of the target (Yamada et al. 2011).
+#: uLSIF's ratio is that of the target to a mixture with this part of the target (Yamada et al.
+#: 2011).
 _RELATIVE = 0.5
 
 
@@ -32,17 +36,20 @@ def kmm(source: Array, target_mean: Array, weight: Array, bound: float = 1000.0)
     by a constraint; here a constant feature does. A penalty of ``var(w) / n``, the variance that
     uneven weights add to such a mean, makes the solution unique.
     """
-    n, part = len(source), weight / weight.sum()
-    features, goal = np.c_[source, np.full(n, 3.0)], np.r_[target_mean, 3.0]
+    n = len(source)
+    mass = weight / weight.sum()
+    features = np.c_[source, np.full(n, 3.0)]
+    goal = np.r_[target_mean, 3.0]
 
     def weights(dual: Array) -> Array:
         return np.clip(1 + n * features @ dual, 0, bound)
 
     def loss(dual: Array) -> tuple[float, Array]:
         # The dual has a variable for each feature, and not one for each row.
-        w, scores = weights(dual), features @ dual
-        value = dual @ (dual / 2 - goal) + part @ (w * scores - (w - 1) ** 2 / (2 * n))
-        return n * value, n * (dual - goal + (part * w) @ features)
+        w = weights(dual)
+        scores = features @ dual
+        value = dual @ (dual / 2 - goal) + mass @ (w * scores - (w - 1) ** 2 / (2 * n))
+        return n * value, n * (dual - goal + (mass * w) @ features)
 
     dual = np.zeros(len(goal))
     for _ in range(50):
@@ -50,7 +57,7 @@ def kmm(source: Array, target_mean: Array, weight: Array, bound: float = 1000.0)
         if np.abs(gradient).max() < 1e-6 * n**0.5:
             break
         free = features[((w := weights(dual)) > 0) & (w < bound)]
-        curvature = (free.T * part[(w > 0) & (w < bound)]) @ free * n + np.eye(len(goal))
+        curvature = (free.T * mass[(w > 0) & (w < bound)]) @ free * n + np.eye(len(goal))
         step = linalg.solve(n * curvature, gradient, assume_a="pos")
         size = next((s for s in 0.5 ** np.arange(30) if loss(dual - s * step)[0] < value), 0.0)
         if not size:
@@ -85,22 +92,26 @@ def ulsif(source_moments: Array, target_mean: Array, penalty: float) -> Array:
     return linalg.solve(source_moments + ridge, target_mean, assume_a="pos").clip(0)
 
 
-def _fit_kliep(S: Array, T: Array, part: Array, penalty: float) -> Array:
-    return kliep(part @ S, T)
+def _fit_kliep(S: Array, T: Array, mass: Array, penalty: float) -> Array:
+    return kliep(mass @ S, T)
 
 
-def _fit_ulsif(S: Array, T: Array, part: Array, penalty: float) -> Array:
-    moments = (1 - _RELATIVE) * (S.T * part) @ S + _RELATIVE * T.T @ T / len(T)
+def _fit_ulsif(S: Array, T: Array, mass: Array, penalty: float) -> Array:
+    moments = (1 - _RELATIVE) * (S.T * mass) @ S + _RELATIVE * T.T @ T / len(T)
     return ulsif(moments, T.mean(axis=0), penalty)
 
 
-def _held_out_loss(method: str, S: Array, T: Array, part: Array, penalty: float) -> float:
+def _held_out_loss(method: str, S: Array, T: Array, mass: Array, penalty: float) -> float:
     """Return the method's own criterion on held-out rows, for a ratio of mean one on the source."""
-    total, (ours, theirs) = 0.0, (np.arange(len(K)) % _N_FOLDS for K in (S, T))
+    total = 0.0
+    source_folds, target_folds = (np.arange(len(K)) % _N_FOLDS for K in (S, T))
     for k in range(_N_FOLDS):
-        train, test = (part[rows] / part[rows].sum() for rows in (ours != k, ours == k))
-        coef = _FITS[method](S[ours != k], T[theirs != k], train, penalty)
-        on_source, on_target = S[ours == k] @ coef + 1e-300, T[theirs == k] @ coef + 1e-300
+        train, test = (
+            mass[rows] / mass[rows].sum() for rows in (source_folds != k, source_folds == k)
+        )
+        coef = _FITS[method](S[source_folds != k], T[target_folds != k], train, penalty)
+        on_source = S[source_folds == k] @ coef + 1e-300
+        on_target = T[target_folds == k] @ coef + 1e-300
         if method == "kliep":
             total += np.log(test @ on_source) - np.log(on_target).mean()
         else:
@@ -116,12 +127,14 @@ def kernel_density_ratio(
     method: str, X: Matrix, X_target: Matrix, rng: np.random.Generator, weight: Array | None
 ) -> Array:
     """Return weights of mean one for the source rows, by "kmm", "kliep" or "ulsif"."""
-    n, weight = X.shape[0], np.ones(X.shape[0]) if weight is None else weight
+    n = X.shape[0]
+    weight = np.ones(X.shape[0]) if weight is None else weight
     if min(n, X_target.shape[0]) < 2 * _N_FOLDS:
         return np.ones(n)
     columns = Standardize.pooling([X, X_target], tails=Tails.of([X, X_target]))
     columns.mean_ = None
-    X, X_target = columns.transform(X), columns.transform(X_target)
+    X = columns.transform(X)
+    X_target = columns.transform(X_target)
     scaling = Scaling.fit([X, X_target])
 
     def sample(rows: Matrix, limit: int) -> Array:
@@ -137,15 +150,19 @@ def kernel_density_ratio(
         ratio = kmm(features.apply(X), features.apply(X_target).mean(axis=0), weight)
     else:
         # The centres are target rows, and take no part in the choice, which they would flatter.
-        ours, theirs = sample(X, _MAX_TUNING_ROWS), sample(X_target, _MAX_TUNING_ROWS + _N_CENTERS)
-        chosen, theirs = np.split(theirs, [min(_N_CENTERS, len(theirs) // 2)])
-        centers, losses = scaling(X_target[chosen]), {}
+        source_rows = sample(X, _MAX_TUNING_ROWS)
+        target_rows = sample(X_target, _MAX_TUNING_ROWS + _N_CENTERS)
+        chosen, target_rows = np.split(target_rows, [min(_N_CENTERS, len(target_rows) // 2)])
+        centers = scaling(X_target[chosen])
+        losses = {}
         for gamma in _GAMMAS:
-            S, T = kernel(X[ours], centers, gamma), kernel(X_target[theirs], centers, gamma)
+            S = kernel(X[source_rows], centers, gamma)
+            T = kernel(X_target[target_rows], centers, gamma)
             for penalty in _PENALTIES if method == "ulsif" else [0.0]:
-                losses[gamma, penalty] = _held_out_loss(method, S, T, weight[ours], penalty)
+                losses[gamma, penalty] = _held_out_loss(method, S, T, weight[source_rows], penalty)
         gamma, penalty = min(losses, key=losses.__getitem__)
-        S, T = kernel(X, centers, gamma), kernel(X_target, centers, gamma)
+        S = kernel(X, centers, gamma)
+        T = kernel(X_target, centers, gamma)
         ratio = S @ _FITS[method](S, T, weight / weight.sum(), penalty)
     # A row's weight must be positive, or its class could vanish from the fit.
     ratio = ratio + 1e-6 * ratio.mean() + 1e-300

@@ -126,24 +126,25 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
 
         Any ``source_domain`` is checked, and the sources are pooled.
         """
-        data, rng = (
-            self.validate_domains(
-                X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
-            ),
-            self._rng(),
+        data = self.validate_domains(
+            X, y, X_target, sample_weight=sample_weight, source_domain=source_domain
         )
+        rng = self._rng()
         model = logistic() if self.estimator is None else clone_unchecked(self.estimator)
         if not (hasattr(model, "predict_proba") or hasattr(model, "decision_function")):
             raise ValueError(
                 f"estimator must have predict_proba or decision_function; {model!r} has neither."
             )
-        classes, target = self.classes_, data.X_target
+        classes = self.classes_
+        target = data.X_target
         weight = data.source.weight
         self.source_shares_ = shares_of(data.y, len(classes), weight)
-        known, unchanged = None, isinstance(self.target_shares, str)
+        known = None
+        unchanged = isinstance(self.target_shares, str)
         if self.target_shares is not None:
             known = self.source_shares_ if unchanged else check_shares(self.target_shares, classes)
-        rows, self.prior_estimator_ = np.arange(len(data.y)), cast(Any, None)
+        rows = np.arange(len(data.y))
+        self.prior_estimator_ = cast(Any, None)
         if target is not None and "X_target" in target_arguments(model):
             shares = self._first_estimate(data) if known is None else known
             rows = resample(data.y, shares, rng, weight)
@@ -169,21 +170,25 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         return inner if super()._class_weight() is None else self.class_weight
 
     def _first_estimate(self, data: Domains) -> Array:
-        X, X_target = as_numbers(data.X), as_numbers(data.X_target)
+        X = as_numbers(data.X)
+        X_target = as_numbers(data.X_target)
         if X is None or X_target is None:
             return self.source_shares_
         priors = clone_unchecked(ClassPriorEstimator(standardize="clip"))
-        y, weight = self.classes_[data.y], data.source.weight
+        y = self.classes_[data.y]
+        weight = data.source.weight
         self.prior_estimator_ = priors.fit(X, y, X_target, sample_weight=weight)
         return priors.target_shares_
 
     def _correct(self, target: Data, known: Array | None, rng: np.random.Generator) -> None:
         """Set ``target_shares_``, and add what leads to them to the calibration's offsets."""
-        shares, logits = self.source_shares_ if known is None else known, None
+        shares = self.source_shares_ if known is None else known
+        logits = None
         if target is not None:
             logits = self._logits(take(target, sample_rows(target.shape[0], _MAX_TARGET_ROWS, rng)))
             if known is None:
-                shares, logits = likeliest_shares(logits, self.source_shares_), None
+                shares = likeliest_shares(logits, self.source_shares_)
+                logits = None
         self._offsets_ += offsets_for_shares(logits, shares, self.source_shares_)
         self.target_shares_ = shares
 

@@ -160,7 +160,7 @@ def _start(
         if is_module(wrapper.model):
             wrapper.model = wrapper.model.for_rows(sample)
         probed = take(sample, np.arange(min(n_rows(sample), _PROBED_ROWS)))
-        outputs = (_class_outputs if is_classifier else _value_outputs)(wrapper, probed)
+        outputs: Any = (_class_outputs if is_classifier else _value_outputs)(wrapper, probed)
 
     if source is None:
         wrapper._column_names_ = column_names(sample)

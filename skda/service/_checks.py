@@ -29,11 +29,11 @@ class Checks(NamedTuple):
     outputs: tuple[Array, Array] | None = None
 
 
-def _new_sentinels(profile: ColumnProfile | None, found: list[Finding]) -> list[Finding]:
+def _new_sentinels(profile: ColumnProfile | None, findings: list[Finding]) -> list[Finding]:
     """Leave out the sentinels that the source has too, as the model has learned what they mean."""
     known = {(f.position, f.value) for f in (profile.findings if profile else ())}
     return [
-        f for f in found if f.kind != diagnostics.SENTINEL or (f.position, f.value) not in known
+        f for f in findings if f.kind != diagnostics.SENTINEL or (f.position, f.value) not in known
     ]
 
 
@@ -42,10 +42,12 @@ def check_signals(profile: ColumnProfile, X: Array, predict: Callable[[Array], A
 
     In the other reading, channels are converted and reordered, and sentinels are gaps.
     """
-    findings, X = profile.check(X, None), sample(X).astype(np.float64)
+    findings = profile.check(X, None)
+    X = sample(X).astype(np.float64)
     if not (doubtful := _new_sentinels(profile, findings)):
         return Checks(findings, [])
-    other, order = X.copy(), np.arange(X.shape[1])
+    other = X.copy()
+    order = np.arange(X.shape[1])
     for finding in doubtful:
         channel = other[:, finding.position]
         if finding.kind == diagnostics.ORDER:
@@ -75,9 +77,11 @@ def check_table(
     of_table = findings_of_table(columns)
     if predict is None or sparse.issparse(encoded) or not len(summary.cuts):
         return Checks(of_numbers + of_table, [])
-    X, rng = sample(encoded).astype(np.float64), np.random.default_rng(0)
+    X = sample(encoded).astype(np.float64)
+    rng = np.random.default_rng(0)
     drawn = summary.cuts[rng.integers(len(summary.cuts), size=X.shape), np.arange(X.shape[1])]
-    other, reliance = X.copy(), []
+    other = X.copy()
+    reliance = []
     for finding in _new_sentinels(profile, of_numbers):
         j = finding.position
         if finding.kind == diagnostics.UNITS:
@@ -93,7 +97,7 @@ def check_table(
     if not reliance:
         return Checks(of_numbers + of_table, [])
     reliance.sort(key=lambda pair: -pair[0])
-    relied_on = [finding for part, finding in reliance if part >= reliance[0][0] / 4]
+    relied_on = [finding for share, finding in reliance if share >= reliance[0][0] / 4]
     return Checks(of_numbers + of_table, relied_on, (predict(X), predict(other)))
 
 
@@ -106,9 +110,7 @@ def lost_columns(
     """
     gaps = (columns["missing in target"] - columns["missing in source"]).clip(0)
     gaps = np.where(list(map(bool, columns["new categories"])), shifts, gaps * (shifts > 0))
-    lost, kinds = (
-        np.nan_to_num(columns["reliance"]) * gaps,
-        (diagnostics.CATEGORIES, diagnostics.MISSING),
-    )
+    lost = np.nan_to_num(columns["reliance"]) * gaps
+    kinds = (diagnostics.CATEGORIES, diagnostics.MISSING)
     much = [f for f in findings if f.kind in kinds and lost[f.position] > _MUCH_LOST]
     return float(lost.sum()), much

@@ -30,18 +30,25 @@ _FREEDOM = 3
 _MAX_LANDMARKS = 100
 #: The prior deviations for classes, in log-odds: of the offsets, and if the proportions are not to
 #: be learned; of the local term; of the logits' scale; and of the step towards one member.
-_OFFSET_PRIORS, _LOCAL_PRIOR, _SCALE_PRIOR, _GROUP_PRIOR = (0.8, 0.05), 1.0, 0.3, 0.25
+_OFFSET_PRIORS = (0.8, 0.05)
+_LOCAL_PRIOR = 1.0
+_SCALE_PRIOR = 0.3
+_GROUP_PRIOR = 0.25
 #: The prior log-odds that anything but the model's temperature is wrong, at A-distances 0 and 2.
 _CHANGE_PRIORS = (-2.5, 0.0)
 #: The prior deviations for values: of the slope, of the step to alignment, and of that to a member.
-_SLOPE_PRIOR, _ALIGNMENT_PRIOR, _MEMBER_PRIOR = 0.1, 0.25, 0.8
+_SLOPE_PRIOR = 0.1
+_ALIGNMENT_PRIOR = 0.25
+_MEMBER_PRIOR = 0.8
 #: The inverse length of the local term for values, where the rows have a total variance of one.
 _INVERSE_LENGTH = 0.8
 #: Up to this many distinct rows, each is left out by itself.
 MAX_FOLDS = 20
 #: The scales that a regression is averaged over. Offsets and noise are multiples of the expected
 #: error, and the local term is one of the noise.
-_OFFSETS, _NOISES, _LOCALS = (0.15, 0.7, 3.0), np.geomspace(0.3, 100, 18), (0.0, 0.6, 1.5)
+_OFFSETS = (0.15, 0.7, 3.0)
+_NOISES = np.geomspace(0.3, 100, 18)
+_LOCALS = (0.0, 0.6, 1.5)
 
 
 def _linear_kernel(A: Matrix, B: Matrix) -> Array:
@@ -85,7 +92,8 @@ class DriftCorrection(Saved):
 
     @classmethod
     def fit(cls, linear: LinearScores, scores: Array, y: Array, weight: Array) -> Self:
-        n, drift = weight.sum(), np.average(scores - linear.means[y], axis=0, weights=weight)
+        n = weight.sum()
+        drift = np.average(scores - linear.means[y], axis=0, weights=weight)
         evidence = n * drift @ np.linalg.solve(linear.within, drift) - len(drift) * np.log1p(n)
         return cls(linear, drift, float(expit(evidence / 2 + _CHANGE_PRIORS[0])))
 
@@ -125,13 +133,15 @@ class LogitCorrection(Saved):
         """
         full, logits = cls._likeliest(rows, y, cases, weight, _OFFSET_PRIORS[not learns_shares])
         scale, scales = _temperatures(rows.decision, y, cases % MAX_FOLDS, weight)
-        same, each = (1 + scales[:, None]) * rows.decision, np.arange(len(y))
+        same = (1 + scales[:, None]) * rows.decision
+        each = np.arange(len(y))
         gains = weight * (log_softmax(logits, axis=1) - log_softmax(same, axis=1))[each, y]
         prior = np.interp(1.0 if distance is None else distance, [0, 2], _CHANGE_PRIORS)
-        part, parts = expit(prior + gains.sum()), expit(prior + gains.sum() - gains)[:, None]
-        steps = part * full.steps + (1 - part) * scale * (np.arange(len(full.steps)) == 0)
-        correction = cls(part * full.offsets, steps, full.landmarks, part * full.local)
-        return correction, softmax(parts * logits + (1 - parts) * same, axis=1)
+        trust = expit(prior + gains.sum())
+        trusts = expit(prior + gains.sum() - gains)[:, None]
+        steps = trust * full.steps + (1 - trust) * scale * (np.arange(len(full.steps)) == 0)
+        correction = cls(trust * full.offsets, steps, full.landmarks, trust * full.local)
+        return correction, softmax(trusts * logits + (1 - trusts) * same, axis=1)
 
     @classmethod
     def _likeliest(
@@ -145,11 +155,13 @@ class LogitCorrection(Saved):
         whiten = _LOCAL_PRIOR * _whitening(_linear_kernel(landmarks, landmarks))
         basis = _linear_kernel(rows.embedding, landmarks) @ whiten
         fold = cases % MAX_FOLDS
-        n_fits, (_, n_classes, n_steps) = fold.max() + 2, rows.directions.shape
+        n_fits = fold.max() + 2
+        _, n_classes, n_steps = rows.directions.shape
         # The last fit has every row.
         used = (weight * (np.arange(n_fits)[:, None] != fold))[..., None]
         priors = np.r_[_SCALE_PRIOR, np.full(n_steps - 1, _GROUP_PRIOR)]
-        Y, steps = np.eye(n_classes)[y], rows.directions.reshape(-1, n_steps) * priors
+        Y = np.eye(n_classes)[y]
+        steps = rows.directions.reshape(-1, n_steps) * priors
 
         def parts(theta: Array) -> tuple[Array, Array, Array]:
             offsets, weights, local = np.split(
@@ -163,7 +175,8 @@ class LogitCorrection(Saved):
             return log_softmax(rows.decision + change + basis @ local, axis=2)
 
         def loss(theta: Array) -> tuple[float, Array]:
-            (offsets, weights, local), log_p = parts(theta), log_probabilities(theta)
+            offsets, weights, local = parts(theta)
+            log_p = log_probabilities(theta)
             residual = used * (np.exp(log_p) - Y)
             size = _FREEDOM + np.sum(offsets**2, axis=1, keepdims=True) / (n_classes - 1)
             penalty = (_FREEDOM + 1) * (n_classes - 1) * np.log(size / _FREEDOM).sum()
@@ -179,7 +192,7 @@ class LogitCorrection(Saved):
         # L-BFGS-B alternates between numpy's and scipy's BLAS, on tiny arrays.
         with one_blas_thread():
             theta = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-7).x
-        offsets, weights, local = (part[-1] for part in parts(theta))
+        offsets, weights, local = (values[-1] for values in parts(theta))
         held_out = log_probabilities(theta)[fold, np.arange(len(y))]
         return cls(offset_prior * offsets, priors * weights, landmarks, whiten @ local), held_out
 
@@ -214,17 +227,17 @@ class ValueCorrection(Saved):
 
         All but the offset are centred on the ``sample`` of the target, and so keep its mean.
         """
-        landmarks, scale = (
-            rows.embedding[spaced_rows(len(y), _MAX_LANDMARKS)],
-            _INVERSE_LENGTH,
-        )
-        ours, theirs = (
-            _gaussian_kernel(scale * part.embedding, scale * landmarks) for part in (rows, sample)
+        landmarks = rows.embedding[spaced_rows(len(y), _MAX_LANDMARKS)]
+        scale = _INVERSE_LENGTH
+        of_labels, of_sample = (
+            _gaussian_kernel(scale * features.embedding, scale * landmarks)
+            for features in (rows, sample)
         )
         whiten = _whitening(_gaussian_kernel(scale * landmarks, scale * landmarks))
-        raw = np.c_[rows.directions[:, 0], ours]
-        middle = np.r_[sample.directions[:, 0].mean(axis=0), theirs.mean(axis=0)]
-        n_steps, residuals = rows.directions.shape[2], y - rows.decision[:, 0]
+        raw = np.c_[rows.directions[:, 0], of_labels]
+        middle = np.r_[sample.directions[:, 0].mean(axis=0), of_sample.mean(axis=0)]
+        n_steps = rows.directions.shape[2]
+        residuals = y - rows.decision[:, 0]
         priors = [_SLOPE_PRIOR, _ALIGNMENT_PRIOR]
         priors += [_MEMBER_PRIOR] * (n_steps - 2)
         scaling = linalg.block_diag(np.diag(priors), whiten)
@@ -259,8 +272,10 @@ def _regress(F: Array, y: Array, noise: float) -> tuple[Array, float, Array, Arr
     """
     # For a model with almost no error, the normal equations would lose the prior to rounding.
     Q, R = np.linalg.qr(np.vstack([F / noise, np.eye(F.shape[1])]))
-    coef, leverage = np.linalg.solve(R, y @ Q[: len(y)] / noise), np.sum(Q[: len(y)] ** 2, axis=1)
-    residuals, rest = y - F @ coef, np.maximum(1 - leverage, 1e-12)
+    coef = np.linalg.solve(R, y @ Q[: len(y)] / noise)
+    leverage = np.sum(Q[: len(y)] ** 2, axis=1)
+    residuals = y - F @ coef
+    rest = np.maximum(1 - leverage, 1e-12)
     evidence = (
         -y @ residuals / noise**2 / 2 - np.log(abs(R.diagonal())).sum() - len(y) * np.log(noise)
     )

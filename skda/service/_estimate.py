@@ -68,7 +68,8 @@ def interval(
 ) -> Estimate:
     """Return the estimate and its 90% interval, from a score and its standard ``error``."""
     change, below, above = sum(features[name] * np.array(c) for name, c in coefficients.items())  # type: ignore[misc]
-    middle, sampling = start + change, _NORMAL_95 * error
+    middle = start + change
+    sampling = _NORMAL_95 * error
     return Estimate(middle, middle - np.hypot(sampling, below), middle + np.hypot(sampling, above))
 
 

@@ -53,11 +53,9 @@ def _familiarity_by_angles(source: Domain, X: Matrix, P: Array, known: Array | N
     row's, so fewer than half of the rows may be new.
     """
     classes = SourceClasses.fit(source, X)
-    S, T, n = (
-        classes.scaler(source.X[fixed_sample(len(source), MAX_ROWS)]),
-        classes.scaler(X),
-        len(P),
-    )
+    S = classes.scaler(source.X[fixed_sample(len(source), MAX_ROWS)])
+    T = classes.scaler(X)
+    n = len(P)
     # A model's own counts would take a new class for more of an old one, and the mixture does not.
     shares = known
     if shares is None:
@@ -68,9 +66,12 @@ def _familiarity_by_angles(source: Domain, X: Matrix, P: Array, known: Array | N
     across = _cosines(T, center, S, classes.origin)
     nearness = most_similar(across)[1] / most_similar(among - 2 * np.eye(n))[1]
 
-    whiten, Z = np.linalg.inv(np.linalg.cholesky(classes.within)).T, classes.scores(X)
-    Z, means = (Z + shares @ classes.means - Z.mean(axis=0)) @ whiten, classes.means @ whiten
-    best, graph = P.argmax(axis=1), most_similar(among)[0]
+    whiten = np.linalg.inv(np.linalg.cholesky(classes.within)).T
+    Z = classes.scores(X)
+    Z = (Z + shares @ classes.means - Z.mean(axis=0)) @ whiten
+    means = classes.means @ whiten
+    best = P.argmax(axis=1)
+    graph = most_similar(among)[0]
     angles = cosine_similarity(Z, means)[np.arange(n), best]
     reach = np.sum(Z * means[best], axis=1) / np.sum(means[best] ** 2, axis=1).clip(1e-12)
     values = np.c_[nearness * angles, reach]
@@ -112,7 +113,9 @@ def familiarity_of_target(
     source: Domain, rows: Reading, known: Array | None, linear: LinearScores, reader: TableReader
 ) -> Array:
     """Return how familiar each target row is, from the filled source. Under 1, it may be new."""
-    X, P, relevance = rows.filled, rows.P, relevance_for_classes(source)
+    X = rows.filled
+    P = rows.P
+    relevance = relevance_for_classes(source)
     has_quantities = relevance @ reader.measured[: len(relevance)] >= relevance.sum() / 2
     is_apart = has_quantities and linear.separation > _APART
     if (

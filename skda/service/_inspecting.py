@@ -1,4 +1,4 @@
-"""Two questions about a user's fitted model: does it favour a class, and does it know these rows?"""
+"""Whether a user's fitted model favours a class, and whether it was fitted on the given rows."""
 
 from dataclasses import replace
 from typing import Any

@@ -24,7 +24,8 @@ _DISCOUNT = 0.8
 #: To a batch's interval, all earlier labels together count as at most so many of its own.
 _MAX_EARLIER_WEIGHT = 15
 #: The significance levels of the test of randomness: in general, and for labels of one class.
-_LEVELS, _FEWEST_TESTED = (1e-3, 0.02), 8
+_LEVELS = (1e-3, 0.02)
+_FEWEST_TESTED = 8
 #: A labelled row's statistics are rounded by at most this.
 _ROUNDING = 0.1
 
@@ -173,10 +174,11 @@ class EarlierLabels(Saved):
         weights = _DISCOUNT ** np.array(ages) * [resemblance(at, now_at) for at in locations]
         # Labels are all that the model knows of a class that they added.
         worth = weights[labels.batches] + (labels.y >= n_known)
-        limit = max(_MAX_EARLIER_LABELS, *(len(part.y) for part in parts))
+        limit = max(_MAX_EARLIER_LABELS, *(len(of_batch.y) for of_batch in parts))
         labels = labels[np.sort(np.argsort(-worth, kind="stable")[:limit])]
         kept, numbers = np.unique(labels.batches, return_inverse=True)
-        labels, weights = replace(labels, batches=numbers), weights[kept].clip(_LEAST_WEIGHT)
+        labels = replace(labels, batches=numbers)
+        weights = weights[kept].clip(_LEAST_WEIGHT)
         return cls(labels, [locations[k] for k in kept], np.array(ages)[kept] + 1, weights)
 
 
@@ -208,13 +210,15 @@ class SeenLabels(Saved):
         """What each of ``all`` counts for in learning."""
         return np.r_[np.ones(self.count), self._earlier_weights]
 
-    def weights_to_judge(self, own: Array | float = 1.0) -> Array:
+    def weights_to_judge(self, current_weights: Array | float = 1.0) -> Array:
         """Return what each of ``all`` counts for in an estimate, given the current ones' weights.
 
         What a row means can change unseen, so no number of earlier labels settles this batch.
         """
         old = self._earlier_weights
-        weights = np.r_[own * np.ones(self.count), old / (1 + old.sum() / _MAX_EARLIER_WEIGHT)]
+        weights = np.r_[
+            current_weights * np.ones(self.count), old / (1 + old.sum() / _MAX_EARLIER_WEIGHT)
+        ]
         return weights * self.all.is_fair if len(weights) else weights
 
     def findings(self) -> dict[str, Any]:

@@ -39,12 +39,14 @@ class Embedding(Saved):
         """Find the axes of a target's filled rows. Any source helps to scale the columns."""
         X = X[fixed_sample(X.shape[0], MAX_ROWS)]
         scaler = RowScaler.fit([X] if source is None else [source, X])
-        rows, width = scaler(X), X.shape[1]
+        rows = scaler(X)
+        width = X.shape[1]
         axes = np.eye(width) if width <= _N_COMPONENTS else leading_axes(rows, _N_COMPONENTS)
         return cls(scaler, axes.astype(np.float32), (rows @ axes).mean(axis=0))
 
     def __call__(self, rows: Reading) -> Array:
-        X, width = rows.filled, max(stored_width(rows.filled), self.axes.shape[1])
+        X = rows.filled
+        width = max(stored_width(rows.filled), self.axes.shape[1])
         Z = map_rows(lambda block: self.scaler(block) @ self.axes, X, width) - self.center
         return unit_rows(Z) if self.scaler.rows.unit else Z
 
@@ -140,7 +142,8 @@ class Landmarks(Saved):
         """Return a copy in which the landmarks of these rows, whose classes are known, are no
         longer taken for new.
         """
-        familiarity, cells = self.familiarity.copy(), self.cells(positions)
+        familiarity = self.familiarity.copy()
+        cells = self.cells(positions)
         familiarity[cells] = familiarity[cells].clip(1)
         return replace(self, familiarity=familiarity)
 
@@ -149,7 +152,9 @@ class Landmarks(Saved):
 
         Codes past the source's are of new classes.
         """
-        n_known, points, Y = self.P.shape[1], self.points @ self.whiten, np.eye(n_classes)[y]
+        n_known = self.P.shape[1]
+        points = self.points @ self.whiten
+        Y = np.eye(n_classes)[y]
         R = np.c_[self.P, np.zeros((len(points), n_classes - n_known))]
         shares = Y.sum(axis=0) + self.sizes @ R / self.sizes.sum() * n_known + 1e-9
         for _ in range(_N_STEPS):

@@ -55,8 +55,10 @@ class LinearScores(Saved):
         else:
             rows = source.take(fixed_sample(len(source), _MAX_RIDGE_ROWS))
             Y = rows.y[:, None]
-        X, w = dense(rows.X[:, columns]), np.ones(len(Y)) if rows.weight is None else rows.weight
-        scaler, mean = Standardize().fit(X, sample_weight=w), np.average(Y, axis=0, weights=w)
+        X = dense(rows.X[:, columns])
+        w = np.ones(len(Y)) if rows.weight is None else rows.weight
+        scaler = Standardize().fit(X, sample_weight=w)
+        mean = np.average(Y, axis=0, weights=w)
         scaler.factor_ = scaler.factor_ / np.sqrt(len(columns))
         coef, scores = leave_one_out_ridge(scaler.transform(X), Y - mean, PENALTY, w / w.mean())
         if not is_classes:
@@ -127,16 +129,16 @@ class Reference(Saved):
         gaussian = GaussianSummary.fit(filled.X, relevance_of_columns(filled, n_classes > 0))
         # Repeated measurements of one case say less than so many rows would.
         distinct = len(np.unique(near_duplicates(filled.X[:_MAX_RIDGE_ROWS][:, gaussian.columns])))
-        part = distinct / min(len(filled), _MAX_RIDGE_ROWS)
-        gaussian = replace(gaussian, error=gaussian.error / part)
-        held_out = held_out and replace(held_out, n_rows=part * held_out.n_rows)
+        distinct_share = distinct / min(len(filled), _MAX_RIDGE_ROWS)
+        gaussian = replace(gaussian, error=gaussian.error / distinct_share)
+        held_out = held_out and replace(held_out, n_rows=distinct_share * held_out.n_rows)
         linear = LinearScores.fit(filled, gaussian.columns, n_classes > 0)
         reliance = np.zeros(filled.X.shape[1])
         reliance[linear.columns] = np.linalg.norm(linear.coef, axis=1)
         return cls(
             ColumnSummary.fit(reader, table, source.X, reliance / (reliance.sum() or 1.0)),
             gaussian,
-            round(part * sample_size(source.X)),
+            round(distinct_share * sample_size(source.X)),
             True,
             profile,
             held_out,

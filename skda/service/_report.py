@@ -21,15 +21,18 @@ if TYPE_CHECKING:
 _COLUMNS_SHOWN = 8
 _LISTED = 5
 #: The report warns under so many target rows, and over this part of out-of-distribution ones.
-_FEW_ROWS, _MANY_UNFAMILIAR = 50, 0.2
+_FEW_ROWS = 50
+_MANY_UNFAMILIAR = 0.2
 #: It warns of a doubtful column if its other reading changes this part of the predictions.
 MANY_CHANGED = 0.05
 #: It warns if the estimated accuracy is so far under the source's, or only this part of the way
 #: from chance to no errors.
-DROP, _LITTLE_SKILL = 0.1, 0.1
+DROP = 0.1
+_LITTLE_SKILL = 0.1
 #: It warns if alignment moves the mean by this part of the source's RMSE, or if the estimate is so
 #: many times that RMSE.
-MEANS_APART, _HIGH_RMSE = 0.5, 1.5
+MEANS_APART = 0.5
+_HIGH_RMSE = 1.5
 
 
 class BaseReport(Saved):
@@ -77,33 +80,34 @@ class BaseReport(Saved):
         """Signs that the result may be poor, each with what to do. None is no guarantee."""
         if not self.n_target:
             return ["There was no X_target, so nothing was adapted or checked."]
-        found = []
+        warnings = []
         if self.n_target < _FEW_ROWS:
-            found.append(
+            warnings.append(
                 f"The target has only {self.n_target} row(s), too few to adapt to. Pass more."
             )
         if self.n_target < GROUP_SIZE:
-            return [*found, "No figure of the report describes so few rows."]
+            return [*warnings, "No figure of the report describes so few rows."]
         if self._relied_on:
             listed = " ".join(finding.sentence for finding in self._relied_on[:_LISTED])
-            found.append(
+            warnings.append(
                 f"The predictions rely on data that may be mistaken. {listed} They were used as "
                 "given, and the interval allows for both readings. If it is a mistake, correct it "
                 "and fit again."
             )
         if self.distance > 0 and self.unfamiliar_share > _MANY_UNFAMILIAR:
-            found.append(
+            warnings.append(
                 f"{self.unfamiliar_share:.0%} of the target's rows are out of distribution: unlike "
                 "any source row. Look at report_.unfamiliar_rows for new cases, and at "
                 "report_.columns for a fault."
             )
-        return found + self._task_warnings()
+        return warnings + self._task_warnings()
 
     def plot(self, ax: Any = None, *, n_columns: int = 12) -> Any:
         """Draw the most shifted columns with the reliance on each. Returns the matplotlib axes."""
         integer(1).check("n_columns", n_columns)
         top = self.columns.head(n_columns)
-        (axes,), places = make_axes(ax, 1, 6.0, 1.2 + 0.32 * len(top)), np.arange(len(top))
+        (axes,) = make_axes(ax, 1, 6.0, 1.2 + 0.32 * len(top))
+        places = np.arange(len(top))
         axes.barh(places - 0.2, top["shift"], 0.4, label="shift between the domains")
         axes.barh(places + 0.2, top["reliance"], 0.4, label="the model's reliance")
         axes.set_yticks(places, [as_text(name) for name in top.index])
@@ -149,12 +153,12 @@ class BaseReport(Saved):
         return f"{compared} are {apart}: A-distance {self.distance:.2f} on a scale of 0 to 2."
 
     def _drift_lines(self) -> list[str]:
-        found = [finding.sentence for finding in self._findings[:_COLUMNS_SHOWN]]
-        if more := len(self._findings) - len(found):
-            found.append(f"report_.checks has {more} more findings.")
+        sentences = [finding.sentence for finding in self._findings[:_COLUMNS_SHOWN]]
+        if more := len(self._findings) - len(sentences):
+            sentences.append(f"report_.checks has {more} more findings.")
         return [
             f"{self.unfamiliar_share:.1%} of the target's rows are out of distribution.",
-            *found,
+            *sentences,
         ]
 
     def _lines(self) -> list[str]:
@@ -319,8 +323,10 @@ class AdaptationReport(BaseReport):
         return [f"{count} class(es) all but vanish from the predictions: {listed}. {advice}"]
 
     def _task_warnings(self) -> list[str]:
-        (low, high), source = self.accuracy_interval, self.source_accuracy
-        chance, estimate = 1 / len(self.classes), self.estimated_accuracy
+        low, high = self.accuracy_interval
+        source = self.source_accuracy
+        chance = 1 / len(self.classes)
+        estimate = self.estimated_accuracy
         # Where the domains look alike, only labels that rule out the source's accuracy are a sign.
         if not (self.distance > 0 or high < source):
             return []
@@ -370,7 +376,8 @@ class AdaptationReport(BaseReport):
     def _tables(self) -> dict[str, "pd.DataFrame"]:
         if 0 < self.n_target < GROUP_SIZE:
             return {}
-        kind, table = "given" if self.shares_given else "estimated", self.table.dropna(axis=1)
+        kind = "given" if self.shares_given else "estimated"
+        table = self.table.dropna(axis=1)
         return {f"Class proportions (the target's are {kind}):": table} | super()._tables()
 
 
@@ -447,20 +454,21 @@ class RegressionReport(BaseReport):
         return pd.DataFrame(self._members).set_index("member")
 
     def _task_warnings(self) -> list[str]:
-        found, gap = [], abs(self.aligned_mean - self.unaligned_mean)
+        warnings = []
+        gap = abs(self.aligned_mean - self.unaligned_mean)
         is_open = self.distance > 0 and not (self.mean_given or self.n_labels)
         if is_open and gap > MEANS_APART * self.source_rmse:
-            found.append(
+            warnings.append(
                 f"The mean prediction is {self.unaligned_mean:.4g} if the target really differs, "
                 f"and {self.aligned_mean:.4g} if only its instrument does. Unlabelled rows cannot "
                 "settle which. Pass target_mean, or a few labels to update."
             )
         if self.estimated_rmse > _HIGH_RMSE * self.source_rmse:
-            found.append(
+            warnings.append(
                 f"The RMSE may be as high as {self.rmse_interval[1]:.3g}, against "
                 f"{self.source_rmse:.3g} on the source. {self._advice()}"
             )
-        return found
+        return warnings
 
     def _sentences(self) -> list[str]:
         if np.isnan(self.estimated_rmse):

@@ -24,9 +24,11 @@ NO_ESTIMATE = Estimate(np.nan, np.nan, np.nan)
 _HALVING_LABELS = 25
 #: Labels are there to catch what unlabelled rows cannot show. So beside them the deviations of the
 #: classes' offsets and of the hit rate are at least these, in log-odds.
-_LEAST_OFFSETS, _LEAST_HIT_RATE = 0.5, 0.4
+_LEAST_OFFSETS = 0.5
+_LEAST_HIT_RATE = 0.4
 #: A class vanishes if it is predicted under this part as often as expected, on so many rows.
-_VANISHED, _MISSED = 0.25, 5
+_VANISHED = 0.25
+_MISSED = 5
 _NORMAL_95 = 1.645
 
 
@@ -134,10 +136,8 @@ def estimate_score(metric: str, evidence: Evidence) -> Estimate:
 
     # Unfamiliar rows may be all of new classes, or none of them. Labels show which.
     unfamiliar = evidence.unfamiliar * (batch.distance > 0) / (1 + n_labels * evidence.unfamiliar)
-    if evidence.rejects:
-        hit_rates = np.array([0.5, 0, 1])
-    else:
-        hit_rates = scores * [0.75, 0, 1]
+    # These are their hit rates at the estimate, and at the two ends of its interval.
+    hit_rates = np.array([0.5, 0, 1]) if evidence.rejects else scores * [0.75, 0, 1]
     scores = (1 - unfamiliar) * scores + unfamiliar * hit_rates
     # Each prediction that rests on a doubtful column may be wrong, until labels show otherwise.
     scores[1] *= 1 - batch.sensitivity / (1 + n_labels)

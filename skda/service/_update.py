@@ -21,16 +21,17 @@ _LEAST_REACH = 0.1
 
 def updated(service: Service, X: Data, rows: Reading, y: Array, learn: bool) -> Service:
     """Return the service after it has taken labelled rows, which the model read as ``rows``."""
-    assert service.batch is not None
+    batch = service.batch
+    assert batch is not None
     # A label is kept with what the model made of its row, rounded so as not to give the row away.
-    features = service.describer(rows).coarsened(service.batch.sample, service.describer.resolution)
+    features = service.describer(rows).coarsened(batch.sample, service.describer.resolution)
     if service.decider is None:
         y = service.describer.standardized(y)  # type: ignore[union-attr]
         positions = np.empty((len(y), 0))
     else:
         service, y, positions = _encode_classes(service, rows, y, learn)
     new = Labels.of(features, y, service.model.digests(X, rows), positions, learn)
-    labels = service.labels.with_labels(new, service.batch.rows_repeat)
+    labels = service.labels.with_labels(new, batch.rows_repeat)
 
     taught = fitted_to_labels(replace(service, labels=labels))
     if not learn:

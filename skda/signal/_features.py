@@ -21,14 +21,17 @@ from .._core.typing import Array, Data
 from .._core.validation import check_signals
 from .._stats.clusters import relevance_for_classes
 
-_FRAME, _MAX_ROWS = 256, 500
+_FRAME = 256
+_MAX_ROWS = 500
 #: More channels have too many pairs.
 _MAX_PAIRED_CHANNELS = 32
-_BANDS, _STAGES = 24, 5
+_BANDS = 24
+_STAGES = 5
 #: Stages are kept if the labels explain this much of them, as a part of what they do of the bands.
 _USEFUL = 0.25
 #: The waveform is thinned to at most so many samples, and kept if it is this surely informative.
-_SAMPLES, _SIGNIFICANCE = 32, 1e-3
+_SAMPLES = 32
+_SIGNIFICANCE = 1e-3
 #: Powers are measured down to this part of the window's mean, so that silence is finite.
 _FLOOR = 1e-6
 
@@ -159,8 +162,10 @@ class SignalFeatures(
     def fit(self, X: Data, y: Data = None) -> Self:
         """Learn the windows' shape, and from any ``y`` whether the order in time matters."""
         X = check_signals(X, "X")
-        self._shape_, rows = X.shape[1:], sample_rows(len(X), _MAX_ROWS, np.random.default_rng(0))
-        length, self._floor_ = X.shape[2], _FLOOR
+        self._shape_ = X.shape[1:]
+        rows = sample_rows(len(X), _MAX_ROWS, np.random.default_rng(0))
+        length = X.shape[2]
+        self._floor_ = _FLOOR
         codes = None if y is None else _as_classes(np.asarray(y)[rows])
         self.n_samples_ = min(length, _SAMPLES if self.n_samples == "auto" else int(self.n_samples))
         if self.n_samples == "auto":
@@ -174,11 +179,11 @@ class SignalFeatures(
         whole, stages = self._blocks(X[rows])
         whole = np.where(np.isnan(whole), _medians(whole), whole)
         if tries and codes is not None:
-            ours, theirs = (
+            source_rows, target_rows = (
                 np.quantile(relevance_for_classes(Domain(block, codes)), 0.9)
                 for block in (stages, whole)
             )
-            is_useful = ours > _USEFUL * theirs and _is_informative(stages, codes)
+            is_useful = source_rows > _USEFUL * target_rows and _is_informative(stages, codes)
             self.n_stages_ = _STAGES if is_useful else 1
         if self.n_bands == "auto" and self.n_samples_ and codes is not None and self.n_stages_ == 1:
             bands = np.log(
@@ -194,7 +199,8 @@ class SignalFeatures(
 
     def _powers(self, X: Array, frames: Array, n_bands: int) -> Array:
         """Return band powers of shape (n_rows, n_channels, n_bands, n_frames)."""
-        size, window = frames.shape[1], get_window("hann", frames.shape[1])
+        size = frames.shape[1]
+        window = get_window("hann", frames.shape[1])
         parts = X[:, :, frames]
         parts -= parts.mean(axis=3, keepdims=True)
         spectra = fft.rfft(np.multiply(parts, window, out=parts))[..., 1:].swapaxes(2, 3)
@@ -207,7 +213,8 @@ class SignalFeatures(
         """Return the features of whole windows, which are NaN for a dead channel, and those of
         stages.
         """
-        X, (n, n_channels, _) = _fill_gaps(X), X.shape
+        n, n_channels, _ = X.shape
+        X = _fill_gaps(X)
         power = self._powers(X, self._frames_, self.n_bands_).mean(axis=3)
         deviation = np.where(np.ptp(X, axis=2) > 0, X.std(axis=2), np.nan)[..., None]
         logs = np.log(power + self._floor_ * deviation**2)

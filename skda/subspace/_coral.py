@@ -113,7 +113,8 @@ class CORAL(OneToOneFeatureMixin, TwoSidedMixin, StandardizeMixin, BaseAdapter):
 
     def transform(self, X: Data) -> Data:
         """Return target rows as a dense array. For source rows use ``skda.as_source``."""
-        X, move = self._scaled_rows(X), self._align if self._maps_source else dense
+        X = self._scaled_rows(X)
+        move = self._align if self._maps_source else dense
         return map_rows(lambda rows: move(self._squash(rows)), X, X.shape[1], result_dtype(X))
 
     def _mistakes_source_rows(self, X: Data) -> bool:

@@ -111,7 +111,8 @@ class DIPLSRegressor(RegressorMixin, TwoMapsMixin, StandardizeMixin, BaseAdapter
         data = self._fit_scaler(data)
         data = self._fit_tails(data, linear_tails if self.standardize else None)
         self._fit_moments(data)
-        target, weight = self._measurable_target(data), data.source.weight
+        target = self._measurable_target(data)
+        weight = data.source.weight
         count = resolve_components(
             self.n_components, 10, min(len(data.source) - 1, data.X.shape[1])
         )

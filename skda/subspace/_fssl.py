@@ -28,7 +28,8 @@ def fssl(features: Features, y: Array, lam: float, max_rounds: int) -> Array:
 
     The penalty is ``lam`` times the smallest one that would discard every feature.
     """
-    gram, moments = features.gram(), features.sums(label_embedding(y))
+    gram = features.gram()
+    moments = features.sums(label_embedding(y))
     penalty = 2 * lam * np.linalg.norm(moments, axis=1).max()
     W = ridge_solver(gram, features.n_rows / features.width)(moments)
     for _ in range(max_rounds if W.any() else 0):

@@ -28,7 +28,8 @@ class GFK(BaseProjection):
         measure passes 0.99.
     standardize : bool, "auto" or "clip", default="auto"
         True draws in each column's far tails, so that wild values do no harm, and gives it unit
-        variance over both domains. "clip" does only the first, and False leaves the rows as they are.
+        variance over both domains. "clip" does only the first, and False leaves the rows as they
+        are.
         "auto" is True if a column's deviation is over ten times the median column's, as in a table
         of mixed units, and otherwise "clip".
     normalize : bool or "auto", default="auto"
@@ -89,7 +90,7 @@ class GFK(BaseProjection):
             self.validate_domains(X, y, X_target, source_domain=source_domain)
         ).parts
         sdm = self.n_components == "sdm"
-        limit = min(parts[0].shape[1], *(part.shape[0] - 1 for part in parts))
+        limit = min(parts[0].shape[1], *(rows.shape[0] - 1 for rows in parts))
         default = _MAX_SDM_DIMENSION if sdm else _DEFAULT_DIMENSION
         dimension = resolve_components(self.n_components, default, limit)
         root = gfk(parts, dimension, sdm, self.solver)

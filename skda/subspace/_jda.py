@@ -23,7 +23,8 @@ def least_squares_labels(Z: Array, y: Array, weights: Array | None = None) -> Ar
     """Return labels for the rows of ``Z`` after the first ``len(y)``, from a ridge fit on those."""
     w = np.ones(len(y)) if weights is None else weights
     mean = w @ Z[: len(y)] / w.sum()
-    source, Y = Z[: len(y)] - mean, one_hot(y, y.max() + 1, w)
+    source = Z[: len(y)] - mean
+    Y = one_hot(y, y.max() + 1, w)
     gram = (source.T * w) @ source
     W = ridge_solver(gram, 0.1 * np.trace(gram) / len(gram) or 1.0)((Y.T @ source).T)
     return np.argmax(Z[len(y) :] @ W + (np.bincount(y, w) / w.sum() - mean @ W), axis=1)
@@ -43,12 +44,15 @@ def jda(
 
     The first round is TCA.
     """
-    scatter, root = features.scatter(), gram_root(features.gram()) if kernelized else None
+    scatter = features.scatter()
+    root = gram_root(features.gram()) if kernelized else None
     W = transfer_components(scatter, mean_gap(features, len(y), weights), lam, k, root)
-    labels, n_rounds = np.full(features.n_rows - len(y), -1), 1
+    labels = np.full(features.n_rows - len(y), -1)
+    n_rounds = 1
     while n_rounds < max_rounds:
         Z = features.dot(W)
-        previous, labels = labels, least_squares_labels(unit_rows(Z) if unit else Z, y, weights)
+        previous = labels
+        labels = least_squares_labels(unit_rows(Z) if unit else Z, y, weights)
         if np.array_equal(labels, previous):
             break
         gaps = features.sums(mmd_factor(y, labels, y.max() + 1, weights=weights))

@@ -104,7 +104,8 @@ class SubspaceAlignment(
         )
         data = self._fit_tails(data, Tails.of_wild_columns if self.standardize else None)
         self._fit_moments(data)
-        target, width = self._measurable_target(data), data.X.shape[1]
+        target = self._measurable_target(data)
+        width = data.X.shape[1]
         limit = min(len(data.source) - 1, len(target) - 1, width)
         k = resolve_components(self.n_components, 30, limit)
         self._use(n_components=k, **linear_solver(self.solver, width))
@@ -112,9 +113,11 @@ class SubspaceAlignment(
         def axes(rows: Domain, mean: Array) -> Array:
             return principal_axes([rows.X], Scaling(mean), k, self.solver, rows.weight)[1]
 
-        theirs = axes(target, self.target_mean_)
-        self.source_components_ = subspace_alignment(axes(data.source, self.source_mean_), theirs).T
-        self.target_components_ = theirs.T
+        target_axes = axes(target, self.target_mean_)
+        self.source_components_ = subspace_alignment(
+            axes(data.source, self.source_mean_), target_axes
+        ).T
+        self.target_components_ = target_axes.T
         return self
 
     @property

@@ -68,7 +68,8 @@ def _k_means(Z: Array, centers: Array) -> Array:
     # sklearn's KMeans moves an empty cluster elsewhere; here it must keep standing for its class.
     for _ in range(_KMEANS_STEPS):
         nearest = np.argmax(Z @ centers.T - np.sum(centers**2, axis=1) / 2, axis=1)
-        previous, centers = centers, _class_means(Z, nearest, centers)
+        previous = centers
+        centers = _class_means(Z, nearest, centers)
         if np.array_equal(centers, previous):
             break
     return centers
@@ -95,7 +96,8 @@ class Prototypes(Saved):
 
 def spl(Z: Array, y: Array, weights: Array | None, n_rounds: int, unit: bool) -> Prototypes:
     """Learn from ``Z``, whose first ``len(y)`` rows are the source and the rest the target."""
-    n_classes, mean = y.max() + 1, np.average(Z, axis=0, weights=weights)
+    n_classes = y.max() + 1
+    mean = np.average(Z, axis=0, weights=weights)
     source_weights = None if weights is None else weights[: len(y)]
     admitted = np.full(len(Z) - len(y), -1)
     for done in range(n_rounds + 1):
@@ -222,7 +224,8 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
         if finds_no_shift(self, data):
             data = replace(data, target=None)
         weights = data.weights()
-        n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
+        n_rows = sum(rows.shape[0] for rows in data.parts)
+        width = data.X.shape[1]
         k = resolve_components(self.n_components, _DEFAULT_COMPONENTS, min(n_rows - 1, width))
         scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, width), weights)
         axes = principal_axes(data.parts, scaling, k, self.solver, weights)[1]
@@ -234,12 +237,10 @@ class SPLClassifier(ClassifierMixin, StandardizeMixin, BaseAdapter):
             normalize=normalize_used(self.normalize, width, self.n_components_),
             **linear_solver(self.solver, width),
         )
-        Z = np.concatenate([self._by_blocks(lambda Z: Z, part, unit) for part in data.parts])
+        Z = np.concatenate([self._by_blocks(lambda Z: Z, rows, unit) for rows in data.parts])
         self._prototypes_ = spl(Z, data.y, weights, self.max_rounds, unit)
-        self._inverse_temperature_, self._costs_ = (
-            _INVERSE_TEMPERATURE,
-            1.0 if data.costs is None else data.costs,
-        )
+        self._inverse_temperature_ = _INVERSE_TEMPERATURE
+        self._costs_ = 1.0 if data.costs is None else data.costs
         return self
 
     def _by_blocks(self, function: Callable[[Array], Array], X: Matrix, unit: bool) -> Array:

@@ -111,7 +111,8 @@ class BaseTransferComponents(BaseProjection):
 
     def _features(self, data: Domains, kernelized: bool) -> Features:
         """Map the training rows, and set ``n_components_``."""
-        n_rows, width = sum(part.shape[0] for part in data.parts), data.X.shape[1]
+        n_rows = sum(X.shape[0] for X in data.parts)
+        width = data.X.shape[1]
         limit = min(n_rows - 1, width) if self.kernel == "linear" else n_rows - 1
         self.n_components_ = resolve_components(self.n_components, _DEFAULT_COMPONENTS, limit)
         scaling = Scaling.fit(data.parts, wants_unit_rows(self.normalize, width))
@@ -163,7 +164,8 @@ class TCA(BaseTransferComponents):
         their mean.
     standardize : bool, "auto" or "clip", default="auto"
         True draws in each column's far tails, so that wild values do no harm, and gives it unit
-        variance over both domains. "clip" does only the first, and False leaves the rows as they are.
+        variance over both domains. "clip" does only the first, and False leaves the rows as they
+        are.
         "auto" is True if a column's deviation is over ten times the median column's, as in a table
         of mixed units, and otherwise "clip".
     normalize : bool or "auto", default="auto"

@@ -18,9 +18,11 @@ def tjm(features: Features, n_source: int, lam: float, k: int, n_rounds: int) ->
     The cheapest ``a`` that gives ``w`` is ``G^-1 Phi (Phi' G^-1 Phi)^-1 w``, and it costs
     ``w' (Phi' G^-1 Phi)^-1 w``. So no round needs an n x n matrix.
     """
-    scatter, gap = features.scatter(), mean_gap(features, n_source)
+    scatter = features.scatter()
+    gap = mean_gap(features, n_source)
     is_source = np.arange(features.n_rows) < n_source
-    target_gram, inverse_G = features.gram(1.0 * ~is_source), 1.0 * is_source
+    target_gram = features.gram(1.0 * ~is_source)
+    inverse_G = 1.0 * is_source
     for _ in range(n_rounds):
         root = gram_root(target_gram + features.gram(inverse_G))
         W = transfer_components(scatter, gap, lam, k, root)

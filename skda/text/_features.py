@@ -104,7 +104,8 @@ class TextFeatures(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = []
         return tags
 

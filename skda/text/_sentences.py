@@ -66,7 +66,8 @@ class SentenceModel(Saved):
         distinct = list(dict.fromkeys(texts))
         length = _CHARACTERS_OF_A_TOKEN * self.max_tokens
         with own_defaults(device), torch.autocast(device.type, enabled=False):
-            vectors = uploaded(self.network, device).encode(
+            network: Any = uploaded(self.network, device)
+            vectors = network.encode(
                 [text[:length] or " " for text in distinct],
                 prompt=self.prompt,
                 batch_size=batch_size,

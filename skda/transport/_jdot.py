@@ -34,13 +34,16 @@ _INVERSE_PENALTY_BY_WIDTH = 4.0
 
 def draw_batches(source: Domain, n_target: int, size: int, rng: np.random.Generator) -> list[Batch]:
     """Divide the target into batches, and give each source rows that are spread over ``y``."""
-    weight, batches = np.ones(len(source)) if source.weight is None else source.weight, []
+    weight = np.ones(len(source)) if source.weight is None else source.weight
+    batches = []
     order = np.lexsort((rng.random(len(source)), source.y))
-    for theirs in np.array_split(rng.permutation(n_target), -(-n_target // size)):
-        ours, masses = np.arange(len(source)), weight
+    for target_rows in np.array_split(rng.permutation(n_target), -(-n_target // size)):
+        source_rows = np.arange(len(source))
+        masses = weight
         if len(source) > size:
-            ours, masses = order[draw_by_weight(size, weight[order], rng)], np.ones(size)
-        batches.append((ours, masses / masses.sum(), theirs))
+            source_rows = order[draw_by_weight(size, weight[order], rng)]
+            masses = np.ones(size)
+        batches.append((source_rows, masses / masses.sum(), target_rows))
     return batches
 
 
@@ -61,23 +64,28 @@ def jdot(
     ``C_ij = (1 - alpha) d_ij / mean(d) + alpha * loss(Y_i, f(x_j))`` for the squared distances
     ``d``. Target row ``j`` then gets the mean of the source's ``Y``, of shape (n_source,
     n_outputs), under ``G[:, j]``. ``fit`` takes those labels, and returns ``f`` and its outputs.
-    The first plan has the given ``outputs``, or else no ``f``. The result is the last model, and the number of rounds.
+    The first plan has the given ``outputs``, or else no ``f``. The result is the last model, and
+    the number of rounds.
     """
     emd = require("ot", "transport").emd
     scaling = Scaling.fit([X, X_target])
     labels = np.zeros((X_target.shape[0], Y.shape[1]))
     for done in range(1, n_rounds + 1):  # noqa: B007
         before = labels.copy()
-        for ours, masses, theirs in batches:
-            A, B = scaling(X[ours]), scaling(X_target[theirs])
+        for source_rows, masses, target_rows in batches:
+            A = scaling(X[source_rows])
+            B = scaling(X_target[target_rows])
             cost = squared_norms(A)[:, None] + squared_norms(B) - 2 * inner_products(A, B)
             cost *= (1 - alpha) / (cost.mean() or 1.0)
             if outputs is not None:
-                cost += alpha * loss(Y[ours], outputs[theirs])
+                cost += alpha * loss(Y[source_rows], outputs[target_rows])
             plan = emd(
-                masses, np.full(len(theirs), 1 / len(theirs)), np.ascontiguousarray(cost), 10**7
+                masses,
+                np.full(len(target_rows), 1 / len(target_rows)),
+                np.ascontiguousarray(cost),
+                10**7,
             )
-            labels[theirs] = len(theirs) * plan.T @ Y[ours]
+            labels[target_rows] = len(target_rows) * plan.T @ Y[source_rows]
         model, outputs = fit(labels)
         if np.sum((labels - before) ** 2) <= _TOLERANCE * len(labels) * Y.var(axis=0).sum():
             break
@@ -173,7 +181,8 @@ class JDOTClassifier(ClassifierMixin, BaseJDOT):
     estimator : classifier, default=None
         Any classifier whose ``fit`` takes ``sample_weight``. It is fitted to positions in
         ``classes_``. It must not learn its rows by heart, or no round mends the one before. By
-        default, logistic regression on standardised features, whose penalty grows with their number.
+        default, logistic regression on standardised features, whose penalty grows with their
+        number.
     alpha : float, default=0.5
         The weight of the cross-entropy in the cost. The squared distance, over its mean, has the
         rest.

@@ -30,7 +30,8 @@ def _weights(rows: Domain) -> Array:
 
 
 def _covariance(rows: Domain, mean: Array) -> Array:
-    total, weight = np.zeros((len(mean), len(mean))), _weights(rows)
+    total = np.zeros((len(mean), len(mean)))
+    weight = _weights(rows)
     for block in row_blocks(len(rows), len(mean)):
         Z = (dense(rows.X[block]) - mean) * np.sqrt(weight[block, None])
         total += Z.T @ Z
@@ -105,7 +106,8 @@ class EntropicMap(Saved):
         costs = (costs - costs.min(axis=1, keepdims=True)) / blur
         least = costs.min(axis=0)
         costs -= least
-        masses, potentials = (_weights(target), _weights(source)), (0.0, 0.0)
+        masses = (_weights(target), _weights(source))
+        potentials = (0.0, 0.0)
         # A sharp plan converges slowly, and its kernel underflows. So it is approached in stages
         # of less and less blur, each on the costs that the last one's potentials leave.
         stages = max(0, math.ceil(math.log(max(costs.max(), 1.0) / _EASY_EXPONENT, 4)))

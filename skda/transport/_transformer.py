@@ -103,7 +103,8 @@ class OptimalTransport(OneToOneFeatureMixin, TwoSidedMixin, BaseAdapter):
         )
         data = self._fit_tails(data, Tails.of_wild_columns if self.clip else None)
         self._fit_moments(data)
-        target, means = self._measurable_target(data), (self.source_mean_, self.target_mean_)
+        target = self._measurable_target(data)
+        means = (self.source_mean_, self.target_mean_)
         self._map_: LinearMap | EntropicMap | None
         if target is data.source:
             self._map_ = None

@@ -33,8 +33,9 @@ def test_the_default_beats_no_adaptation_and_reports_on_it():
     assert accuracy > LogisticRegression(max_iter=500).fit(Xs, ys).score(Xt, yt) + 0.05
     assert "aligned_spl" in report.members.index
     assert report.members["weight"].sum() == pytest.approx(1)
-    assert report.distance > 1.5 and report.changed > 0.05 and report.adapting > 0.5
+    assert report.distance > 1.5 and report.changed > 0.05 and report.adapting > 0.8
     assert report.accuracy_interval[0] < accuracy < report.accuracy_interval[1]
+    assert report.estimated_accuracy == pytest.approx(accuracy, abs=0.15)
     assert_allclose(report.table["target"], np.bincount(model.predict(Xt)) / len(Xt))
 
 

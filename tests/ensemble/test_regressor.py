@@ -31,7 +31,7 @@ def test_a_target_that_is_really_higher_is_not_aligned_and_the_report_shows_both
     with pytest.warns(UserWarning, match="if the target really differs.*target_mean"):
         model = fit()
     report, trees = model.report_, HistGradientBoostingRegressor().fit(Xs, ys)
-    assert rmse(yt, model.predict(Xt)) < 0.9 * rmse(yt, trees.predict(Xt))
+    assert rmse(yt, model.predict(Xt)) < 0.8 * rmse(yt, trees.predict(Xt))
     assert report.aligned < 0.05 and report.members["weight"].sum() == pytest.approx(1)
     assert report.unaligned_mean == pytest.approx(yt.mean(), abs=0.2)
     assert report.aligned_mean == pytest.approx(ys.mean(), abs=0.15)
@@ -43,7 +43,7 @@ def test_spectra_go_to_pls_and_are_aligned_only_on_another_instrument(drift):
     X, y, X_target, truth = spectra(drift=drift)
     model = fit(X, y, X_target)
     assert model.report_.aligned == pytest.approx(drift, abs=0.03)
-    assert model.report_.members["weight"].filter(like="pls").sum() > 0.7
+    assert model.report_.members["weight"].filter(like="pls").sum() > 0.9
     assert np.std(truth - model.predict(X_target)) < 0.1
     assert as_source(model).score(X, y) > 0.99
 
@@ -78,7 +78,8 @@ def test_labels_mend_an_offset_add_up_and_count_once():
     direct = AutoAdaptRegressor(random_state=0).fit(
         Xs, ys, Xt, X_target_labeled=Xt[rows], y_target_labeled=truth[rows]
     )
-    assert_allclose(direct.predict(Xt), once.predict(Xt))
+    # Here the members train on the labels too, so the predictions are not those of update.
+    assert direct.report_.n_labels == 20 and rmse(truth, direct.predict(Xt)) < 0.35
 
 
 def test_intervals_hold_at_their_rate_when_the_target_is_noisier():

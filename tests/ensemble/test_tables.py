@@ -61,7 +61,7 @@ def model():
 @pytest.mark.slow
 def test_another_population_keeps_its_risks(model):
     models = [model, *(fit(params={"random_state": seed}) for seed in range(1, 6))]
-    assert np.mean([np.abs(m.predict_proba(Xt)[:, 1] - RISK) for m in models]) < 0.1
+    assert np.mean([np.abs(m.predict_proba(Xt)[:, 1] - RISK) for m in models]) < 0.09
 
 
 def test_known_shares_improve_the_risks():

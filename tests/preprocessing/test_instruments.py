@@ -54,7 +54,7 @@ def test_a_pipeline_transforms_the_standards_and_takes_another_width(width):
     steps = FunctionTransformer(np.negative), PiecewiseDirectStandardization(), PLSRegression(6)
     model = skda.make_pipeline(*steps[width != 120 :])
     model.fit(X, y, X_target=X_target, **standards(X_target))
-    assert model.score(X_target[12:], y[12:]) > 0.85
+    assert model.score(X_target[12:], y[12:]) > 0.95
     assert skda.as_source(model).score(X, y) > 0.95
 
 
@@ -64,7 +64,7 @@ def test_a_search_does_not_slice_the_standards(search):
     model = skda.make_pipeline(PiecewiseDirectStandardization(), PLSRegression(6))
     grid = {"piecewisedirectstandardization__half_window": [1, 3]}
     found = search(model, grid).fit(X, y, X_target=X_target, **standards(X_target))
-    assert found.score(X_target[12:], y[12:]) > 0.85
+    assert found.score(X_target[12:], y[12:]) > 0.95
 
 
 def test_two_instruments_that_agree_are_left_alone():

@@ -70,13 +70,13 @@ def test_the_loop_mends_the_model_and_its_report(model):
         model = pickle.loads(pickle.dumps(model))
     low, high = model.report_.accuracy_interval
     assert len(set(seen)) == model.report_.n_labels == 60
-    assert before + 0.1 < model.score(Xt, yt) and low < high < low + 0.2
+    assert before + 0.1 < model.score(Xt, yt) and low < model.score(Xt, yt) < high < low + 0.2
     assert "60 label(s)" in str(model.report_)
     assert model.fit(X, y, X_target=Xt).score(Xt, yt) == before and model.report_.n_labels == 0
 
 
 def test_one_call_equals_several_and_a_repeat_adds_nothing(model):
-    at_once = auto().fit(X, y, X_target=Xt, X_target_labeled=Xt[:30], y_target_labeled=yt[:30])
+    at_once = copy.copy(model).update(Xt[:30], yt[:30])
     model.update(Xt[10:30], yt[10:30]).update(pd.concat([Xt[:15]] * 2), np.tile(yt[:15], 2))
     assert_allclose(model.predict_proba(Xt), at_once.predict_proba(Xt), atol=1e-6)
     assert model.report_.accuracy_interval == pytest.approx(at_once.report_.accuracy_interval)
@@ -134,7 +134,7 @@ def test_a_row_is_judged_without_its_own_label(model):
     flipped = np.r_[1 - labels.y[:1], labels.y[rest]]
     again = LogitCorrection.fit(labels.features, flipped, np.arange(15), np.ones(15), True, 1)[1]
     # The other rows' gains saw its label, and they weigh the explanations.
-    assert_allclose(held_out[:1], again[:1], atol=0.1)
+    assert_allclose(held_out[:1], again[:1], atol=2e-3)
 
 
 @pytest.mark.slow

@@ -88,6 +88,8 @@ def inputs(kind, scratch):
         X["kind"], X["code"] = np.array(["a", "b", None])[y], [f"row{k}" for k in range(n)]
         X["note"] = [f"case {k} is {'big' if k % 3 else 'small'}" for k in range(n)]
         X["seen"] = pd.date_range("2020", periods=n, freq="50h")
+    elif kind == "times":
+        X = pd.DataFrame({"size": X[:, 0], "at": [f"{k % 24:02}:{k:02}:00" for k in range(n)]})
     elif kind == "instrument":
         X = 0.02 * X + np.sin(i * i * 0.9) * np.cos(j / 5) + (i >= n // 2) * np.sin(j * j)
         y = 2 * np.sin(i[:, 0] ** 2 * 0.9)

@@ -57,6 +57,7 @@ def models(scratch):
     terms = [getattr(objectives, name)() for name in names if name != "Objective"]
     return {
         **{label(estimator): (clone(estimator), "dense") for estimator in ALL + REGRESSORS + PARTS},
+        "TableEncoder-times": (skda.TableEncoder(), "times"),
         "Pipeline": (skda.make_pipeline(*steps), "dense"),
         "ARRLSClassifier-sparse": (skda.ARRLSClassifier(), "sparse"),
         "AutoAdaptClassifier-best": (skda.AutoAdaptClassifier(random_state=0), "wide"),

@@ -88,14 +88,14 @@ def lazily(function: Callable[[Matrix], Matrix], X: Matrix) -> Matrix:
 
 
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:
-    if any(sparse.issparse(part) for part in parts):
-        return sparse.vstack([sparse.csr_matrix(part) for part in parts], format="csr")
+    if any(sparse.issparse(X) for X in parts):
+        return sparse.vstack([sparse.csr_matrix(X) for X in parts], format="csr")
     return np.concatenate(parts)
 
 
 def take_rows(parts: Sequence[Matrix], index: Array) -> Matrix:
     """Return the rows at a sorted ``index`` of the stacked ``parts``, without stacking them."""
-    starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+    starts = np.cumsum([0, *(X.shape[0] for X in parts)])
     pieces = np.split(index, np.searchsorted(index, starts[1:-1]))
     return stack_rows([p[i - s] for p, i, s in zip(parts, pieces, starts, strict=False)])
 
@@ -145,12 +145,12 @@ def column_moments(parts: Sequence[Matrix], weights: Array | None = None) -> tup
 
     def blocks() -> Iterator[tuple[float, Array, Array]]:
         start = 0
-        for part in parts:
-            for rows in row_blocks(part.shape[0], stored_width(part)):
-                own = None if weights is None else weights[start:][rows]
-                size = rows.stop - rows.start if own is None else own.sum()
-                yield size, *_block_moments(part[rows], own)
-            start += part.shape[0]
+        for X in parts:
+            for rows in row_blocks(X.shape[0], stored_width(X)):
+                block_weights = None if weights is None else weights[start:][rows]
+                size = rows.stop - rows.start if block_weights is None else block_weights.sum()
+                yield size, *_block_moments(X[rows], block_weights)
+            start += X.shape[0]
 
     return pooled_moments(blocks())
 
@@ -172,7 +172,8 @@ def unit_rows(X: Array) -> Array:
 
 def require_memory(size: int, copies: int, advice: str = 'Use solver="scalable".') -> None:
     """Refuse a dense solve that needs ``copies`` square matrices which cannot fit."""
-    needed, available = 8.0 * copies * size * size, psutil.virtual_memory().available
+    needed = 8.0 * copies * size * size
+    available = psutil.virtual_memory().available
     if needed > available:
         raise MemoryError(
             f"The dense solver needs about {needed / 1e9:,.1f} GB for its {size:,} x {size:,} "

@@ -26,8 +26,11 @@ class Features:
     def __init__(
         self, feature_map: FeatureMap, parts: Sequence[Matrix], implicit: bool = False
     ) -> None:
-        self.map, self.parts, self.implicit = feature_map, parts, implicit
-        self.n_rows, self.width = sum(part.shape[0] for part in parts), feature_map.width
+        self.map = feature_map
+        self.parts = parts
+        self.implicit = implicit
+        self.n_rows = sum(X.shape[0] for X in parts)
+        self.width = feature_map.width
         self._kept: list[tuple[slice, Block]] | None = None
         stays_sparse = feature_map.weights is None and all(map(sparse.issparse, parts))
         if stays_sparse or self.n_rows * self.width <= _MAX_KEPT_ENTRIES:
@@ -35,11 +38,11 @@ class Features:
 
     def _blocks(self, feature_map: FeatureMap) -> Iterator[tuple[slice, Block]]:
         start = 0
-        for part in self.parts:
-            width = max(feature_map.working_width(part), 0 if self.implicit else feature_map.width)
-            for rows in row_blocks(part.shape[0], width):
-                yield slice(start + rows.start, start + rows.stop), feature_map(part[rows])
-            start += part.shape[0]
+        for X in self.parts:
+            width = max(feature_map.working_width(X), 0 if self.implicit else feature_map.width)
+            for rows in row_blocks(X.shape[0], width):
+                yield slice(start + rows.start, start + rows.stop), feature_map(X[rows])
+            start += X.shape[0]
 
     def __iter__(self) -> Iterator[tuple[slice, Block]]:
         return self._blocks(self.map) if self._kept is None else iter(self._kept)
@@ -140,7 +143,7 @@ def kernel_features(
     rng: np.random.Generator,
 ) -> Features:
     """Return the Nystroem features of the rows. The exact solver makes every row a landmark."""
-    sizes = [part.shape[0] for part in parts]
+    sizes = [X.shape[0] for X in parts]
     if is_exact(solver, sum(sizes), MAX_EXACT_ROWS):
         rows = stack_rows(parts)
     elif n_landmarks >= sum(sizes):

@@ -42,9 +42,9 @@ def one_blas_pool() -> Iterator[None]:
     A fit alternates between the two, and the threads of the idle one spin on the same cores.
     """
     paths = [pool["filepath"] for pool in _POOLS.info()]
-    own = [path for path in paths if {"scipy", "scipy.libs"} & set(Path(path).parts[-3:-1])]
+    scipy_paths = [path for path in paths if {"scipy", "scipy.libs"} & set(Path(path).parts[-3:-1])]
     with _POOLS_LOCK:
-        limit = _POOLS.select(filepath=own).limit(limits=1)
+        limit = _POOLS.select(filepath=scipy_paths).limit(limits=1)
     try:
         yield
     finally:
@@ -82,7 +82,8 @@ def top_eigenpairs(S: Symmetric, k: int) -> tuple[Array, Array]:
     else:
         values, vectors = linalg.eigh(S @ np.eye(size) if isinstance(S, LinearOperator) else S)
     order = np.argsort(-values)[:k]
-    values, vectors = np.maximum(values[order], 0), vectors[:, order]
+    values = np.maximum(values[order], 0)
+    vectors = vectors[:, order]
     return values, vectors * np.sign(start @ vectors)
 
 
@@ -131,7 +132,9 @@ def inverse_root(S: Array, ridge: float) -> Array:
 
 def _conjugate_gradients(S: LinearOperator, ridge: Array, B: Array) -> Array:
     # scipy's cg takes one column at a time; here one pass over the data serves all columns.
-    W, residual, direction = np.zeros_like(B), B.copy(), B / ridge
+    W = np.zeros_like(B)
+    residual = B.copy()
+    direction = B / ridge
     size = np.sum(residual * direction, axis=0)
     goal = 1e-14 * size
     for _ in range(_MAX_CG_STEPS):
@@ -142,7 +145,8 @@ def _conjugate_gradients(S: LinearOperator, ridge: Array, B: Array) -> Array:
         step = np.divide(size, np.sum(direction * image, axis=0), np.zeros_like(size), where=live)
         W += step * direction
         residual -= step * image
-        previous, size = size, np.sum(residual**2 / ridge, axis=0)
+        previous = size
+        size = np.sum(residual**2 / ridge, axis=0)
         momentum = np.divide(size, previous, np.zeros_like(size), where=live)
         direction = residual / ridge + momentum * direction
     warn(

@@ -81,7 +81,7 @@ class _Gap:
     def _change(self) -> tuple[Array, Array]:
         """Return the eigenvalues and eigenvectors of what the components have taken from ``D``."""
         columns = [s.explained / np.sqrt(s.total) for s in (self.source, self.target)]
-        signs = np.repeat([-1.0, 1.0], [part.shape[1] for part in columns])
+        signs = np.repeat([-1.0, 1.0], [block.shape[1] for block in columns])
         Q, R = np.linalg.qr(self.vectors.T @ np.hstack(columns))
         values, vectors = np.linalg.eigh(R * signs @ R.T)
         return self._without_rounding(values), Q @ vectors

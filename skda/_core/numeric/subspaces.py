@@ -54,7 +54,9 @@ def geodesic_flow_root(source: Array, target: Array) -> Array:
 
     # Each pair (A_i, B_i) has the 2 x 2 block [[l1, l2], [l2, l3]], whose trace is 1.
     ratio = np.sinc(2 * angles / np.pi)
-    l1, l2, l3 = (1 + ratio) / 2, angles * np.sinc(angles / np.pi) ** 2 / 2, (1 - ratio) / 2
+    l1 = (1 + ratio) / 2
+    l2 = angles * np.sinc(angles / np.pi) ** 2 / 2
+    l3 = (1 - ratio) / 2
     # Its Cholesky factor; l1 is at least 1/2.
     first = (A * l1 + B * l2) / np.sqrt(l1)
     second = B * np.sqrt(np.maximum(l3 - l2**2 / l1, 0))

@@ -25,7 +25,7 @@ _GPU_FACTOR_OF_A_MODULE = 4
 
 
 def as_floats(rows: Array) -> Tensor:
-    """Return the rows as a float tensor that holds them exactly. It shares their memory if it can."""
+    """Return the rows as a float tensor that holds them exactly. It may share their memory."""
     dtype = np.float32 if np.can_cast(rows.dtype, np.float32) else np.float64
     rows = np.require(rows, dtype, ["C", "W", "A", "E"])
     # NumPy takes a reversed axis of length one for contiguous, and torch does not.

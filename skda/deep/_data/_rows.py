@@ -65,9 +65,9 @@ class RowStore:
             return self.resident.index_select(0, to_device(torch.from_numpy(index), self.device))
         pieces = []
         for X, start in zip(self._parts, self.starts, strict=False):
-            own = index[(start <= index) & (index < start + X.shape[0])] - start
-            if len(own):
-                pieces.append(self.reader.stored(X[own], self.device))
+            positions = index[(start <= index) & (index < start + X.shape[0])] - start
+            if len(positions):
+                pieces.append(self.reader.stored(X[positions], self.device))
         return torch.cat(pieces)
 
     def batches(self, index: Array) -> Iterator[Tensor]:

@@ -30,7 +30,8 @@ class DatasetRows:
             raise TypeError(f"{name} must be a Dataset with __len__ and __getitem__.")
         if not len(dataset):
             raise ValueError(f"{name} is an empty Dataset.")
-        self.dataset, self.name = dataset, name
+        self.dataset = dataset
+        self.name = name
         with naming(name):
             self.shape = (len(dataset), *self._input(0).shape)
         self.ndim = len(self.shape)
@@ -91,8 +92,8 @@ def looks_up_ids(module: nn.Module | None) -> bool:
     """Return whether a user's module has a table of embeddings, whose ids scaling or noise would
     spoil.
     """
-    own = module is not None and not isinstance(module, PretrainedBackbone)
-    return own and any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules())  # type: ignore[union-attr]
+    is_users = module is not None and not isinstance(module, PretrainedBackbone)
+    return is_users and any(isinstance(m, nn.Embedding | nn.EmbeddingBag) for m in module.modules())  # type: ignore[union-attr]
 
 
 def takes_integers(module: nn.Module | None, X: Matrix) -> bool:

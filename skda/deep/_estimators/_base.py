@@ -255,7 +255,8 @@ class BaseDeep(
         X_target_labeled, y_target_labeled : array-like, default=None
             Any labelled target rows. They take up to an eighth of each batch.
         """
-        device, rng = resolve_device(self.device), self._rng()
+        device = resolve_device(self.device)
+        rng = self._rng()
         check_callbacks(self.callbacks)
         if "lr" in self._arguments_for("optimizer"):
             raise ValueError("optimizer__lr is set. Use lr, which the schedule and params_ follow.")
@@ -367,7 +368,7 @@ class BaseDeep(
         self._row_shape_ = data.X.shape[1:]
         if holds_vectors(data.X):
             self._n_varying_ = count_varying(data.X)
-        n_rows = sum(part.shape[0] for part in data.parts)
+        n_rows = sum(X.shape[0] for X in data.parts)
         settings = resolve_settings(self, self._row_shape_, n_rows, self._has_ids)
         self._use(**{name: getattr(settings, name) for name in parameter_names(self)})
         if settings.pretrained_lr is not None and not isinstance(self._module, PretrainedBackbone):

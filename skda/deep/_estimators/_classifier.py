@@ -38,7 +38,8 @@ from ._settings import is_published, resolve_settings
 #: Or two for each class, if that is fewer.
 _MIN_ROWS_TO_ADAPT = 10
 #: The steps and the rate of ``adapt``, as parts of a fit's. With no source to hold it, it drifts.
-_ADAPT_STEPS, _ADAPT_RATE = 0.3, 0.5
+_ADAPT_STEPS = 0.3
+_ADAPT_RATE = 0.5
 
 
 @with_parameters

@@ -42,8 +42,8 @@ _PARAMETERS = """hidden_layer_sizes : int, tuple of int or "auto", default="auto
         shear and shift them a little; or give each channel of a signal a gain of up to that. For
         a classifier's built-in network "auto" is 0.25 on images and 0.5 on signals; otherwise 0.
     standardize : bool or "auto", default="auto"
-        Draw in the far tails of each feature or channel, so that wild values do no harm, and give it
-        one centre and scale for both domains. A classifier centres vectors on the source.
+        Draw in the far tails of each feature or channel, so that wild values do no harm, and give
+        it one centre and scale for both domains. A classifier centres vectors on the source.
         "auto" does so, except for signals and images that go to your own ``module``.
     precision : {"auto", "float32", "bfloat16"}, default="auto"
         Of the network's products in training. "auto" is bfloat16 where the hardware has it.

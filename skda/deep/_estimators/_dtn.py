@@ -86,7 +86,8 @@ class DTNClassifier(BaseAdaptingClassifier):
     }
 
     def _objective(self) -> Objective:
-        rounds, gradual = self._used_["max_rounds"], self._used_["pseudo_labels"] == "gradual"
+        rounds = self._used_["max_rounds"]
+        gradual = self._used_["pseudo_labels"] == "gradual"
         return DTNObjective(self.lam, self.mu, rounds, gradual, is_published(self))
 
     def _automatic(self) -> dict[str, Any]:

@@ -24,8 +24,8 @@ def with_parameters(cls: _Class) -> _Class:
 
     @functools.wraps(generated)
     def initialize(self: Any, *args: Any, **params: Any) -> None:
-        own, prefixed = _split(params)
-        generated(self, *args, **own)
+        direct, prefixed = _split(params)
+        generated(self, *args, **direct)
         vars(self).update(prefixed)
 
     cls.__init__ = initialize  # type: ignore[misc]
@@ -41,9 +41,9 @@ class PrefixedMixin:
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``module__width`` and the like are passed on when the model is fitted."""
-        own, prefixed = _split(params)
+        direct, prefixed = _split(params)
         vars(self).update(prefixed)
-        return super().set_params(**own)  # type: ignore[misc]
+        return super().set_params(**direct)  # type: ignore[misc]
 
     def _arguments_for(self, name: str) -> dict[str, Any]:
         prefix = f"{name}__"

@@ -43,7 +43,7 @@ class _Linear(torch.autograd.Function):
 
 
 class Dense(Saved, nn.Linear):
-    """``nn.Linear``. It also takes sparse rows, and multiplies in its own way while it is trained."""
+    """``nn.Linear``. It also takes sparse rows, and multiplies in its own way in training."""
 
     def forward(self, input: Tensor | SparseBatch) -> Tensor:
         if isinstance(input, SparseBatch):

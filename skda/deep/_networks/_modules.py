@@ -17,7 +17,10 @@ _MAX_MAP_SIDE = 8
 #: A signal's features are averaged over at most this many stretches of time.
 _STRETCHES = 2
 _SIGNAL_CHANNELS = (32, 32)
-LONG, _MAX_FRAME, _N_BANDS, _FLOOR = 256, 256, 24, 1e-4
+LONG = 256
+_MAX_FRAME = 256
+_N_BANDS = 24
+_FLOOR = 1e-4
 
 
 def mlp(width: int, sizes: Sequence[int], activation: str) -> nn.Sequential:
@@ -101,7 +104,8 @@ def signal_net(shape: Sequence[int], sizes: Sequence[int], activation: str) -> n
     n_in, length = shape
     if length >= LONG:
         layers["spectrogram"] = front = Spectrogram(n_in, min(_MAX_FRAME, length // 4))
-        n_in, length = front.norm.num_features, 2 * length // len(front.window) - 1
+        n_in = front.norm.num_features
+        length = 2 * length // len(front.window) - 1
     # A longer signal is shortened more, so that the second layer sees a good part of it.
     step = max(2, round(length**0.5 / 4))
     for name, n_out in zip(("conv1", "conv2"), _SIGNAL_CHANNELS, strict=True):
@@ -110,12 +114,15 @@ def signal_net(shape: Sequence[int], sizes: Sequence[int], activation: str) -> n
             nn.BatchNorm1d(n_out),
             nn.ReLU(),
         )
-        n_in, length = n_out, -(-length // step)
+        n_in = n_out
+        length = -(-length // step)
     window = -(-length // _STRETCHES)
-    layers["pool"], layers["flatten"] = nn.AvgPool1d(window, ceil_mode=True), nn.Flatten()
+    layers["pool"] = nn.AvgPool1d(window, ceil_mode=True)
+    layers["flatten"] = nn.Flatten()
     if "spectrogram" in layers:
         # An event may fill any part of a long window, which would change a mean.
-        layers["pool"], window = nn.MaxPool1d(length), length
+        layers["pool"] = nn.MaxPool1d(length)
+        window = length
     layers.update(mlp(n_in * -(-length // window), sizes, activation).named_children())
     return nn.Sequential(layers)
 

@@ -52,10 +52,12 @@ def probe(extractor: nn.Module, batch: Any) -> int:
         )
     n_rows = batch.shape[0]
     if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != n_rows:
-        found = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
+        described = (
+            tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
+        )
         raise ValueError(
             f"module must map a batch to a tensor of shape (rows, features); for {n_rows} "
-            f"rows it returned {found}. End it with torch.nn.Flatten()."
+            f"rows it returned {described}. End it with torch.nn.Flatten()."
         )
     return features.shape[1]
 

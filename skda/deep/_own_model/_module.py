@@ -29,7 +29,8 @@ from .._networks._copying import copy_module
 from ._partitions import PRIOR_WEIGHT, best_partition
 
 _NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm
-_MAX_ROWS, _PROBED_ROWS = 2000, 64
+_MAX_ROWS = 2000
+_PROBED_ROWS = 64
 #: A transformer's activations are thousands of numbers for each token of a batch.
 _TOKENS_OF_A_BATCH = 4096
 #: The mean square of most channels, in their own deviations, that no label shift would give.
@@ -51,8 +52,8 @@ def _hugging_face_config(module: nn.Module) -> Any:
 def _outputs(out: Any, n_rows: int) -> Tensor:
     out = getattr(out, "logits", out)
     if not isinstance(out, Tensor) or out.ndim not in (1, 2) or len(out) != n_rows:
-        found = tuple(out.shape) if isinstance(out, Tensor) else type(out).__name__
-        raise ValueError(f"model must give logits of shape (rows, classes); it gave {found}.")
+        described = tuple(out.shape) if isinstance(out, Tensor) else type(out).__name__
+        raise ValueError(f"model must give logits of shape (rows, classes); it gave {described}.")
     return out.reshape(n_rows, -1)
 
 
@@ -145,7 +146,9 @@ class OwnModule(Saved):
 
     def _forward(self, module: nn.Module, X: Matrix) -> tuple[Array, Array | None]:
         """Return the module's outputs, and what its last linear layer saw, if that is a vector."""
-        device, seen, results = prediction_device(self.device), dict[str, Tensor](), []
+        device = prediction_device(self.device)
+        seen = dict[str, Tensor]()
+        results = []
         # The hooks go on a copy that shares the weights, so that threads do not meet in them.
         module = copy_module(uploaded(module, device), shares_tensors=True)
         for layer in (m for m in module.modules() if isinstance(m, nn.Linear)):
@@ -156,9 +159,10 @@ class OwnModule(Saved):
         try:
             with own_defaults(device), torch.no_grad():
                 for block in blocks:
-                    out, last = self._call(module, X[block], device), seen.pop("last", None)
+                    out = self._call(module, X[block], device)
+                    last = seen.pop("last", None)
                     parts = [out] if last is None or last.shape[:-1] != (len(out),) else [out, last]
-                    results.append([part.to("cpu", torch.float64, copy=True) for part in parts])
+                    results.append([values.to("cpu", torch.float64, copy=True) for values in parts])
         except torch.OutOfMemoryError:
             raise
         except (IndexError, RuntimeError) as error:
@@ -196,11 +200,13 @@ class OwnModule(Saved):
         """
         if not _norms(self.module):
             return [self.module]
-        moved, half = self._with_statistics_of(X), copy_module(self.module)
-        for ours, theirs in zip(_norms(half), _norms(moved), strict=True):
-            ours.running_mean.lerp_(theirs.running_mean, 0.5)
-            ours.running_var.lerp_(theirs.running_var, 0.5)
-        old, new = _norms(self.module)[0], _norms(moved)[0]
+        moved = self._with_statistics_of(X)
+        half = copy_module(self.module)
+        for half_norm, moved_norm in zip(_norms(half), _norms(moved), strict=True):
+            half_norm.running_mean.lerp_(moved_norm.running_mean, 0.5)
+            half_norm.running_var.lerp_(moved_norm.running_var, 0.5)
+        old = _norms(self.module)[0]
+        new = _norms(moved)[0]
         squares = new.running_var + (new.running_mean - old.running_mean) ** 2
         if (squares / (old.running_var + old.eps)).median() > _PLAIN_DRIFT:
             return [moved, half]

@@ -21,7 +21,8 @@ _N_STEPS = 8
 PRIOR_WEIGHT = 0.7
 #: These are in nats a row. A changed prediction must earn the first, and the classes are taken for
 #: clusters only if they explain the second. Where classes overlap, they explain about nothing.
-_COST_OF_A_CHANGE, _LEAST_EVIDENCE = 1.0, 0.7
+_COST_OF_A_CHANGE = 1.0
+_LEAST_EVIDENCE = 0.7
 
 
 def _discriminant(Z: Array, P: Array) -> tuple[Array, Array, float]:
@@ -52,7 +53,8 @@ def best_partition(features: Array, candidates: Sequence[Array]) -> Partition | 
 
     Return None if the first should stand as it is.
     """
-    (n, n_classes), first = candidates[0].shape, candidates[0].argmax(axis=1)
+    n, n_classes = candidates[0].shape
+    first = candidates[0].argmax(axis=1)
     if not features.var(axis=0).any():
         return None
     pca = PCA(min(n_classes + 2, n // 10 + 1, features.shape[1]), random_state=0)
@@ -63,13 +65,15 @@ def best_partition(features: Array, candidates: Sequence[Array]) -> Partition | 
         gain = _discriminant(Z, np.eye(n_classes)[codes])[2] - unsplit
         return gain - _COST_OF_A_CHANGE * np.mean(codes != first)
 
-    best, bar = None, max(_LEAST_EVIDENCE, evidence(first) + _COST_OF_A_CHANGE / 10)
-    for k, own in enumerate(candidates):
-        logits = own
+    best = None
+    bar = max(_LEAST_EVIDENCE, evidence(first) + _COST_OF_A_CHANGE / 10)
+    for k, candidate_logits in enumerate(candidates):
+        logits = candidate_logits
         for _ in range(_N_STEPS):
             slopes, intercepts, _likelihood = _discriminant(Z, softmax(logits, axis=1))
-            logits = Z @ slopes + intercepts + PRIOR_WEIGHT * own
-        if (found := evidence(logits.argmax(axis=1))) > bar:
+            logits = Z @ slopes + intercepts + PRIOR_WEIGHT * candidate_logits
+        if (score := evidence(logits.argmax(axis=1))) > bar:
             slopes = pca.components_.T @ slopes
-            best, bar = Partition(k, slopes, intercepts - pca.mean_ @ slopes), found
+            best = Partition(k, slopes, intercepts - pca.mean_ @ slopes)
+            bar = score
     return best

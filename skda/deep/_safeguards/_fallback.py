@@ -54,11 +54,11 @@ def fall_back(
     start = unadapted.state_dict()
     end = copy.deepcopy(network.state_dict())
     real = [k for k, v in end.items() if isinstance(v, torch.Tensor) and v.is_floating_point()]
-    for part in np.arange(plan.adaptation, 0, -1 / STOPS).tolist():
-        network.load_state_dict(end | {k: start[k].lerp(end[k], part) for k in real})
+    for kept in np.arange(plan.adaptation, 0, -1 / STOPS).tolist():
+        network.load_state_dict(end | {k: start[k].lerp(end[k], kept) for k in real})
         logits = sample.target_logits(network)
         if not plan.loses(logits, unadapted_logits):
-            return part, logits
+            return kept, logits
     network.load_state_dict(start)
     return 0.0, unadapted_logits
 

@@ -24,7 +24,8 @@ def skill(scored: Domain) -> float:
     For values it is R². For classes it is the balanced accuracy, after each class's logit is
     centred. So the class proportions that the network was trained for do not count.
     """
-    scores, y = scored.X, scored.y
+    scores = scored.X
+    y = scored.y
     if y.dtype.kind == "f":
         variance = np.average((y - np.average(y, 0, scored.weight)) ** 2, 0, scored.weight).sum()
         error = np.average((y - scores) ** 2, 0, scored.weight).sum()
@@ -43,7 +44,8 @@ def skill(scored: Domain) -> float:
 
 def has_lost_the_source(tuned: Domain, frozen: Domain, model: Any) -> bool:
     """Return whether fine-tuning has lost what the frozen features knew, and warn if it has."""
-    before, after = skill(frozen), skill(tuned)
+    before = skill(frozen)
+    after = skill(tuned)
     if after >= before - _TOLERATED_LOSS:
         return False
     warn(

@@ -53,12 +53,12 @@ class AdaptationNet(Saved, NeuralNet):
     """
 
     def __init__(self, *args: Any, recipe: Recipe | None = None, **kwargs: Any) -> None:
-        own = {
+        defaults = {
             "iterator_train": _own_iterator,
             "train_split": None,
             "predict_nonlinearity": partial(torch.softmax, dim=-1),
         }
-        super().__init__(*args, **own | kwargs)
+        super().__init__(*args, **defaults | kwargs)
         self.recipe: Any = recipe
 
     def get_default_callbacks(self) -> list[Any]:
@@ -105,7 +105,8 @@ class AdaptationNet(Saved, NeuralNet):
             self.predict_nonlinearity = None
         begin_training(self, X=X, y=y)
         self._check_resumed_history()
-        done, rounds = len(self.history), self.recipe.rounds
+        done = len(self.history)
+        rounds = self.recipe.rounds
         converged = done and self.history[-1].get("converged")
         self._progress_bar = tqdm(
             total=sum(rounds), initial=sum(rounds[:done]), unit="step", disable=not self.verbose
@@ -135,8 +136,8 @@ class AdaptationNet(Saved, NeuralNet):
         if not self.history:
             return
         migrate(self.history)
-        found = (self.history[-1]["batches"] or [{}])[0].get(_FINGERPRINT)
-        if found != self.recipe.fingerprint:
+        saved = (self.history[-1]["batches"] or [{}])[0].get(_FINGERPRINT)
+        if saved != self.recipe.fingerprint:
             raise ValueError(
                 "callbacks loaded a checkpoint of a fit with other data or parameters. Give "
                 "each fit its own Checkpoint(dirname=...), or remove the old one."
@@ -243,7 +244,9 @@ class AdaptationNet(Saved, NeuralNet):
         self.module_.zero_grad()
         self.module_.cpu()
         detach_computed(self.module_)
-        self.device, self.recipe, self._classifies = "cpu", None, False
+        self.device = "cpu"
+        self.recipe = None
+        self._classifies = False
 
     # skorch pickles the module apart from the rest, to move it off the GPU on loading. It is on
     # the CPU already, and one pickle stores it once and lets cloudpickle handle users' classes.

@@ -26,8 +26,8 @@ from ._settings import Settings
 
 def is_built_in(objective: Objective) -> bool:
     """Return whether all of an objective's code is skda's own, and so is known to suit a graph."""
-    parts = [part for part in objective.modules() if isinstance(part, Objective)]
-    return all(type(part).__module__.startswith("skda.") for part in parts)
+    parts = [term for term in objective.modules() if isinstance(term, Objective)]
+    return all(type(term).__module__.startswith("skda.") for term in parts)
 
 
 @dataclass(frozen=True)

@@ -87,8 +87,8 @@ class Objective(Saved, nn.Module):
                 f"Invalid parameter {unknown[0]!r} for {self!r}, which has {list(known)}. An "
                 "objective must store each argument of __init__ under the same name."
             )
-        if own := {key: value for key, value in params.items() if key in known}:
-            self._set_own_params(own)
+        if direct := {key: value for key, value in params.items() if key in known}:
+            self._set_own_params(direct)
         for key in params.keys() - known.keys():
             name, _, inner = key.partition("__")
             self._own_params()[name].set_params(**{inner: params[key]})
@@ -163,10 +163,12 @@ def named_terms(result: Any) -> dict[str, Tensor]:
     """Return what an objective's ``forward`` gave as a checked dict, with "loss" first."""
     terms = dict(result) if isinstance(result, Mapping) else {"loss": result}
     if "loss" not in terms or not all(isinstance(v, Tensor) and not v.ndim for v in terms.values()):
-        found = {k: tuple(v.shape) if isinstance(v, Tensor) else type(v) for k, v in terms.items()}
+        described = {
+            k: tuple(v.shape) if isinstance(v, Tensor) else type(v) for k, v in terms.items()
+        }
         raise ValueError(
             'objective must return a scalar tensor, or a dict of them with the key "loss"; '
-            f"got {found}."
+            f"got {described}."
         )
     return {"loss": terms.pop("loss"), **terms}
 

@@ -61,7 +61,8 @@ class DTNObjective(PseudoLabeling):
             )
             likelihood = likelihood + guessed
         if self.as_published:
-            likelihood, marginal = likelihood / len(batch.rows), marginal / out.features.shape[1]
+            likelihood = likelihood / len(batch.rows)
+            marginal = marginal / out.features.shape[1]
         loss = likelihood.add(marginal, alpha=self.lam).add(conditional, alpha=self.mu)
         # Dividing all of it keeps the balance of the terms, and lr keeps its usual meaning.
         divisor: float = batch.n_source

@@ -42,7 +42,8 @@ class DeepJDOTObjective(PenalizedObjective):
         self.alpha = alpha
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
-        labels, logits = batch.y[: batch.n_source], batch.split(out.scores)[1]
+        labels = batch.y[: batch.n_source]
+        logits = batch.split(out.scores)[1]
         cost = sum(
             jdot_loss(*batch.split(layer), labels, logits, self.alpha) for layer in out.layers
         )

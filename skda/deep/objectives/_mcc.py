@@ -20,7 +20,8 @@ class MCCObjective(Objective):
         super().__init__()
         NON_NEGATIVE.check("lam", lam)
         POSITIVE.check("temperature", temperature)
-        self.lam, self.temperature = lam, temperature
+        self.lam = lam
+        self.temperature = temperature
 
     def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
         log_p = (batch.split(out.scores)[1] / self.temperature).log_softmax(1)
@@ -28,7 +29,8 @@ class MCCObjective(Objective):
         certainty = 1 + (p * log_p).sum(1, keepdim=True).detach().exp()
         # The diagonal and the row sums of the confusion matrix p' diag(certainty) p.
         kept = (certainty * p * p).sum(0) / (certainty * p).sum(0).clamp_min(1e-12)
-        cross_entropy, confusion = self.supervised_loss(out, batch), 1 - kept.mean()
+        cross_entropy = self.supervised_loss(out, batch)
+        confusion = 1 - kept.mean()
         weight = self.lam * (5 * progress_of(batch)).clamp(max=1)
         loss = cross_entropy + weight.float() * confusion
         return {"loss": loss, "cross_entropy": cross_entropy, "confusion": confusion}

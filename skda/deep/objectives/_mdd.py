@@ -25,7 +25,8 @@ class MDDObjective(Objective):
         super().__init__()
         NON_NEGATIVE.check("lam", lam)
         POSITIVE.check("margin", margin)
-        self.lam, self.margin = lam, margin
+        self.lam = lam
+        self.margin = margin
 
     def setup(self, problem: Problem) -> None:
         self.rival = nn.Sequential(

@@ -33,7 +33,8 @@ class PenalizedObjective(Objective):
     def __init__(self, lam: float = 1.0, layers: Sequence[str] = ()) -> None:
         super().__init__()
         NON_NEGATIVE.check("lam", lam)
-        self.lam, self.layers = lam, layers
+        self.lam = lam
+        self.layers = layers
 
     def distance(self, out: Outputs, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the term to minimise, and the figure to record for it."""

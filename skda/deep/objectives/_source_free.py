@@ -37,7 +37,8 @@ class SourceFreeObjective(PseudoLabeling):
     def forward(self, out: Outputs, batch: Batch) -> dict[str, Tensor]:
         log_p = out.scores.log_softmax(1)
         p = log_p.exp()
-        entropy, mean = -(p * log_p).sum(1).mean(), p.mean(0)
+        entropy = -(p * log_p).sum(1).mean()
+        mean = p.mean(0)
         share_gap = (mean * (mean.clamp_min(1e-12).log() - self.log_shares)).sum()
         guessed = F.nll_loss(log_p, self.labels[batch.rows], ignore_index=-1, reduction="sum")
         loss = _INFORMATION * (entropy + share_gap) + guessed / len(p)

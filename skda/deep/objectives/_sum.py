@@ -47,8 +47,8 @@ class Sum(Objective):
         super().__init__()
         self.terms: Any = nn.ModuleDict()
         for term in terms:
-            for part in term.terms.values() if isinstance(term, Sum) else [term]:
-                self.terms[_distinct(type(part).__name__.lower(), self.terms)] = part
+            for summand in term.terms.values() if isinstance(term, Sum) else [term]:
+                self.terms[_distinct(type(summand).__name__.lower(), self.terms)] = summand
 
     def _own_params(self) -> dict[str, Any]:
         return dict(self.terms)
@@ -109,9 +109,9 @@ class Sum(Objective):
             term = self.terms[name]
             exact = torch.autocast(out.scores.device.type, enabled=False)
             with nullcontext() if term.mixed_precision else exact:
-                own = named_terms(term(self._seen_by(term, out), batch))
-            losses.append(own.pop("loss"))
-            for key, value in (own or {name: losses[-1]}).items():
+                terms = named_terms(term(self._seen_by(term, out), batch))
+            losses.append(terms.pop("loss"))
+            for key, value in (terms or {name: losses[-1]}).items():
                 figures[_distinct(key, figures)] = value
         return {"loss": sum(losses[1:], losses[0]), **figures}
 
