@@ -16,7 +16,8 @@ class _Tensors(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         result = function(*args, **kwargs or {})
-        if isinstance(result, torch.Tensor):
+        # A sparse tensor is made of dense ones, which are counted.
+        if isinstance(result, torch.Tensor) and result.layout == torch.strided:
             storage = result.untyped_storage()
             # Storage that cannot be resized is numpy's, and is counted there.
             if storage.resizable() and storage.data_ptr() not in self.live:

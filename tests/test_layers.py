@@ -74,6 +74,7 @@ def test_only_the_networks_import_torch():
     users = {file for file, name in imports() if name[0] in ("torch", "skorch")}
     assert {file for file in users if file[0] not in ("deep", "image")} == {
         ("_core", "hardware"),
+        ("_migrations", "_sentences"),
         ("text", "_sentences"),
     }
 

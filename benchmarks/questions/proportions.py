@@ -91,9 +91,9 @@ def importances(cases: Sequence[Case]) -> np.ndarray:
 
 def fit_blend(cases: Sequence[Case]) -> dict[str, tuple[float, ...]]:
     """Return the coefficients with the least mean total variation, rounded a little at zero."""
-    cases = [case for case in cases if case.candidates.features["mean has moved"]]
+    cases = [case for case in cases if case.candidates.features["domains differ"]]
     features = pd.DataFrame([case.candidates.features for case in cases])
-    features = features.drop(columns="mean has moved")
+    features = features.drop(columns="domains differ")
     F = features.to_numpy()
     # Each class of each case is one row of these.
     owner = np.repeat(np.arange(len(cases)), [len(case.truth) for case in cases])

@@ -117,5 +117,8 @@ def linear_tails(X: Matrix, X_target: Matrix | None = None) -> Tails:
     """
     tails = Tails.of([X])
     if not sparse.issparse(X):
-        tails = tails.holding(quantiles(sample(X), [0, 1]))
+        # A quantile is a mean of five values, and these leave out the four outermost rows.
+        rows = sample(X)
+        level = min(0.5, (GROUP_SIZE - 1 + GROUP_SIZE // 2) / max(1, len(rows) - 1))
+        tails = tails.holding(quantiles(rows, [level, 1 - level]))
     return tails.widened(X_target)

@@ -17,11 +17,12 @@ def fixed_sample(n_rows: int, limit: int) -> Array:
     return np.sort(np.random.default_rng(0).permutation(n_rows)[:limit])
 
 
-def sample_of_each_class(source: Domain, limit: int = MAX_SOURCE_ROWS) -> Domain:
+def sample_of_each_class(source: Domain, limit: int | None = None) -> Domain:
     """Return about ``limit`` rows, with enough of each class to measure it.
 
     Their weights have a mean of one, and keep the source's class proportions.
     """
+    limit = limit or MAX_SOURCE_ROWS
     n_classes = source.y.max() + 1
     shares = shares_of(source.y, n_classes, source.weight).clip(1e-12)
     fewest = max(2, min(_MIN_ROWS_OF_A_CLASS, 2 * MAX_SOURCE_ROWS // n_classes))

@@ -17,37 +17,37 @@ from .label_shift import likeliest_shares, share_gap, shares_of
 
 #: What each feature adds to the logits of the source's, the counts, the mean and the mixture's.
 BLEND: Mapping[str, tuple[float, ...]] = {
-    "constant": (-0.91, -1.14, 0.86, 1.19),
-    "margin": (-0.71, 1.92, 1.57, -2.78),
-    "one over the classes": (-0.25, -4.05, 3.76, 0.55),
-    "counts from the source": (-0.22, 0.07, -0.64, 0.79),
-    "counts from the mixture": (-0.03, -1.98, -1.52, 3.53),
-    "unchanged": (-0.21, -1.03, 2.05, -0.81),
-    "contraction": (-0.76, 4.09, -2.15, -1.18),
-    "separation": (-0.4, 1.48, 0.33, -1.41),
-    "confidence of the mixture": (-0.78, -1.16, 1.53, 0.41),
-    "spread": (-0.8, -0.14, -2.79, 3.73),
-    "spread by separation": (-0.35, 2.22, -2.64, 0.76),
-    "unchanged by separation": (-0.06, -0.72, -0.86, 1.64),
+    "constant": (-0.89, -1.18, 0.86, 1.22),
+    "margin": (-0.7, 1.9, 1.55, -2.75),
+    "one over the classes": (-0.24, -4.0, 3.83, 0.41),
+    "counts from the source": (-0.21, 0.02, -0.47, 0.66),
+    "counts from the mixture": (-0.03, -2.04, -1.31, 3.38),
+    "unchanged": (-0.22, -0.93, 2.0, -0.85),
+    "contraction": (-0.74, 4.07, -2.1, -1.22),
+    "separation": (-0.39, 1.41, 0.37, -1.39),
+    "confidence of the mixture": (-0.77, -0.89, 1.29, 0.37),
+    "spread": (-0.78, -0.22, -2.86, 3.86),
+    "spread by separation": (-0.35, 2.05, -2.56, 0.86),
+    "unchanged by separation": (-0.07, -1.03, -0.62, 1.72),
 }
 MIXTURE_ALONE: Mapping[str, tuple[float, ...]] = {"constant": (-np.inf, -np.inf, -np.inf, 0.0)}
 #: What each feature adds to the logarithm of the 90% interval's reach, on the scale of ``angles``.
 REACH: Mapping[str, float] = {
-    "constant": 0.71,
-    "margin": -1.0,
-    "one over the classes": 0.6,
-    "counts from the source": 0.31,
-    "counts from the mixture": 0.19,
-    "unchanged": -0.3,
-    "mean has moved": -0.09,
+    "constant": 0.64,
+    "margin": -0.86,
+    "one over the classes": 0.68,
+    "counts from the source": 0.32,
+    "counts from the mixture": 0.21,
+    "unchanged": -0.26,
+    "domains differ": 0.0,
     "contraction": -1.54,
-    "separation": 0.15,
-    "confidence of the mixture": 0.44,
-    "spread": 0.45,
-    "spread by separation": -1.79,
-    "unchanged by separation": 0.72,
-    "log classes": 0.11,
-    "log disagreement": 0.38,
+    "separation": 0.05,
+    "confidence of the mixture": 0.32,
+    "spread": 0.36,
+    "spread by separation": -1.69,
+    "unchanged by separation": 0.75,
+    "log classes": 0.12,
+    "log disagreement": 0.37,
 }
 
 #: Under a drift of this variance, the likeliest proportions have half of the say. They lower the
@@ -102,7 +102,7 @@ class Candidates:
         )
 
     def weights(self, blend: Mapping[str, tuple[float, ...]]) -> Array:
-        """Return each estimate's part in the blend. The domains' means must be seen to differ."""
+        """Return each estimate's part in the blend. The domains must be seen to differ."""
         weights = softmax(sum(self.features[name] * np.array(row) for name, row in blend.items()))
         # The middle between two explanations that contradict each other is surely wrong.
         is_plain = np.array([False, True, True, False])

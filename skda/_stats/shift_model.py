@@ -1,7 +1,8 @@
 """One model of how a target differs from the source: in its class proportions, and in its features.
 
-Label shift moves the mean of the class scores. So if a test finds that mean where it was, the
-proportions are the source's. Otherwise a mixture is fitted to the target's scores: with proportions
+Label shift moves the mean of the class scores. So if one test finds that mean where it was, and
+another finds the rows alike, the proportions are the source's.
+Otherwise a mixture is fitted to the target's scores: with proportions
 near the source's or with any, and with a small drift or a large one. The evidence of the target's
 mean and of its clusters weighs the four. Their estimate is then blended with a plain model's.
 
@@ -28,6 +29,7 @@ from .sampling import sample_of_each_class
 from .share_blend import Candidates
 from .shift_mixture import MixtureFit, ShiftMixture
 from .source_classes import SourceClasses, target_sample
+from .two_sample import neighbors_differ
 
 #: With more classes, the target's sample has too few rows of each to show its proportions. With
 #: fewer source rows of the median class, the mixture would mistake their noise for a shift.
@@ -70,6 +72,11 @@ def mean_has_moved(mixture: ShiftMixture) -> bool:
     scale = np.sum(covariance**2) / trace
     statistic = mixture.mean @ mixture.mean / (mixture.noise * scale)
     return bool(stats.chi2.sf(statistic, trace / scale) < _LEVEL)
+
+
+def domains_differ(mixture: ShiftMixture, X: Matrix | None, X_target: Matrix) -> bool:
+    """Test the mean score, and then the rows themselves if the source's are at hand."""
+    return mean_has_moved(mixture) or (X is not None and neighbors_differ(X, X_target))
 
 
 @dataclass(frozen=True)
@@ -161,18 +168,18 @@ class _Posterior(NamedTuple):
 
 
 def _explain(
-    source: SourceClasses, mixtures: list[ShiftMixture], P: Array
+    source: SourceClasses, mixtures: list[ShiftMixture], P: Array, differs: bool
 ) -> tuple[_Posterior, Candidates]:
     """Return the mixture's posterior, and the estimates that are to be blended."""
     smaller, larger = mixtures
-    if mean_has_moved(smaller):
+    if differs:
         posterior = _Posterior.of([_HypothesisPair.fit(m, source.shares, P) for m in mixtures])
     else:
         posterior = _as_in_source(source, mixtures)
     spread = min(1.0, float(smaller.variances.mean()))
     features = {
         "unchanged": posterior.unchanged,
-        "mean has moved": float(len(posterior.fits) > len(mixtures)),
+        "domains differ": float(differs),
         "contraction": larger.contraction,
         "separation": source.separation,
         "confidence of the mixture": posterior.confidence,
@@ -199,7 +206,7 @@ def _as_given(pairs: list[_HypothesisPair], given: Array) -> _Posterior:
 
 def blended(candidates: Candidates, blend: Any) -> tuple[Array, float]:
     """Return the estimate of the proportions, and the probability that they are the source's."""
-    if not candidates.features["mean has moved"]:
+    if not candidates.features["domains differ"]:
         return candidates.shares[0], 1.0
     weights = candidates.weights(blend)
     estimate = candidates.estimate(weights)
@@ -252,11 +259,13 @@ class Shift(Saved):
         target_shares: Any,
         classes: Array,
         plain: Callable[[Matrix], Array] | None = None,
+        X: Matrix | None = None,
     ) -> Self:
         """Weigh the explanations of a target.
 
         ``target_shares`` is an estimator's parameter of that name. ``plain`` gives an unadapted
-        model's probabilities for rows, and without one the mixture has the whole say.
+        model's probabilities for rows, and without one the mixture has the whole say. ``X`` holds
+        any source rows.
         """
         if len(source.shares) > _MAX_CLASSES or np.median(1 / source.errors) < _MIN_ROWS_OF_A_CLASS:
             return cls.taken_as_given(source, target_shares, classes)
@@ -271,7 +280,8 @@ class Shift(Saved):
             given = check_shares(target_shares, classes)
             pairs = [_HypothesisPair.fit(mixture, source.shares, P) for mixture in mixtures]
             return replace(cls._of(source, given, _as_given(pairs, given)), is_measured=True)
-        posterior, candidates = _explain(source, mixtures, P)
+        differs = domains_differ(mixtures[0], X, X_target)
+        posterior, candidates = _explain(source, mixtures, P, differs)
         blend = share_blend.MIXTURE_ALONE if plain is None else share_blend.BLEND
         shares, unchanged = blended(candidates, blend)
         reach = candidates.reach(shares, share_blend.REACH)
@@ -315,14 +325,15 @@ def estimate_shift(data: Domains, target_shares: Any, classes: Array) -> Shift:
     """Fit the model of the shift to a source and a target of vectors."""
     source = SourceClasses.fit(data.source, data.X_target)
     plain = partial(_plain_target_probabilities, data.source)
-    return Shift.fit(source, data.X_target, target_shares, classes, plain)
+    return Shift.fit(source, data.X_target, target_shares, classes, plain, data.X)
 
 
 def candidates_for(data: Domains) -> Candidates:
     """Return the estimates that ``estimate_shift`` blends, on which the blend is fitted."""
     source = SourceClasses.fit(data.source, data.X_target)
     P = _plain_target_probabilities(data.source, target_sample(data.X_target))
-    return _explain(source, source.mixtures(data.X_target), P)[1]
+    mixtures = source.mixtures(data.X_target)
+    return _explain(source, mixtures, P, domains_differ(mixtures[0], data.X, data.X_target))[1]
 
 
 def with_shares(data: Domains, shares: Array) -> Domains:

@@ -20,8 +20,8 @@ from .robust import Bulk, bulk_of, or_infinite, wild_columns
 
 #: Beyond a bound, values grow by so many spreads for each factor of e. A lone value out there is
 #: likely a code or a slip, and is drawn in hard. In a real tail the differences matter.
-_WIDTH = 0.1
-_WIDTH_OF_A_TAIL = 3.0
+_WIDTH = 0.003
+_WIDTH_OF_A_TAIL = 1.5
 #: No excess counts as more than this many widths, so that none overflows.
 _MAX_EXCESS = 1e300
 

@@ -23,10 +23,10 @@ from .._stats.scaling import MIN_ROWS_TO_ALIGN, Standardize, align_domains, has_
 from ..base import Domain
 
 CLASSIFIER_COEFFICIENTS = {
-    "held-out accuracy": 9.4,
-    "adapts, by distance": 0.72,
-    "adapts, with two classes": -0.27,
-    "aligns, by a plain drift": 1.88,
+    "held-out accuracy": 9.51,
+    "adapts, by distance": 0.57,
+    "adapts, with two classes": -0.61,
+    "aligns, by a plain drift": 1.86,
 }
 #: These are set by hand, since twenty tasks are too few to fit them.
 REGRESSOR_COEFFICIENTS = {

@@ -62,6 +62,10 @@ def train_on_labels(
     usable = np.arange(len(labeled))
     if hasattr(vote, "classes_"):
         usable = np.flatnonzero(np.isin(labeled.y, vote.classes_))
+    else:
+        # No member could tell a target's offset from noise, so that is left to the service too.
+        residuals = labeled.y - vote.combine(outputs)[:, 0]
+        labeled = replace(labeled, y=labeled.y - residuals.mean())
     if len(usable) < 2 * _N_FOLDS or len(np.unique(labeled.y[usable])) < 2:
         return vote, outputs
     usable = usable[np.argsort(labeled.y[usable], kind="stable")]

@@ -30,16 +30,16 @@ from ._regressors import PLSRegressorCV, RobustRidgeRegressor
 Members = dict[str, Any]
 
 PRIOR_WEIGHTS = {
-    "linear": 0.95,
-    "forest": 1.35,
-    "boosting": 1.15,
-    "self_training": 0.85,
+    "linear": 0.94,
+    "forest": 1.37,
+    "boosting": 1.12,
+    "self_training": 0.86,
     "aligned_self_training": 0.82,
-    "aligned_spl": 0.98,
-    "aligned_roots": 1.01,
-    "words_linear": 0.99,
-    "words_self_training": 1.04,
-    "words_balanced_self_training": 0.97,
+    "aligned_spl": 0.97,
+    "aligned_roots": 1.02,
+    "words_linear": 0.97,
+    "words_self_training": 1.05,
+    "words_balanced_self_training": 0.99,
     # The wide benchmark has no embedded texts, so this one is set by hand.
     "words_centred_self_training": 1.5,
 }

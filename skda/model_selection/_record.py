@@ -1,7 +1,7 @@
 """What a fitted candidate was, and what it ran with."""
 
 import platform
-import sys
+from importlib import import_module
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -9,7 +9,8 @@ from sklearn.pipeline import Pipeline
 from ._candidates import BestPlain
 from ._twins import WithoutTarget
 
-_LIBRARIES = "skda", "sklearn", "numpy", "scipy", "torch", "skorch"
+_LIBRARIES = "skda", "sklearn", "numpy", "scipy"
+_OF_NETWORKS = "torch", "skorch"
 
 
 def _steps(model: Any, prefix: str = "") -> list[tuple[str, Any]]:
@@ -45,9 +46,9 @@ def record_of(fitted: Any) -> dict[str, Any]:
     def last(name: str, default: Any) -> Any:
         return next((getattr(s, name) for _, s in steps[::-1] if hasattr(s, name)), default)
 
-    versions = {
-        name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules
-    }
+    # Whether torch happens to be imported differs between workers.
+    names = [*_LIBRARIES, *(_OF_NETWORKS if last("net_", None) is not None else ())]
+    versions = {name: str(import_module(name).__version__) for name in names}
     return {
         "model": describe(fitted),
         "params_": params,

@@ -19,6 +19,7 @@ from .._stats.share_blend import intervals
 from .._stats.shift_model import Shift, estimate_shift
 from .._stats.source_classes import SourceClasses
 from .._stats.standardizing import StandardizeMixin
+from .._stats.two_sample import neighbors_differ
 from ..base import BaseAdapter, Domains
 from ..metrics import mmd_test
 
@@ -210,4 +211,6 @@ def finds_no_shift(method: Any, data: Domains) -> bool:
     target = data.parts[-1]
     X_target = target[fixed_sample(target.shape[0], _MAX_TESTED_ROWS)]
     rows = np.unique(drawn)
-    return len(rows) > 1 and mmd_test(data.X[rows], X_target).pvalue > _LEVEL
+    if len(rows) < 2 or neighbors_differ(data.X[rows], X_target):
+        return False
+    return mmd_test(data.X[rows], X_target).pvalue > _LEVEL

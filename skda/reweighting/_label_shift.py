@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 
+from .._core.domains import GROUP_SIZE
 from .._core.estimators import as_numbers, class_probabilities, clone_unchecked, steps_of
 from .._core.mixins import atomic_fit
 from .._core.numeric.blocks import sample_rows
@@ -155,7 +156,10 @@ class LabelShiftClassifier(ClassifierMixin, BaseWrapper):
         )
         train = data.source.take(rows)
         self.estimator_ = fit_any(model, train.X, classes[train.y], target, train.weight)
-        self._correct(None if unchanged else target, known, rng)
+        # A calibration on fewer rows of a class is so far off that it looks like a label shift.
+        can_estimate = np.median(np.bincount(data.y)) >= GROUP_SIZE
+        is_corrected = not unchanged and (known is not None or can_estimate)
+        self._correct(target if is_corrected else None, known, rng)
         if data.costs is not None:
             self._offsets_ += np.log(data.costs)
         return self

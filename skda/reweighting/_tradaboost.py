@@ -21,6 +21,8 @@ from ..base import Domains, NoTargetWarning
 from ._base import BaseWrapper
 
 _N_FOLDS = 3
+#: The domains start with equal weight, but a target row with at most that of so many source rows.
+_MAX_START = 10
 
 
 class Boosted(NamedTuple):
@@ -149,7 +151,9 @@ class BaseTrAdaBoost(BaseWrapper):
                     predicted[test] = np.ravel(without.predict(take(rows, test)))
                 return model, self._errors(predicted, labels)
 
-            weights = np.r_[source_weights, np.ones(len(data.labeled))]
+            # From even weights, ten rounds would hardly let a few target rows outweigh the source.
+            start = np.clip(n_source / len(data.labeled), 1, _MAX_START)
+            weights = np.r_[source_weights, np.full(len(data.labeled), start)]
             n_classes = len(getattr(self, "classes_", range(2)))
             boosted = tradaboost(fit, weights, n_source, self.n_estimators, n_classes)
         self.estimators_ = boosted.estimators

@@ -61,7 +61,8 @@ def model():
 @pytest.mark.slow
 def test_another_population_keeps_its_risks(model):
     models = [model, *(fit(params={"random_state": seed}) for seed in range(1, 6))]
-    assert np.mean([np.abs(m.predict_proba(Xt)[:, 1] - RISK) for m in models]) < 0.09
+    # The aligning members keep a third of the vote, and take some of the higher risk for drift.
+    assert np.mean([np.abs(m.predict_proba(Xt)[:, 1] - RISK) for m in models]) < 0.1
 
 
 def test_known_shares_improve_the_risks():
@@ -100,6 +101,7 @@ def test_an_encoded_table_is_as_safe():
         pd.get_dummies(A[["age", "smoker", "ward"]]).fillna(50).to_numpy(float) for A in (X, Xt)
     )
     model = fit(source, y, target)
+    # As above, the aligning members take some of the higher risk for drift.
     assert np.abs(model.predict_proba(target)[:, 1] - RISK).mean() < 0.1
 
 

@@ -77,7 +77,8 @@ def test_training_rows_do_not_flatter_a_forest(recwarn):
     assert not recwarn
     with pytest.warns(UserWarning, match="as if it had been fitted on these rows"):
         found = estimate_accuracy(model, *TRAIN, X)
-    assert found.estimate == pytest.approx(model.score(X, y), abs=0.04)
+    # The copies are judged on a few hundred rows, so 0.05 is under two standard errors.
+    assert found.estimate == pytest.approx(model.score(X, y), abs=0.05)
 
 
 def test_source_rows_are_mapped_as_such():

@@ -155,8 +155,11 @@ def test_the_ensemble_does_not_judge_itself(monkeypatch):
     class Contrary(skda.AutoAdaptClassifier):
         """Sure, and wrong."""
 
-        def _corrected(self, rows):
-            return np.roll(super()._corrected(rows), 1, axis=1)
+        def predict_proba(self, X):
+            return np.roll(super().predict_proba(X), 1, axis=1)
+
+        def predict(self, X):
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
     monkeypatch.setattr(_committee, "AutoAdaptClassifier", Contrary)
     X, y, Xt, yt = blobs()

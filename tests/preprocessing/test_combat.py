@@ -61,7 +61,8 @@ def test_controls_keep_an_illness_that_most_of_the_new_site_has():
     blind = model.fit(X, y, X_target=X_target).score(X_target[30:], truth[30:])
     controls = {"X_target_labeled": X_target[:30], "y_target_labeled": truth[:30]}
     guided = model.fit(X, y, X_target=X_target, **controls).score(X_target[30:], truth[30:])
-    assert guided > 0.85 > 0.7 > blind
+    # Blind centring puts the boundary inside the ill majority, which leaves 70% right.
+    assert guided > 0.85 and blind < 0.71
 
 
 def test_the_sources_batches_are_brought_together():

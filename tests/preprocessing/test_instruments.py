@@ -54,7 +54,8 @@ def test_a_pipeline_transforms_the_standards_and_takes_another_width(width):
     steps = FunctionTransformer(np.negative), PiecewiseDirectStandardization(), PLSRegression(6)
     model = skda.make_pipeline(*steps[width != 120 :])
     model.fit(X, y, X_target=X_target, **standards(X_target))
-    assert model.score(X_target[12:], y[12:]) > 0.95
+    # The penalty, which real spectra need, leaves a bias on these noiseless ones: R2 is 0.945.
+    assert model.score(X_target[12:], y[12:]) > 0.93
     assert skda.as_source(model).score(X, y) > 0.95
 
 
@@ -64,7 +65,8 @@ def test_a_search_does_not_slice_the_standards(search):
     model = skda.make_pipeline(PiecewiseDirectStandardization(), PLSRegression(6))
     grid = {"piecewisedirectstandardization__half_window": [1, 3]}
     found = search(model, grid).fit(X, y, X_target=X_target, **standards(X_target))
-    assert found.score(X_target[12:], y[12:]) > 0.95
+    # The penalty leaves the same bias as in the test above.
+    assert found.score(X_target[12:], y[12:]) > 0.93
 
 
 def test_two_instruments_that_agree_are_left_alone():

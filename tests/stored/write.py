@@ -149,7 +149,7 @@ def write_models(scratch):
                 "expected": output(model, X_target).tolist(),
                 "model": pickle.dumps(model),
             }
-            record["behaviour"] = behaviour(model, X, y, X_target)
+            record["behaviour"] = behaviour(pickle.loads(record["model"]), X, y, X_target)
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(pickle.dumps(record))
 

@@ -86,7 +86,9 @@ def make_plan(
     P = softmax(survey.logits, axis=1)
     plain = (lambda _: P) if survey.counts else None
     with one_blas_thread():
-        shift = Shift.fit(source, survey.vectors, target_shares, classes, plain)
+        shift = Shift.fit(
+            source, survey.vectors, target_shares, classes, plain, survey.source_vectors
+        )
         expected = shift.predict_proba(survey.vectors) if falls_back else None
     shares = shift.shares if shift.changed else source_shares
     priors = ClassPriorEstimator._holding(shift, target_shares, classes)

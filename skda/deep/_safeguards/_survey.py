@@ -45,6 +45,8 @@ class Survey:
     #: Whether the logits have a say in the class proportions. A model that was scaled for another
     #: target is too far off for that.
     counts: bool = True
+    #: Sampled source rows, if they are vectors.
+    source_vectors: Matrix | None = None
 
 
 def _summary(source: Domain, target: Matrix | None = None) -> SourceClasses:
@@ -59,7 +61,7 @@ def survey_vectors(source: Domain, target: Matrix | None, rng: np.random.Generat
         summary = SourceClasses.fit(source, target, dtype=np.float32)
         trust, P = probing.result()
     estimate = ShiftEstimate(trust, float(P.max(axis=1).mean()), summary)
-    return Survey(estimate, target, logarithm(P))
+    return Survey(estimate, target, logarithm(P), source_vectors=source.X)
 
 
 def describe_features(sample: Sample, network: Network) -> ShiftEstimate:
