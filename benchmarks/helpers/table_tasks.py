@@ -217,4 +217,4 @@ def _corn(folder: Path) -> Iterator[TableTask]:
 def regression(folder: str | Path) -> list[TableTask]:
     """The 16 tasks, each with one number to predict."""
     readers = _wine, _bike, _california, _turbine, _beijing, _corn
-    return [task for read in few(readers, 2) for task in few(read(Path(folder) / "tables"))]
+    return [task for read in few(readers, 3) for task in few(read(Path(folder) / "tables"))]

@@ -21,8 +21,6 @@ from ..base import Domains, NoTargetWarning
 from ._base import BaseWrapper
 
 _N_FOLDS = 3
-#: The domains start with equal weight, but a target row with at most that of so many source rows.
-_MAX_START = 10
 
 
 class Boosted(NamedTuple):
@@ -74,6 +72,8 @@ class BaseTrAdaBoost(BaseWrapper):
 
     _adapts = False
     _rules = {"n_estimators": integer(1)}
+    #: The domains start with equal weight, but a target row with at most that of so many others.
+    _max_start = 1
 
     def __init__(
         self, estimator: Any = None, *, n_estimators: int = 10, random_state: Any = None
@@ -152,7 +152,7 @@ class BaseTrAdaBoost(BaseWrapper):
                 return model, self._errors(predicted, labels)
 
             # From even weights, ten rounds would hardly let a few target rows outweigh the source.
-            start = np.clip(n_source / len(data.labeled), 1, _MAX_START)
+            start = np.clip(n_source / len(data.labeled), 1, self._max_start)
             weights = np.r_[source_weights, np.full(len(data.labeled), start)]
             n_classes = len(getattr(self, "classes_", range(2)))
             boosted = tradaboost(fit, weights, n_source, self.n_estimators, n_classes)
@@ -213,6 +213,8 @@ class TrAdaBoostClassifier(ClassifierMixin, BaseTrAdaBoost):
     >>> TrAdaBoostClassifier().fit(Xs, ys, **labels).score(Xt[30:], yt[30:]) > 0.8
     True
     """
+
+    _max_start = 10
 
     def _default(self) -> Any:
         return logistic()
