@@ -56,6 +56,8 @@ def earlier_labels(tasks: list[TableTask]) -> Figures:
 
 
 def strata(task: TableTask) -> Figures:
+    is_known = np.isin(task.y_target, task.y)
+    task = task._replace(X_target=task.X_target[is_known], y_target=task.y_target[is_known])
     model = auto(task, 0, metric="balanced_accuracy")
 
     def balanced_accuracy() -> float:

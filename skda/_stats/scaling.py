@@ -176,7 +176,7 @@ class Standardize(Saved, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
 
     @classmethod
     def for_unseen_rows(cls, parts: Sequence[Matrix], weights: Array | None = None) -> Self:
-        """Fit as ``pooling`` does, with robust bounds and ``with_shared_scales``."""
+        """Fit as ``pooling`` does, with squashed tails and ``with_shared_scales``."""
         tails = Tails.of(parts)
         mean, variance = winsorized_moments(parts, tails, weights)
         return cls.with_moments(mean, with_shared_scales(variance, parts), tails)

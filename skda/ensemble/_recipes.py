@@ -1,6 +1,6 @@
 """The members of the two ``AutoAdapt`` estimators: one function for each kind of rows.
 
-Each returns named estimators with their prior weights. ``benchmarks/wide.py`` fits those weights,
+Each returns named estimators with their prior weights. The wide benchmark fits those weights,
 and shows what each member earns.
 """
 

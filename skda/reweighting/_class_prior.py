@@ -9,30 +9,24 @@ from sklearn.utils.validation import check_is_fitted
 from .._core.domains import GROUP_SIZE
 from .._core.estimators import changed
 from .._core.mixins import atomic_fit
-from .._core.numeric.blocks import draw_by_weight
 from .._core.params import FRACTION
 from .._core.typing import Array, Data
 from .._core.validation import naming
 from .._stats.label_shift import SHARES, check_shares, shares_of
-from .._stats.sampling import fixed_sample
 from .._stats.share_blend import intervals
 from .._stats.shift_model import Shift, estimate_shift
 from .._stats.source_classes import SourceClasses
 from .._stats.standardizing import StandardizeMixin
 from .._stats.two_sample import neighbors_differ
 from ..base import BaseAdapter, Domains
-from ..metrics import mmd_test
-
-_MAX_TESTED_ROWS = 1000
-#: The test of the domains raises a false alarm at this rate.
-_LEVEL = 0.02
 
 
 class ClassPriorEstimator(ClassifierMixin, StandardizeMixin, BaseAdapter):
     """Estimate the target's class proportions, though its features may have drifted too.
 
-    Rows become the class scores of a ridge regression. If a test finds their mean where it was, the
-    proportions are the source's. Otherwise a Gaussian mixture is fitted to the target's scores
+    Rows become the class scores of a ridge regression. If tests find their mean where it was and
+    the rows alike, the proportions are the source's.
+    Otherwise a Gaussian mixture is fitted to the target's scores
     under rival explanations: the source's proportions or any, and a small drift or a large one. A
     small fitted model blends its estimate with a plain classifier's counts. The methods that allow
     for label shift keep the estimator that they used as ``prior_estimator_``.
@@ -206,11 +200,4 @@ def finds_no_shift(method: Any, data: Domains) -> bool:
     priors = method.prior_estimator_
     if priors is None or priors._shift_.changed:
         return False
-    rng = np.random.default_rng(0)
-    drawn = draw_by_weight(min(len(data.source), _MAX_TESTED_ROWS), data.source.weight_or_ones, rng)
-    target = data.parts[-1]
-    X_target = target[fixed_sample(target.shape[0], _MAX_TESTED_ROWS)]
-    rows = np.unique(drawn)
-    if len(rows) < 2 or neighbors_differ(data.X[rows], X_target):
-        return False
-    return mmd_test(data.X[rows], X_target).pvalue > _LEVEL
+    return not neighbors_differ(data.X, data.parts[-1])

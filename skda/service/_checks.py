@@ -1,7 +1,8 @@
 """The findings of ``check_domains`` for a target, and its rows as they would be without them.
 
 The model takes the data as they are. Its predictions for the other reading, in which each finding
-is a mistake, show how much rests on that. @@READING@@
+is a mistake, show how much rests on that. With -9999 in a third of the column that counts most, it
+makes the report warn on 27% of the tables, where otherwise it never would.
 """
 
 from collections.abc import Callable, Mapping

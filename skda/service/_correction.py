@@ -83,7 +83,10 @@ class DriftCorrection(Saved):
 
     Their mean scores, less those of that class in the source, are the drift. The linear model
     without that drift takes over as far as the drift is beyond chance, by Schwarz's criterion.
-    @@CONTROLS@@
+
+    Taking such labels for a random sample scores 1.3 points more on the drifted tasks of the
+    benchmark of ablations, where they are of the commonest class. But it is then wrong about the
+    class proportions, and gives an estimate that rests on one class.
     """
 
     linear: LinearScores

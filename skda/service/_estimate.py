@@ -3,7 +3,7 @@
 It starts from the score on held-out source rows. Each feature says something about how the target
 differs, and is zero where the domains cannot be told apart. It has three coefficients: for the
 estimate, and for how far the interval reaches below and above it beyond sampling. They are fitted
-by ``benchmarks/estimates.py``, for a vote and for a single model.
+by ``python -m benchmarks estimates``, for a vote and for a single model.
 """
 
 from collections.abc import Mapping
