@@ -53,7 +53,9 @@ UNSWAYED = (
     skda.CORAL,
     skda.ImportanceWeightedClassifier,
     skda.ImportanceWeightedRegressor,
+    skda.JDOTClassifier,
     skda.MomentAligner,
+    skda.SPLClassifier,
     skda.TrAdaBoostClassifier,
 )
 

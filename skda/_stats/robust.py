@@ -70,7 +70,9 @@ def quantiles(X: Array, levels: Sequence[float] | Array) -> Array:
 def _describe(X: Matrix) -> Array:
     """Return each column's median and spread, and whether it has a real tail on each side."""
     if sparse.issparse(X):
-        statistics, X, used = np.zeros((4, X.shape[1])), X.tocsc(), np.unique(X.indices)
+        statistics = np.zeros((4, X.shape[1]))
+        used = np.unique(X.indices)
+        X = X.tocsc()
         for block in row_blocks(len(used), X.shape[0]) if len(used) else ():
             statistics[:, used[block]] = _describe(dense(X[:, used[block]]))
         return statistics

@@ -51,7 +51,7 @@ REACH: Mapping[str, float] = {
 }
 
 #: Under a drift of this variance, the likeliest proportions have half of the say. They lower the
-#: error under label shift alone from 8.6 points to 6.
+#: error under label shift alone from 8.6 points to 6.3.
 _SMALL_DRIFT = 0.025
 #: How fast the favoured side takes over as the plain model and the mixture part.
 _SHARPNESS = 12

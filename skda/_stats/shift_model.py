@@ -1,10 +1,10 @@
 """One model of how a target differs from the source: in its class proportions, and in its features.
 
 Label shift moves the mean of the class scores. So if one test finds that mean where it was, and
-another finds the rows alike, the proportions are the source's.
-Otherwise a mixture is fitted to the target's scores: with proportions
-near the source's or with any, and with a small drift or a large one. The evidence of the target's
-mean and of its clusters weighs the four. Their estimate is then blended with a plain model's.
+another finds the rows alike, the proportions are the source's. Otherwise a mixture is fitted to the
+target's scores: with proportions near the source's or with any, and with a small drift or a large
+one. The evidence of the target's mean and of its clusters weighs the four. Their estimate is then
+blended with a plain model's.
 
 ``docs/shift-model.md`` derives it step by step, with the values of the constants below.
 """

@@ -95,7 +95,7 @@ class BaseTrAdaBoost(BaseWrapper):
     def _fit_one(self, X: Data, y: Array, weights: Array, rng: np.random.Generator) -> Any:
         model = self._default() if self.estimator is None else clone(self.estimator)
         fill_in(model, "random_state", draw_seed(rng))
-        return fit_any(model, X, y, weight=weights / weights.mean())
+        return fit_any(model, X, y, weight=weights)
 
     @atomic_fit
     def fit(
@@ -127,7 +127,9 @@ class BaseTrAdaBoost(BaseWrapper):
         source_weights = data.source.weight_or_ones / data.source.weight_or_ones.mean()
 
         def fit_source() -> Any:
-            return self._fit_one(data.X, task_of(self).decode(data.y), source_weights, rng)
+            return self._fit_one(
+                data.X, task_of(self).decode(data.y), data.source.weight_or_ones, rng
+            )
 
         labels = self._labels(data, fit_source)
         if data.labeled is None:
@@ -144,6 +146,7 @@ class BaseTrAdaBoost(BaseWrapper):
             splits = list(folds(task_of(self).groups(data.labels), _N_FOLDS, rng))
 
             def fit(weights: Array) -> tuple[Any, Array]:
+                weights = weights / weights.mean()
                 model = self._fit_one(rows, labels, weights, rng)
                 predicted = np.ravel(model.predict(rows)).astype(labels.dtype)
                 for train, test in splits:

@@ -78,7 +78,9 @@ def test_a_method_gains_under_label_shift(method, rows, few_trees):
         return as_classifier(model).fit(Xs, ys, X_target=Xt[rows]).score(Xt[rows], yt[rows])
 
     estimated, assumed = clone(method), clone(method).set_params(target_shares="source")
-    assert score(estimated) > max(score(assumed), score(skda.RLSClassifier()))
+    # SPL's prototypes do not depend on a class's size, so it may be right without the estimate.
+    margin = 0 if isinstance(method, skda.SPLClassifier) else 1e-9
+    assert score(estimated) >= max(score(assumed) + margin, score(skda.RLSClassifier()) + 1e-9)
     truth = np.bincount(yt[rows], minlength=10) / rows.sum()
     assert np.abs(estimated.target_shares_ - truth).sum() / 2 < 0.15
     assert_allclose(assumed.target_shares_, np.bincount(ys) / 600)

@@ -46,7 +46,9 @@ def test_the_metric_is_aimed_at_scored_and_estimated(metric, usual):
     model = auto(*RARE, X_RARE, metric=metric)
     score, before = model.score(X_RARE, Y_RARE), get_scorer(metric)(usual, X_RARE, Y_RARE)
     assert score == pytest.approx(get_scorer(metric)(model, X_RARE, Y_RARE))
-    assert score == before if metric in ("roc_auc", "neg_log_loss") else score > before + 0.03
+    # The macro average has half of the rare class's gain, and the common class gains nothing.
+    gain = 0.015 if metric == "f1_macro" else 0.03
+    assert score == before if metric in ("roc_auc", "neg_log_loss") else score > before + gain
     low, high = model.report_.score_interval
     assert low < score < high and model.report_.estimated_score == pytest.approx(score, abs=0.13)
     assert np.array_equal(model.predict_proba(X_RARE), usual.predict_proba(X_RARE))
