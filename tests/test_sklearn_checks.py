@@ -57,6 +57,7 @@ UNSWAYED = (
     skda.MomentAligner,
     skda.SPLClassifier,
     skda.TrAdaBoostClassifier,
+    skda.TrAdaBoostRegressor,
 )
 
 

@@ -3,15 +3,18 @@
 import copy
 import pickle
 import threading
+import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 
 import skda
 from skda.datasets import make_shift
+from tests.support import tones
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:.*See report_"),
@@ -134,3 +137,20 @@ def test_a_class_that_is_added_during_a_prediction_does_not_disturb_it(monkeypat
     monkeypatch.setattr(LogisticRegression, "predict_proba", interrupted)
     assert_array_equal(model.predict_proba(Xt), expected)
     assert model.predict_proba(Xt).shape[1] == 4
+
+
+@pytest.mark.parametrize("kind", [skda.AutoAdaptClassifier, skda.AutoAdaptRegressor])
+@pytest.mark.parametrize("form", ["texts", "signals", "sparse", "sites", "no target"])
+def test_labels_at_fit_work_for_every_kind_of_rows(kind, form):
+    X, y = tones()
+    if form == "texts":
+        X = [f"a {'good' if label else 'bad'} thing, number {i}" for i, label in enumerate(y)]
+    elif form != "signals":
+        X = np.eye(2)[y] + np.random.default_rng(0).random((len(y), 2)) / 10
+        X = sparse.csr_matrix(X) if form == "sparse" else X
+    given = {"X_target_labeled": X[:12], "y_target_labeled": y[:12]}
+    given["source_domain"] = np.arange(len(y)) // 30 if form == "sites" else None
+    model = kind(preset="fast", random_state=0)
+    with warnings.catch_warnings(action="ignore", category=skda.NoTargetWarning):
+        model.fit(X, y, None if form == "no target" else X, **given)
+    assert model.report_.n_labels == 12 and model.score(X, y) > 0.8
