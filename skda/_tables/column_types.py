@@ -201,11 +201,14 @@ class Categories(Saved):
         Also return each row's scores, from means that lack it.
         """
         known = [np.array(self.names + list(self.others), dtype=object)]
-        scorer = TargetEncoder(known, "continuous", cv=KFold(10, shuffle=True, random_state=0))
-        scorers = tuple(clone(scorer).set_output(transform="default") for _ in Y.T)
-        keys = np.array(replace(self, scorers=scorers).matched(values), dtype=object)[:, None]
-        scores = [each.fit_transform(keys, y) for each, y in zip(scorers, Y.T, strict=True)]
-        return replace(self, scorers=scorers), np.hstack(scores)
+        scorer = TargetEncoder(known, "continuous").set_output(transform="default")
+        unfitted = replace(self, scorers=(scorer,))
+        keys = np.array(unfitted.matched(values), dtype=object)[:, None]
+        scores = np.empty(Y.shape)
+        for train, test in KFold(10, shuffle=True, random_state=0).split(keys):
+            each = [scorer.fit(keys[train], y[train]).transform(keys[test]) for y in Y.T]
+            scores[test] = np.hstack(each)
+        return replace(self, scorers=tuple(clone(scorer).fit(keys, y) for y in Y.T)), scores
 
     def matched(self, values: Array) -> list[str]:
         """Return each value as ``fit`` spelled it, or "" if it is missing."""

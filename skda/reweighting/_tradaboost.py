@@ -183,7 +183,8 @@ class TrAdaBoostClassifier(ClassifierMixin, BaseTrAdaBoost):
     ----------
     estimator : classifier, default=None
         Any classifier whose ``fit`` takes ``sample_weight``, or a pipeline that ends in one. By
-        default, logistic regression on standardised features.
+        default, logistic regression on standardised features. The forests of scikit-learn 1.7
+        hardly heed the weights, and those of 1.9 do.
     n_estimators : int, default=10
         The number of rounds.
     random_state : int, RandomState or None, default=None

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import sklearn.pipeline
 from numpy.testing import assert_allclose
+from packaging.version import Version
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
@@ -122,6 +123,9 @@ def test_new_rows_of_known_sites_are_corrected_as_those_of_fit():
 
 @pytest.mark.filterwarnings("ignore::skda.NoTargetWarning")
 @pytest.mark.parametrize("make_pipeline", [skda.make_pipeline, sklearn.pipeline.make_pipeline])
+@pytest.mark.skipif(
+    Version(sklearn.__version__) < Version("1.9"), reason="its scorer routes nothing"
+)
 def test_cross_validation_hands_the_sites_to_transform(make_pipeline):
     X, y, site = four_sites()
     model = make_pipeline(skda.ComBat(), LogisticRegression())

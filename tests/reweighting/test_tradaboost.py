@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
+from packaging.version import Version
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -86,6 +88,9 @@ def another_rule():
     return X, X @ w > 0, X_target, X_target @ v > 0
 
 
+@pytest.mark.skipif(
+    Version(sklearn.__version__) < Version("1.9"), reason="its forests draw rows evenly"
+)
 def test_a_forest_is_boosted_though_it_makes_no_training_error():
     X, y, X_target, y_target = another_rule()
     forest = RandomForestClassifier(30, random_state=0)
