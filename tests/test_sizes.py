@@ -171,5 +171,5 @@ def test_a_sample_gives_nearly_the_same_answers(estimator, task, monkeypatch):
 def test_features_as_wide_as_decaf(kind):
     X, y = np.random.default_rng(0).random((4200, 4096), dtype="float32"), np.arange(4200) % 3
     X[:, :300] += y[:, None]
-    model = kind(**{"max_steps": 20} if kind is not skda.ARRLSClassifier else {})
+    model = kind(**{"max_steps": 20, "random_state": 0} if kind is not skda.ARRLSClassifier else {})
     assert model.fit(X, y, X_target=X[:200]).score(X[200:400], y[200:400]) > 0.95
